@@ -1,0 +1,1 @@
+"""halo: a scheduling language for Huawei Ascend NPUs."""
