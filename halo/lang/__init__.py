@@ -1,0 +1,1 @@
+"""The algorithm language: types, expressions, `Func`s, maths and reductions."""
