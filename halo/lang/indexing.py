@@ -18,7 +18,7 @@ TRUE = Const(True, "bool")
 FALSE = Const(False, "bool")
 
 Monomial = tuple[Node, ...]
-_ARITHMETIC = frozenset({"add", "sub", "mul", "neg", "floordiv", "mod", "min", "max", "shl", "shr", "cast"})
+_ARITHMETIC = frozenset({"add", "sub", "mul", "neg", "abs", "floordiv", "mod", "min", "max"})
 _WIDE = ("int32", "int64")
 _MOST_TERMS = 256  # A product of sums that would expand further stays an atom.
 
@@ -51,7 +51,9 @@ class Poly:
             if total is None:
                 total = _product(monomial, factor, dtype)
             else:
-                total = Op("add" if factor > 0 else "sub", (total, _product(monomial, abs(factor), dtype)), dtype)
+                total = Op(
+                    "add" if factor > 0 else "sub", (total, _product(monomial, abs(factor), dtype)), dtype
+                )
         return Const(0, dtype) if total is None else total
 
     def coefficient(self, atom: Node) -> Poly | None:
@@ -262,11 +264,17 @@ def is_loaded(value: Index) -> bool:
 
 
 def _is_arithmetic(node: Node) -> bool:
-    if not isinstance(node, Op) or node.name not in _ARITHMETIC or node.dtype not in _WIDE:
+    if not isinstance(node, Op) or node.dtype not in _WIDE:
         return False
+    if node.name == "cast":
+        return node.args[0].dtype in ("int32", node.dtype)
+    last = node.args[-1]
+    operand = int(last.value) if isinstance(last, Const) else -1
     if node.name in ("shl", "shr"):
-        return isinstance(node.args[1], Const) and 0 <= node.args[1].value < 31
-    return node.name != "cast" or node.args[0].dtype in ("int32", node.dtype)
+        return 0 <= operand < 31
+    if node.name in ("and", "xor"):  # A mask of low bits is a remainder, and flipping a bit swaps neighbours.
+        return 0 < operand < 1 << 16 and (operand + (node.name == "and")).bit_count() == 1
+    return node.name in _ARITHMETIC
 
 
 def _convert(node: Node) -> Poly:
@@ -284,6 +292,12 @@ def _convert(node: Node) -> Poly:
             return left * right
         case "neg":
             return -left
+        case "abs":
+            return maximum(left, -left)
+        case "and":
+            return left % (right + 1)
+        case "xor":
+            return left + right - (left // right) % 2 * right * 2
         case "floordiv":
             return left // right
         case "mod":
@@ -313,7 +327,9 @@ def _recombine(value: Poly) -> Poly:
             dividend, divisor = map(poly, atom.args)
             quotient = dividend // divisor * divisor * scale
             if quotient.terms and all(value.terms.get(m) == f for m, f in quotient.terms.items() if m):
-                kept = {m: f for m, f in value.terms.items() if m != monomial and not (m and m in quotient.terms)}
+                kept = {
+                    m: f for m, f in value.terms.items() if m != monomial and not (m and m in quotient.terms)
+                }
                 return Poly(kept) - quotient.offset + dividend * scale
     return value
 
@@ -392,8 +408,16 @@ def _rank(root: Node) -> tuple[int, int, int]:
         return 1, 0, root.serial
     if "_digest" not in root.__dict__:
         for node in walk([root], lambda node: "_digest" not in node.__dict__):
-            label = node.source.name if isinstance(node, Read) else getattr(node, "name", getattr(node, "value", ""))
+            label = (
+                node.source.name
+                if isinstance(node, Read)
+                else getattr(node, "name", getattr(node, "value", ""))
+            )
             if "_digest" not in node.__dict__:
                 text = repr((label, [arg.__dict__["_digest"] for arg in node.args]))
                 node.__dict__["_digest"] = zlib.crc32(text.encode())
-    return (3 if isinstance(root, Const) else 2 if isinstance(root, Size) else 0), root.__dict__["_digest"], root.serial
+    return (
+        (3 if isinstance(root, Const) else 2 if isinstance(root, Size) else 0),
+        root.__dict__["_digest"],
+        root.serial,
+    )

@@ -148,7 +148,9 @@ class Reduce(Node):
     def __new__(cls, combiner: Combiner, values: Iterable[Node], axes: Iterable[Variable], part: int) -> Self:
         axes = tuple(axes)
         dtype = combiner.results[part].dtype
-        return cls._intern((combiner, axes, part), dtype, tuple(values), combiner=combiner, axes=axes, part=part)
+        return cls._intern(
+            (combiner, axes, part), dtype, tuple(values), combiner=combiner, axes=axes, part=part
+        )
 
     def with_args(self, args: Sequence[Node]) -> Node:
         return Reduce(self.combiner, args, self.axes, self.part)
