@@ -12,7 +12,7 @@ functions from `exp` to `cos`; "bitcast" is added, between types of one width.
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -46,6 +46,7 @@ class Local(Tensor):
 
     With several `copies`, each entry of its `Scope` takes the next; None leaves the number to the `depth`
     of the loops around it. `layout`, such as "4 x 4096", is shown to the user. Bool is stored as uint8.
+    With `unit_flags`, the calls themselves order Mmad and Fixpipe on it.
     """
 
     def __init__(
@@ -57,12 +58,14 @@ class Local(Tensor):
         *,
         layout: str = "",
         copies: int | None = None,
+        unit_flags: bool = False,
     ) -> None:
         super().__init__(name, (Const(size, "int32"),), dtype)
         self.size = size
         self.memory = memory
         self.layout = layout or str(size)
         self.copies = copies
+        self.unit_flags = unit_flags
 
     @property
     def nbytes(self) -> int:
@@ -199,6 +202,10 @@ class Loop:
     stage: str = ""
     parallel: bool = False
     known: tuple[Node, ...] = ()
+    step: Node = field(default=Const(1, "int32"))
+    # Filled in by later passes.
+    entered: bool = False  # It is certain to run at least once.
+    buffers: tuple[Local, ...] = ()  # Those that no iteration inherits from the one before.
 
 
 @dataclass(frozen=True, eq=False)
@@ -247,6 +254,9 @@ class Routine:
     vector: Block = ()
     cube: Block = ()
     rings: tuple[Buffer, ...] = ()
+    # Filled in by later passes.
+    copies: Mapping[Local, int] = field(default_factory=dict)  # Only where there are several.
+    addresses: Mapping[Local, int] = field(default_factory=dict)  # Of the first copy, in bytes.
 
 
 def loop(variable: Variable, stop: Index, body: Iterable[Statement], start: Index = 0) -> Loop:

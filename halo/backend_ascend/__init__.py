@@ -1,0 +1,1 @@
+"""The Ascend back end: from a tile program to Ascend C."""
