@@ -63,7 +63,8 @@ class ScalarCosts:
     sync_cycles: float  # To issue a flag or a barrier.
     ub_load_cycles: float
     ub_store_cycles: float
-    cached_cycles: float  # A load or store in GM that hits the data cache.
+    gm_load_cycles: float  # When it hits the data cache. A miss costs as much as a small copy.
+    gm_store_cycles: float
     cache_bytes: int
     queue_depth: int  # Instructions that a pipe holds before issue stalls.
 
@@ -87,6 +88,7 @@ class VectorInstruction:
     b16_cycles: float  # For a repeat of 256 bytes, on types of up to 16 bits.
     b32_cycles: float
     latency_cycles: float  # From the last repeat's start until a dependent instruction can start.
+    conflict_cycles: float = 1.0  # More for a repeat, for each further read of one bank group.
 
 
 @dataclass(frozen=True)
@@ -103,17 +105,20 @@ class CubeCosts:
 
 @dataclass(frozen=True)
 class GlobalMemoryCosts:
-    hbm_gb_s: float  # Shared by all cores. GB is 10^9 bytes.
+    """At a share u of a bandwidth, latency is 1 + queueing * u / (1 - u) times that of an idle chip."""
+
+    hbm_gb_s: float  # Shared by all cores, which come to within about a tenth of it. GB is 10^9 bytes.
     l2_gb_s: float
+    hbm_queueing: float
+    l2_queueing: float
     write_back_factor: float  # The HBM time of a byte written, over that of a byte read.
-    burst_overhead_bytes: float  # The HBM time that each burst costs besides its bytes.
+    dirty_share: float  # A written line goes to HBM once this share of L2 has been used after it.
+    straddle_bytes: float  # More HBM time for a burst that starts inside a 512-byte line and leaves it.
     miss_latency_cycles: float  # More than a path's latency, on a miss in L2.
-    window_cycles: float  # How long requests may queue before the copy that made them slows down.
     collision_cycles: float  # Two cores collide if they touch one line within this time.
     hbm_collision_factor: float
     l2_collision_factor: float
-    vector_port_bytes_per_cycle: float  # Shared by one core's reads and writes.
-    cube_port_bytes_per_cycle: float
+    port_write_share: float  # The share of its time for which a write keeps a Vector core from reading.
 
 
 @dataclass(frozen=True)

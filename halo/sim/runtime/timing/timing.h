@@ -44,6 +44,7 @@ enum Trait : uint16_t {
   kImage = 1 << 6,       // Copy: a 3D load; see `image_stride` and `image_width`.
   kHf32 = 1 << 7,        // Mmad: float32 operands in HF32 mode.
   kImplicit = 1 << 8,    // A flag or barrier that the vendor's compiler inserts.
+  kInteger = 1 << 9,     // Vector: on integers. Only the profile's counters depend on it.
 };
 
 // Where an instruction reads or writes. Strides are pitches, from start to start, in bytes.

@@ -1,0 +1,203 @@
+// The time of copies to and from GM, where all cores share L2 and HBM.
+//
+// A core keeps a fixed number of requests in flight, so its rate is inversely proportional to their
+// latency, and the latency grows with the load as in any queue. A copy is timed in chunks, each under
+// the load of the chunks in flight when it starts.
+#pragma once
+
+#include <cmath>
+
+#include "l2.h"
+#include "pricing.h"
+
+namespace halo::timing {
+
+// A bandwidth that all cores share.
+class Channel {
+ public:
+  Channel(double bytes_per_cycle, double queueing) : bytes_per_cycle_(bytes_per_cycle), queueing_(queueing) {}
+
+  double cycles(double bytes) const { return bytes / bytes_per_cycle_; }
+
+  // Demand is the load that the chunks in flight would make if nothing slowed them: 1 fills the channel.
+  void add_demand(double demand) { demand_ += demand; }
+
+  // By how much latency grows, with `more` demand. Solves s = 1 + queueing * u / (1 - u) for the
+  // use u = demand / s, which is therefore always below 1.
+  double stretch(double more) const {
+    double demand = std::max(demand_ + more, 0.0);
+    return (1 + demand + std::sqrt((1 - demand) * (1 - demand) + 4 * queueing_ * demand)) / 2;
+  }
+
+  // The earliest end of `cycles` of work that arrives `now`. This holds the rate when demand jumps.
+  double serve(double now, double cycles) { return cycles > 0 ? free_ = std::max(free_, now) + cycles : now; }
+
+ private:
+  double bytes_per_cycle_, queueing_;
+  double demand_ = 0, free_ = 0;
+};
+
+// A copy under way.
+struct Transfer {
+  Span left;            // The bursts not yet finished.
+  uint32_t offset = 0;  // Bytes of the first of them already requested.
+  Path path = kGmToUb;
+  uint16_t traits = 0;
+  double setup = 0;
+  double done = 0;  // When all that was requested so far has arrived.
+  double hbm_demand = 0, l2_demand = 0;
+};
+
+// The core that makes a transfer.
+struct Requester {
+  uint16_t number;
+  double& port_free;
+  CoreRecord& core;
+  SiteRecord& site;
+};
+
+class GlobalMemory {
+ public:
+  explicit GlobalMemory(const Costs& costs)
+      : costs_(costs),
+        cache_(costs),
+        hbm_(costs.hbm_bytes_per_cycle, costs.hbm_queueing),
+        l2_(costs.l2_bytes_per_cycle, costs.l2_queueing) {}
+
+  void warm(uint64_t address, uint64_t bytes) {
+    if (bytes == 0) return;
+    uint64_t end = (address + bytes - 1) / kLineBytes + 1, lines = end - address / kLineBytes;
+    for (uint64_t line = end - std::min<uint64_t>(lines, costs_.l2_bytes / kLineBytes); line < end; ++line) {
+      cache_.use(cache_.line(line), false);
+    }
+  }
+
+  // Requests the next chunk of `transfer`. Returns when the one after it can start.
+  double start_chunk(Transfer& transfer, const Requester& by, double now) {
+    Chunk chunk;
+    while (transfer.left.bursts > 0 && chunk.hits.requests + chunk.misses.requests < kChunkRequests) {
+      request_line(transfer, by, now, chunk);
+    }
+    add_write_backs(chunk, by.core);
+    double end = time(chunk, transfer, by, now);
+    for (uint32_t i = 0; i < chunk.fill_count; ++i) chunk.fills[i]->fill_cycles = std::min(end - now, 65535.0);
+
+    bool writes = writes_gm(transfer.path);
+    (writes ? by.core.write_hits : by.core.read_hits) += chunk.hits.requests;
+    (writes ? by.core.write_misses : by.core.read_misses) += chunk.misses.requests;
+    by.site.requests += chunk.hits.requests + chunk.misses.requests;
+    return end;
+  }
+
+  void end_chunk(Transfer& transfer) {
+    hbm_.add_demand(-transfer.hbm_demand);
+    l2_.add_demand(-transfer.l2_demand);
+    transfer.hbm_demand = transfer.l2_demand = 0;
+  }
+
+ private:
+  static constexpr uint32_t kChunkRequests = 32, kSectorBytes = 128;
+
+  struct Requests {
+    uint32_t requests = 0, bytes = 0;
+  };
+  struct Chunk {
+    Requests hits, misses;
+    double hbm_bytes = 0, l2_bytes = 0;
+    double filled = 0;  // When the lines that others are bringing in have left HBM.
+    uint32_t allocated = 0, fill_count = 0;
+    Line* fills[kChunkRequests];
+  };
+
+  // The bytes [from, to) of a line go as aligned pieces of 512, 256 or 128, and each ragged end by itself.
+  static uint32_t requests_for(uint32_t from, uint32_t to) {
+    uint32_t first = (from + kSectorBytes - 1) / kSectorBytes, last = to / kSectorBytes;
+    if (first > last) return 1;
+    uint32_t whole = last - first;
+    uint32_t pieces = whole == 4 || (whole == 2 && first != 1) ? 1 : std::min(whole, 2u);
+    return pieces + (from % kSectorBytes != 0) + (to % kSectorBytes != 0);
+  }
+
+  // Requests what the current burst has in its next line.
+  void request_line(Transfer& transfer, const Requester& by, double now, Chunk& chunk) {
+    Span& left = transfer.left;
+    uint64_t address = left.address + transfer.offset;
+    uint32_t from = address % kLineBytes, bytes = std::min(kLineBytes - from, left.burst_bytes - transfer.offset);
+    uint32_t moved = ((from + bytes - 1) / kSectorBytes - from / kSectorBytes + 1) * kSectorBytes;
+    // Counted on the second line of a burst that starts inside its first.
+    bool straddles = transfer.offset > 0 && transfer.offset < kLineBytes;
+    bool writes = writes_gm(transfer.path), is_atomic = transfer.traits & kAtomic;
+    bool bypasses = (transfer.traits & kBypassesL2) && !is_atomic;
+
+    Line& line = cache_.line(address / kLineBytes);
+    bool hits = cache_.holds(line);
+    bool collides = line.user != 0 && line.user != by.number + 1 && now - line.used < costs_.collision;
+    double filled = hits && line.fill_cycles ? line.used + line.fill_cycles : 0;
+    line.used = now, line.user = by.number + 1;
+    line.fill_cycles = std::max(filled - now, 0.0);
+    chunk.filled = std::max(chunk.filled, filled);
+    if (hits || !bypasses) cache_.use(line, writes);
+
+    Requests& tally = hits ? chunk.hits : chunk.misses;
+    tally.requests += requests_for(from, from + bytes);
+    tally.bytes += bytes;
+    chunk.l2_bytes += moved * (is_atomic ? 2 : 1) * (collides ? costs_.l2_collision_factor : 1);
+    if (!hits && bypasses) {
+      (writes ? by.core.hbm_written : by.core.hbm_read) += moved;
+      chunk.hbm_bytes += moved * (writes ? costs_.write_back_factor : 1) * (collides ? costs_.hbm_collision_factor : 1);
+    } else if (!hits) {
+      ++chunk.allocated;
+      if (!writes || is_atomic) {
+        by.core.hbm_read += kLineBytes;
+        chunk.hbm_bytes += kLineBytes;
+        chunk.fills[chunk.fill_count++] = &line;
+      }
+    }
+    // Where bursts follow one another, the line that they share is fetched once.
+    bool is_dense = left.stride == left.burst_bytes;
+    if (straddles && !hits && !writes && !is_dense) chunk.hbm_bytes += costs_.straddle_bytes;
+    by.site.straddles += straddles;
+    by.site.collisions += collides;
+
+    transfer.offset += bytes;
+    if (transfer.offset == left.burst_bytes) transfer.offset = 0, left.address += left.stride, --left.bursts;
+  }
+
+  // Whoever needs room pays for making it.
+  void add_write_backs(Chunk& chunk, CoreRecord& core) {
+    double bytes = cache_.take_write_backs(chunk.allocated) * kLineBytes;
+    core.hbm_written += bytes;
+    chunk.hbm_bytes += bytes * costs_.write_back_factor;
+  }
+
+  double time(const Chunk& chunk, Transfer& transfer, const Requester& by, double now) {
+    const PathCosts& path = costs_.paths[transfer.path];
+    double hits = std::max(chunk.hits.bytes / path.bytes_per_cycle, chunk.hits.requests * path.hit_request);
+    double misses = std::max(chunk.misses.bytes / path.bytes_per_cycle, chunk.misses.requests * path.miss_request);
+    double hbm = hbm_.cycles(chunk.hbm_bytes), l2 = l2_.cycles(chunk.l2_bytes);
+    double alone = transfer.setup + hits + misses;
+    double l2_stretch = l2_.stretch(l2 / alone), hbm_stretch = hbm > 0 ? hbm_.stretch(hbm / alone) : 1;
+    double miss_stretch = std::max(hbm_stretch, l2_stretch);
+    double end = now + transfer.setup + hits * l2_stretch + misses * miss_stretch;
+    end = std::max({end, chunk.filled, hbm_.serve(now, hbm), l2_.serve(now, l2)});
+    if (transfer.path == kGmToUb || transfer.path == kUbToGm) {
+      double share = transfer.path == kUbToGm ? costs_.port_write_share : 1;
+      by.port_free = std::max(by.port_free, now) + share * (chunk.hits.bytes + chunk.misses.bytes) / path.bytes_per_cycle;
+      end = std::max(end, by.port_free);
+    }
+
+    hbm_.add_demand(transfer.hbm_demand = hbm * hbm_stretch / (end - now));
+    l2_.add_demand(transfer.l2_demand = l2 * l2_stretch / (end - now));
+    bool from_hbm = !writes_gm(transfer.path) && (chunk.misses.requests > 0 || chunk.filled > now);
+    double latency = from_hbm ? (path.latency + costs_.miss_latency) * miss_stretch : path.latency * l2_stretch;
+    transfer.done = std::max(transfer.done, end + latency);
+    transfer.setup = 0;
+    return end;
+  }
+
+  const Costs& costs_;
+  L2 cache_;
+  Channel hbm_, l2_;
+};
+
+}  // namespace halo::timing

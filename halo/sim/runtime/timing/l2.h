@@ -1,0 +1,97 @@
+// Which lines of GM are in L2: least recently used out first.
+//
+// Lines are not listed in order of use. Each holds the number of the epoch in which it was last used,
+// and each epoch counts its lines, so a use costs two counters and whole epochs leave at once.
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <memory>
+#include <unordered_map>
+#include <vector>
+
+#include "costs.h"
+
+namespace halo::timing {
+
+constexpr uint32_t kLineBytes = 512;
+
+struct Line {
+  double used = 0;  // When a core last asked for it.
+  uint32_t epoch : 31, dirty : 1;
+  uint16_t fill_cycles = 0;  // How long after `used` it was still on its way from HBM.
+  uint16_t user = 0;         // 1 + the last core to ask; 0 if none has.
+};
+
+class L2 {
+ public:
+  explicit L2(const Costs& costs)
+      : capacity_(costs.l2_bytes / kLineBytes),
+        dirty_depth_(capacity_ * std::min(costs.dirty_share, 1.0)),
+        epoch_lines_(capacity_ / kEpochs + 1) {}
+
+  Line& line(uint64_t number) {
+    uint64_t key = number / kPageLines;
+    Recent& recent = recent_[key % recent_.size()];
+    if (recent.key != key) {
+      std::unique_ptr<Page>& page = pages_[key];
+      if (!page) page = std::make_unique<Page>();
+      recent = {key, page.get()};
+    }
+    return (*recent.page)[number % kPageLines];
+  }
+
+  bool holds(const Line& line) const { return line.epoch >= oldest_; }
+
+  // Makes `line` the most recently used, bringing it in if need be.
+  void use(Line& line, bool writes) {
+    bool is_young = line.epoch >= oldest_unwritten_, is_dirty = is_young && line.dirty;
+    if (holds(line)) {
+      epochs_[line.epoch].lines -= 1;
+      epochs_[line.epoch].dirty -= is_dirty;
+    } else {
+      ++resident_;
+    }
+    young_ += !is_young;
+    line.epoch = epochs_.size() - 1;
+    line.dirty = is_dirty || writes;
+    epochs_.back().dirty += line.dirty;
+    if (++epochs_.back().lines >= epoch_lines_) next_epoch();
+  }
+
+  // Takes up to `most` of the dirty lines that have grown old enough to be written to HBM.
+  uint64_t take_write_backs(uint64_t most) {
+    uint64_t taken = std::min(most, write_backs_);
+    write_backs_ -= taken;
+    return taken;
+  }
+
+ private:
+  static constexpr uint64_t kEpochs = 1024, kPageLines = 2048;
+  using Page = std::array<Line, kPageLines>;
+  struct Recent {
+    uint64_t key = UINT64_MAX;
+    Page* page = nullptr;
+  };
+  struct Epoch {
+    uint32_t lines = 0, dirty = 0;
+  };
+
+  void next_epoch() {
+    epochs_.emplace_back();
+    for (; young_ > dirty_depth_; ++oldest_unwritten_) {
+      young_ -= epochs_[oldest_unwritten_].lines;
+      write_backs_ += epochs_[oldest_unwritten_].dirty;
+    }
+    for (; resident_ > capacity_; ++oldest_) resident_ -= epochs_[oldest_].lines;
+  }
+
+  const uint64_t capacity_, dirty_depth_, epoch_lines_;
+  uint64_t resident_ = 0, young_ = 0, write_backs_ = 0;
+  uint32_t oldest_ = 1, oldest_unwritten_ = 1;  // Epoch 0 is for lines never used.
+  std::vector<Epoch> epochs_ = std::vector<Epoch>(2);
+  std::unordered_map<uint64_t, std::unique_ptr<Page>> pages_;
+  std::array<Recent, 1021> recent_;
+};
+
+}  // namespace halo::timing
