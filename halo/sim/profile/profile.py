@@ -5,15 +5,17 @@ from __future__ import annotations
 import dataclasses
 import functools
 import os
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 
 from halo.chips import Chip
 from halo.chips.chip import PATHS
-from halo.sim.profile.record import PIPES, LaunchRecord, Tensors, read_record
+from halo.sim.profile import figures
+from halo.sim.profile.record import Run, Tensors, read_record
+from halo.sim.profile.summary import headline, summary
 
 
 @dataclass(frozen=True)
@@ -34,30 +36,27 @@ class CoreProfile:
 class Profile:
     """The simulated time of a run. Print it for a summary, or `save` it for the details."""
 
-    def __init__(self, records: Sequence[LaunchRecord], chip: Chip, source: str, name: str) -> None:
-        self._records = tuple(records)
-        self._chip = chip
-        self._source = source
-        self._name = name
+    def __init__(self, run: Run) -> None:
+        self._run = run
 
     @property
     def time_us(self) -> float:
         """The task duration, launch included, summed over the launches."""
-        return sum(record.cycles for record in self._records) / self._chip.clock_mhz
+        return self._run.us(self._run.cycles)
 
     @property
     def cycles(self) -> int:
         """`time_us` in cycles of the chip's clock."""
-        return round(sum(record.cycles for record in self._records))
+        return round(self._run.cycles)
 
     @property
     def launches(self) -> int:
-        return len(self._records)
+        return len(self._run.launches)
 
     @property
     def blocks(self) -> int:
         """The block count of the widest launch."""
-        return max((record.blocks for record in self._records), default=0)
+        return max((launch.blocks for launch in self._run.launches), default=0)
 
     @property
     def pipes(self) -> dict[str, float]:
@@ -65,30 +64,36 @@ class Profile:
 
         A pipe that both kinds of core have counts on the kind where it is busier.
         """
-        busy, total = np.zeros(len(PIPES)), 0.0
-        for record in self._records:
-            rounds = record.blocks / len(np.unique(record.cores["place"]))
-            busy += rounds * np.max([side["busy"].mean(axis=0) for side in record.sides()], axis=0)
-            total += rounds * record.core_cycles()
-        return _shares(busy, total)
+        return figures.pipe_shares(self._run.launches)
 
     @property
     def bound(self) -> str:
         """The pipe that limits the kernel: the busiest."""
-        return _busiest(self.pipes)
+        return figures.busiest(self.pipes)
 
     @functools.cached_property
     def cores(self) -> tuple[CoreProfile, ...]:
         """The same figures for each core that was used, with its traffic and bank conflicts."""
-        runs = defaultdict(list)
-        for record in self._records:
-            for name, core in zip(record.core_names(), record.cores, strict=True):
-                runs[name].append(core)
-        names = sorted(runs, key=lambda name: (name.index("."), name))
-        return tuple(_core_profile(name, np.array(runs[name]), self._chip) for name in names)
+        return tuple(
+            _core_profile(name, runs, self._run.chip) for name, runs in self._run.runs_by_core().items()
+        )
+
+    def save(self, folder: str | os.PathLike[str]) -> Path:
+        """Writes the vendor's CSV files, a trace, waveforms and report.html into `folder`, and returns it."""
+        from halo.sim.profile.files import save  # Few runs are saved, and every run imports this module.
+
+        return save(self._run, folder)
+
+    def _repr_html_(self) -> str:
+        from halo.sim.profile.report import notebook_frame
+
+        return notebook_frame(self._run)
+
+    def __str__(self) -> str:
+        return summary(self._run)
 
     def __repr__(self) -> str:
-        return f"<Profile of {self._name}: {self.time_us:,.2f} us simulated, bound by {self.bound}>"
+        return f"<Profile of {headline(self._run)}, bound by {self.bound}>"
 
 
 def read_profile(
@@ -105,29 +110,18 @@ def read_profile(
             dataclasses.replace(record, inputs=inputs, outputs=outputs)
             for record, (inputs, outputs) in zip(records, tensors, strict=True)
         ]
-    return Profile(records, chip, source, name)
-
-
-def _shares(busy: np.ndarray, cycles: float) -> dict[str, float]:
-    return {
-        pipe: min(each / cycles, 1.0) if cycles else 0.0
-        for pipe, each in zip(PIPES, busy.tolist(), strict=True)
-    }
-
-
-def _busiest(pipes: Mapping[str, float]) -> str:
-    return max(pipes, key=pipes.__getitem__)
+    return Profile(Run(name, chip, source, tuple(records)))
 
 
 def _core_profile(name: str, runs: np.ndarray, chip: Chip) -> CoreProfile:
     cycles = float(np.sum(runs["end"] - runs["start"]))
-    pipes = _shares(runs["busy"].sum(axis=0), cycles)
+    pipes = figures.shares(runs["busy"].sum(axis=0), cycles)
     return CoreProfile(
         name=name,
         time_us=cycles / chip.clock_mhz,
         cycles=round(cycles),
         pipes=pipes,
-        bound=_busiest(pipes),
+        bound=figures.busiest(pipes),
         bytes={path: int(moved) for path, moved in zip(PATHS, runs["bytes"].sum(axis=0), strict=True)},
         l2_hits=int(np.sum(runs["read_hits"] + runs["write_hits"])),
         l2_misses=int(np.sum(runs["read_misses"] + runs["write_misses"])),

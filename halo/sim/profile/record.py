@@ -5,6 +5,7 @@ from __future__ import annotations
 import enum
 import functools
 import os
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -52,7 +53,7 @@ CORE = np.dtype(
     + _doubles("waits", len(PIPES), len(TITLES))
     + _doubles("queue_full", len(PIPES))
     + _doubles("bytes", len(PATHS))
-    + _doubles("read_hits read_misses write_hits write_misses hbm_read hbm_written")
+    + _doubles("read_hits read_misses write_hits write_misses hbm_read hbm_written hbm_reread")
     + _doubles("group_conflicts bank_conflicts")
     + _doubles("vector_cycles", 4)
     + _doubles("vector_lanes ub_read ub_written scalar_read scalar_written")
@@ -93,6 +94,10 @@ class LaunchRecord:
         """The mean time of a block, on the kind of core where that is longer."""
         return max((float(np.mean(side["end"] - side["start"])) for side in self.sides()), default=0.0)
 
+    def places(self) -> int:
+        """How many blocks ran side by side."""
+        return min(self.blocks, int(self.cores["place"].max()) + 1)
+
     def core_names(self) -> list[str]:
         """For each of `cores`, the core that ran it, as the vendor's simulator names it."""
         places, parts = self.cores["place"].astype(int), self.cores["part"].astype(int)
@@ -100,6 +105,40 @@ class LaunchRecord:
             places, parts = places // 2, 1 + places % 2
         kinds = ("cubecore0", "veccore0", "veccore1")
         return [f"core{place}.{kinds[part]}" for place, part in zip(places, parts, strict=True)]
+
+
+@dataclass(frozen=True, eq=False)
+class Run:
+    """All that is known about the launches of one kernel."""
+
+    name: str
+    chip: Chip
+    source: str
+    launches: Sequence[LaunchRecord]
+
+    @property
+    def cycles(self) -> float:
+        return sum(launch.cycles for launch in self.launches)
+
+    def us(self, cycles: float) -> float:
+        return float(cycles / self.chip.clock_mhz)
+
+    def total(self, counter: str) -> np.ndarray:
+        """A field of CORE, summed over all cores and launches."""
+        return sum(
+            (launch.cores[counter].sum(axis=0) for launch in self.launches), np.zeros(CORE[counter].shape)
+        )
+
+    def runs_by_core(self) -> dict[str, np.ndarray]:
+        """For each core in order, the CORE records of the blocks that it ran."""
+        runs = defaultdict(list)
+        for launch in self.launches:
+            for name, core in zip(launch.core_names(), launch.cores, strict=True):
+                runs[name].append(core)
+        return {name: np.array(runs[name]) for name in sorted(runs, key=lambda name: (name.index("."), name))}
+
+    def launch_name(self, launch: LaunchRecord) -> str:
+        return launch.label or self.name
 
 
 @functools.lru_cache(maxsize=16)

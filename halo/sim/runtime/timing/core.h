@@ -143,16 +143,20 @@ class Core {
 
   void scalar_wait(const Operation& op, int cause, double time) {
     double start = now_;
-    if (stall_until(time) > 0) note_wait(op, Pipe::Scalar, cause, start, time);
+    if (stall_until(time) == 0) return;
+    note_wait(op, Pipe::Scalar, cause, start, time);
+    mark(op, start, time);
   }
 
   void note_wait(const Operation& op, Pipe pipe, int cause, double start, double end) {
     if (end <= start) return;
     record_.waits[index(pipe)][cause] += end - start;
     sites_[op.site].waited += end - start;
-    if (op.kind != Kind::Mmad && op.kind != Kind::Copy) {
-      surroundings_.trace({start, float(end - start), op.site, stream_, op.id});
-    }
+  }
+
+  // Puts a flag, a barrier or a wait in the trace.
+  void mark(const Operation& op, double start, double end) {
+    surroundings_.trace({start, float(std::max(end - start, 0.0)), op.site, stream_, op.id});
   }
 
   bool await(const Operation& op, Ring<double>& arrivals, int cause) {
@@ -234,19 +238,22 @@ class Core {
   bool execute(Queue& queue, const Operation& op, double start) {
     double drained = std::max(start, queue.done);
     switch (op.kind) {
-      case Kind::SetFlag: set_flag(op, drained); return true;
-      case Kind::CrossSet: surroundings_.signal(stream_, op.mode, op.id, drained); return true;
-      case Kind::Barrier: queue.free = drained; return true;
+      case Kind::SetFlag: set_flag(op, drained); break;
+      case Kind::CrossSet: surroundings_.signal(stream_, op.mode, op.id, drained); break;
+      case Kind::Barrier: queue.free = drained; break;
       case Kind::WaitFlag: {
         Ring<double>& sets = flag(op.peer, op.pipe, op.id);
         if (sets.empty()) return false;
-        note_wait(op, op.pipe, index(op.peer), std::max(drained, queue.free), sets.front());
+        note_wait(op, op.pipe, index(op.peer), drained, sets.front());
+        mark(op, drained, sets.front());
         queue.free = std::max(start, sets.front());
         sets.pop();
         return true;
       }
       default: return run(queue, op, start);
     }
+    mark(op, drained, drained);
+    return true;
   }
 
   bool run(Queue& queue, const Operation& op, double start) {

@@ -130,7 +130,7 @@ class GlobalMemory {
     bool bypasses = (transfer.traits & kBypassesL2) && !is_atomic;
 
     Line& line = cache_.line(address / kLineBytes);
-    bool hits = cache_.holds(line);
+    bool hits = cache_.holds(line), was_held = line.epoch != 0;
     bool collides = line.user != 0 && line.user != by.number + 1 && now - line.used < costs_.collision;
     double filled = hits && line.fill_cycles ? line.used + line.fill_cycles : 0;
     line.used = now, line.user = by.number + 1;
@@ -149,6 +149,7 @@ class GlobalMemory {
       ++chunk.allocated;
       if (!writes || is_atomic) {
         by.core.hbm_read += kLineBytes;
+        by.core.hbm_reread += was_held ? kLineBytes : 0;
         chunk.hbm_bytes += kLineBytes;
         chunk.fills[chunk.fill_count++] = &line;
       }

@@ -22,6 +22,7 @@ struct CoreRecord {
   double bytes[kPaths];
   double read_hits, read_misses, write_hits, write_misses;  // In requests.
   double hbm_read, hbm_written;
+  double hbm_reread;  // Of `hbm_read`, what L2 once held and had let go.
   double group_conflicts, bank_conflicts;  // In cycles.
   double vector_cycles[kVectorTypes];      // Free of conflicts and latency.
   double vector_lanes, ub_read, ub_written, scalar_read, scalar_written;
