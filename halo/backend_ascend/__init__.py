@@ -1,1 +1,5 @@
-"""The Ascend back end: from a tile program to Ascend C."""
+"""The Ascend back end: from a tile program to Ascend C. `compiler.py` lists the passes."""
+
+from halo.backend_ascend.compiler import Compiled, compile, fit
+
+__all__ = ["Compiled", "compile", "fit"]

@@ -206,6 +206,7 @@ class Loop:
     # Filled in by later passes.
     entered: bool = False  # It is certain to run at least once.
     buffers: tuple[Local, ...] = ()  # Those that no iteration inherits from the one before.
+    slots: Mapping[int, Variable] = field(default_factory=dict)  # Its iterations so far, modulo each key.
 
 
 @dataclass(frozen=True, eq=False)

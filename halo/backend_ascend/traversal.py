@@ -6,9 +6,6 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
 from halo.backend_ascend.program import (
-    CORE,
-    CORES,
-    HALF,
     Argument,
     Array,
     Assign,
@@ -27,9 +24,8 @@ from halo.backend_ascend.program import (
     Value,
     View,
 )
-from halo.lang.indexing import Poly, all_of, at_most, index, is_loaded, leaves, negate, poly
-from halo.lang.nodes import Node, Read, Tensor, Variable, reads_in, substitute
-from halo.schedule.facts import Facts
+from halo.lang.indexing import Poly, index, is_loaded, leaves
+from halo.lang.nodes import Node, Read, Tensor, Variable, reads_in, rewrite, substitute
 from halo.schedule.tiles import Tile
 
 Compound = Together | Loop | If | Scope
@@ -146,9 +142,12 @@ def with_expressions(
         case Call():
             return replace(statement, args=tuple(map(argument, statement.args)))
         case Store():
-            target = on_value(statement.target)
-            assert isinstance(target, Read)
-            return replace(statement, target=target, value=on_value(statement.value))
+            (offset,) = statement.target.args
+            element = View(statement.target.source, "write", on_index(offset), None, statement.target.dtype)  # type: ignore[arg-type]
+            element = on_view(element)
+            return replace(
+                statement, target=Read(element.buffer, [element.offset]), value=on_value(statement.value)
+            )
         case Assign():
             return replace(statement, value=on_value(statement.value))
         case Let():
@@ -209,6 +208,7 @@ class Effects:
     uses: set[Node] = field(default_factory=set)  # Variables.
     defines: set[Node] = field(default_factory=set)
     assigns: set[Node] = field(default_factory=set)  # Variables that get a second value.
+    owns: set[Tensor] = field(default_factory=set)  # The buffers of its loops.
     pipes: set[str] = field(default_factory=set)  # Of its calls and stores.
     pinned: bool = False  # It does something that its operands do not show.
 
@@ -218,6 +218,7 @@ class Effects:
         self.uses |= other.uses
         self.defines |= other.defines
         self.assigns |= other.assigns
+        self.owns |= other.owns
         self.pipes |= other.pipes
         self.pinned |= other.pinned
 
@@ -257,8 +258,11 @@ def own_effects(statement: Statement) -> Effects:
             effects.pipes.add("S")
         case Assign(declares=False):
             effects.assigns.add(statement.variable)
-        case Assign() | Let() | Loop():
+        case Assign() | Let():
             effects.defines.add(statement.variable)
+        case Loop():
+            effects.defines.add(statement.variable)
+            effects.owns.update(statement.buffers)
     return effects
 
 
@@ -287,30 +291,26 @@ def loads_of(statement: Statement) -> list[Read]:
     return reads_in(*loaded) if loaded else []
 
 
-def core_facts(facts: Facts) -> Facts:
-    """`facts`, and what is known of the core's number."""
-    return facts.within(CORES, 1, 1 << 16).within(CORE, 0, CORES).within(HALF, 0, 2)
+def rename(block: Block, buffers: Mapping[Local, Local]) -> Block:
+    """`block` working on other on-chip buffers."""
 
+    def on_read(node: Node) -> Node:
+        if isinstance(node, Read) and isinstance(node.source, Local) and node.source in buffers:
+            return Read(buffers[node.source], node.args)
+        return node
 
-def facts_after(statement: Statement, facts: Facts) -> Facts:
-    """What is known in the rest of the block that holds `statement`."""
-    if isinstance(statement, Let) and statement.value.dtype != "bool" and not is_loaded(statement.value):
-        return facts.within(statement.variable, statement.value, poly(statement.value) + 1)
-    return facts
+    def on_node(node: Node) -> Node:
+        return rewrite([node], on_read)[0] if is_loaded(node) else node
 
+    def on_view(view: View) -> View:
+        return replace(view, buffer=buffers.get(view.buffer, view.buffer))  # type: ignore[arg-type]
 
-def facts_inside(statement: Statement, facts: Facts) -> tuple[Facts, ...]:
-    """What is known in each of `blocks_in(statement)`. Loads are left out, since what they give changes."""
-    if isinstance(statement, Loop):
-        start, stop = statement.start, statement.stop
-        if not is_loaded(stop) and not is_loaded(start):
-            facts = facts.within(statement.variable, start, stop)
-        elif not is_loaded(start):
-            facts = facts.assuming(at_most(start, statement.variable))
-        return (facts.assuming(all_of(statement.known)),)
-    if isinstance(statement, If):
-        if is_loaded(statement.condition):
-            return facts, facts
-        opposite = facts.assuming(negate(statement.condition)) if statement.otherwise else facts
-        return facts.assuming(statement.condition), opposite
-    return (facts,) * len(blocks_in(statement))
+    def rule(statement: Statement) -> Block:
+        if isinstance(statement, Loop | Scope):
+            kept = dict.fromkeys(buffers.get(buffer, buffer) for buffer in statement.buffers)
+            statement = replace(statement, buffers=tuple(kept))
+        if buffers.keys().isdisjoint(buffers_of(statement)):
+            return (statement,)
+        return (with_expressions(statement, on_node, on_node, on_view),)
+
+    return transform(block, rule)

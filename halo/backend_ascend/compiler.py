@@ -1,0 +1,146 @@
+"""The back end from top to bottom: each launch goes through the passes below, and the results are printed."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Iterator
+from dataclasses import dataclass
+
+from halo.backend_ascend import host
+from halo.backend_ascend.cleanup import flatten_scopes, remove_dead_code, settle_control
+from halo.backend_ascend.fingerprints import fingerprint
+from halo.backend_ascend.hoisting import hoist_invariants
+from halo.backend_ascend.loads import name_loads
+from halo.backend_ascend.memory import plan_memory
+from halo.backend_ascend.pipelining import count_copies, overlap_copies
+from halo.backend_ascend.printing.names import Names
+from halo.backend_ascend.printing.source import print_source, print_statements
+from halo.backend_ascend.program import Routine, Slow
+from halo.backend_ascend.rotation import rotate_buffers
+from halo.backend_ascend.selection import blocks_of, translate
+from halo.backend_ascend.subexpressions import name_subexpressions
+from halo.backend_ascend.sync import synchronize
+from halo.backend_ascend.traversal import statements_in
+from halo.chips import Chip
+from halo.errors import ArgumentError, CapacityError, suggest
+from halo.lang.indexing import less, negate
+from halo.schedule import tiles
+from halo.schedule.facts import Facts
+
+Stages = dict[str, Routine]
+Select = Callable[[tiles.Launch, Chip, Facts], Routine]
+
+
+def lower(selected: Routine, chip: Chip, facts: Facts, *, until_planned: bool = False) -> Stages:
+    """The routine after each pass, by the pass's name."""
+    facts = _launched(selected, facts)
+    stages = {"selection": selected}
+    routine = stages["loads"] = name_loads(flatten_scopes(selected))
+    routine = stages["control"] = settle_control(count_copies(routine), facts)
+    routine = stages["dead code"] = remove_dead_code(routine)
+    hoisted = hoist_invariants(routine)
+    try:
+        stages |= _planned(hoisted, chip)
+    except CapacityError:
+        if (hoisted.vector, hoisted.cube) == (routine.vector, routine.cube):
+            raise
+        stages |= _planned(routine, chip)
+    if not until_planned:
+        routine = stages["synchronisation"] = synchronize(stages["memory"], facts)
+        routine = stages["rotation"] = rotate_buffers(routine)
+        stages["subexpressions"] = name_subexpressions(routine)
+    return stages
+
+
+def _planned(hoisted: Routine, chip: Chip) -> Stages:
+    pipelined = overlap_copies(hoisted)
+    return {"hoisting": hoisted, "pipelining": pipelined, "memory": plan_memory(pipelined, chip)}
+
+
+def select(launch: tiles.Launch, chip: Chip, facts: Facts) -> Routine:
+    # Both packages build on this one's modules, so they are imported once it is complete.
+    if any(tile.unit == "cube" for tile in tiles.tiles_in(launch.body)):
+        from halo.backend_ascend import cube
+
+        return cube.select(launch, chip, facts)
+    from halo.backend_ascend import vector
+
+    body = translate(launch.body, vector.Selector(launch.body, chip, facts), facts)
+    return Routine(launch.name, blocks_of(launch.body, chip.vector_cores), vector=body)
+
+
+@dataclass(frozen=True)
+class Compiled:
+    program: tiles.TileProgram
+    source: str
+    plans: tuple[host.Plan, ...]
+    stages: dict[host.Entry, Stages]
+
+    @property
+    def entries(self) -> list[host.Entry]:
+        return list(self.stages)
+
+    @property
+    def warnings(self) -> tuple[Slow, ...]:
+        routines = (stages["selection"] for stages in self.stages.values())
+        statements = (each for routine in routines for each in statements_in(routine.cube + routine.vector))
+        return tuple(dict.fromkeys(each for each in statements if isinstance(each, Slow)))
+
+    def lowering(self, name: str) -> str:
+        """Every launch as it stands after the pass `name`."""
+        texts = []
+        for entry, stages in self.stages.items():
+            if name not in stages:
+                raise ArgumentError(f'There is no pass named "{name}"', suggest(name, stages))
+            texts.append(print_statements(host.Entry.of(entry.stem, stages[name], entry.facts, self.program)))
+        return "\n\n".join(texts)
+
+
+def compile(program: tiles.TileProgram, chip: Chip, select: Select = select) -> Compiled:
+    """Raises `CapacityError` if a launch does not fit the chip's memories."""
+    names = Names()
+    stages: dict[host.Entry, Stages] = {}
+    known: dict[Hashable, tuple[host.Entry | None, list[tiles.Buffer]]] = {}
+
+    def compile_launch(launch: tiles.Launch, facts: Facts) -> host.Entry | None:
+        lowered = lower(select(launch, chip, facts), chip, facts)
+        routine = lowered["subexpressions"]
+        if not routine.vector and not routine.cube:
+            return None
+        entry = host.Entry.of(names.stem(launch.name), routine, _launched(routine, facts), program)
+        stages[entry] = lowered
+        return entry
+
+    plans = []
+    for variant, facts in _variants(program):
+        steps = []
+        for launch in variant.launches:
+            key, buffers = fingerprint(launch)
+            if (key, facts) not in known:
+                known[key, facts] = compile_launch(launch, facts), buffers
+            entry, its_own = known[key, facts]
+            if entry:
+                instead = dict(zip(its_own, buffers, strict=True))
+                steps.append(
+                    host.Step(launch.name, entry, tuple(instead.get(each, each) for each in entry.buffers))
+                )
+        plans.append(host.Plan.of(variant.condition, steps))
+    return Compiled(program, print_source(program, list(stages), plans, chip), tuple(plans), stages)
+
+
+def fit(program: tiles.TileProgram, chip: Chip) -> None:
+    """Raise what `compile` would for want of memory, in less time."""
+    for variant, facts in _variants(program):
+        for launch in variant.launches:
+            lower(select(launch, chip, facts), chip, facts, until_planned=True)
+
+
+def _launched(routine: Routine, facts: Facts) -> Facts:
+    """Nothing is launched with no blocks."""
+    return facts.assuming(less(0, routine.blocks))
+
+
+def _variants(program: tiles.TileProgram) -> Iterator[tuple[tiles.Variant, Facts]]:
+    facts = Facts()
+    for variant in program.variants:
+        yield variant, facts.assuming(variant.condition)
+        facts = facts.assuming(negate(variant.condition))

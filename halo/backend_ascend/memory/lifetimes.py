@@ -1,0 +1,96 @@
+"""When each on-chip buffer holds its bytes, in positions along the program's text."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from enum import IntEnum
+
+from halo.backend_ascend.program import Block, Call, Local, Loop, Statement, Together
+from halo.backend_ascend.traversal import COPY_PIPES, blocks_in, buffers_of, statements_in
+
+
+class Hold(IntEnum):
+    """How long a buffer that copies pass through is kept from others.
+
+    Sharing its bytes makes one pipe wait for another, so the longer the better where there is room.
+    """
+
+    ALWAYS = 0
+    FOR_ITS_LOOP = 1
+    WHILE_NEEDED = 2
+
+
+@dataclass
+class Extent:
+    """The positions of a loop, or of the whole program."""
+
+    first: int
+    last: int = 0
+    loop: Loop | None = None
+
+
+@dataclass
+class Lifetime:
+    """`start` and `end` are its first and last use, or the loops around them that lie within `home`."""
+
+    home: Extent
+    start: Extent
+    end: Extent
+    copied: bool = False
+    stage: str = ""
+
+    def interval(self, hold: Hold, rotates: bool, end_of_program: int) -> tuple[int, int]:
+        if self.copied and hold is Hold.ALWAYS:
+            return 0, end_of_program
+        if rotates or (self.copied and hold is Hold.FOR_ITS_LOOP and self.home.loop):
+            return self.home.first, self.home.last
+        return self.start.first, self.end.last
+
+
+class Lifetimes:
+    """Of the buffers of one kind of core, in order of first use."""
+
+    def __init__(self, block: Block) -> None:
+        self.of: dict[Local, Lifetime] = {}
+        self.loops: list[Extent] = []
+        self.end = 0
+        self._around = [Extent(0)]
+        self._depths: dict[Local, int] = {}
+        self._visit(block)
+        self._around[0].last = self.end
+
+    def _visit(self, block: Block) -> None:
+        for statement in block:
+            self.end += 1
+            if isinstance(statement, Together):
+                for inner in statements_in(statement.body):
+                    self._use(inner)
+            elif isinstance(statement, Loop):
+                self._visit_loop(statement)
+            else:
+                self._use(statement)
+                for inner_block in blocks_in(statement):
+                    self._visit(inner_block)
+
+    def _visit_loop(self, loop: Loop) -> None:
+        self._use(loop)
+        extent = Extent(self.end + 1, loop=loop)
+        self.loops.append(extent)
+        self._depths.update(dict.fromkeys(loop.buffers, len(self._around)))
+        self._around.append(extent)
+        self._visit(loop.body)
+        self._around.pop().last = self.end
+
+    def _use(self, statement: Statement) -> None:
+        for buffer in buffers_of(statement):
+            if not isinstance(buffer, Local):
+                continue
+            depth = self._depths.get(buffer, 0)
+            here = self._around[depth + 1] if depth + 1 < len(self._around) else Extent(self.end, self.end)
+            if buffer not in self.of:
+                origin = getattr(statement, "origin", None)
+                self.of[buffer] = Lifetime(
+                    self._around[depth], here, here, stage=origin.stage if origin else ""
+                )
+            self.of[buffer].end = here
+            self.of[buffer].copied |= isinstance(statement, Call) and statement.pipe in COPY_PIPES

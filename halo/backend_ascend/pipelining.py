@@ -1,0 +1,110 @@
+"""Makes the copies of one iteration overlap the computing of another.
+
+The scalar unit issues far ahead of the pipes, so it is mostly enough that successive iterations use
+different buffers; the flags that are derived later then let each pipe run as far as it safely can.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from halo.backend_ascend.program import Block, Call, Local, Loop, Routine, Statement, Together
+from halo.backend_ascend.traversal import (
+    COPY_PIPES,
+    Effects,
+    blocks_in,
+    calls_in,
+    effects_of,
+    on_sides,
+    statements_in,
+    transform,
+    views_of,
+)
+from halo.lang.nodes import Variable
+
+# Beyond this many flags of one kind, a loop's stores are issued together so that they share one.
+_MOST_SEPARATE_FLAGS = 4
+
+
+def count_copies(routine: Routine) -> Routine:
+    """Give the buffers that copies pass through the depth of the nearest loop that asks for one."""
+    copied = copied_buffers(routine.vector + routine.cube)
+    copies: dict[Local, int] = {}
+
+    def visit(block: Block, depth: int) -> None:
+        for statement in block:
+            inner_depth = depth
+            if isinstance(statement, Loop):
+                inner_depth = statement.depth if statement.depth > 1 else depth
+                for buffer in statement.buffers:
+                    copies[buffer] = buffer.copies or (inner_depth if buffer in copied else 1)
+            for inner in blocks_in(statement):
+                visit(inner, inner_depth)
+
+    visit(routine.vector + routine.cube, 1)
+    return replace(routine, copies={buffer: count for buffer, count in copies.items() if count > 1})
+
+
+def copied_buffers(block: Block) -> set[Local]:
+    views = (view for call in calls_in(block) if call.pipe in COPY_PIPES for view in views_of(call))
+    return {view.buffer for view in views if isinstance(view.buffer, Local)}
+
+
+def overlap_copies(routine: Routine) -> Routine:
+    """Order each pipelined body as loads, computing, stores. A buffer outside all loops keeps one copy."""
+    loops = [each for each in statements_in(routine.vector + routine.cube) if isinstance(each, Loop)]
+    copies = {each: routine.copies[each] for loop in loops for each in loop.buffers if each in routine.copies}
+
+    def rule(statement: Statement) -> Block:
+        if not isinstance(statement, Loop):
+            return (statement,)
+        rotating = {buffer: copies[buffer] for buffer in statement.buffers if buffer in copies}
+        if not rotating:
+            return (statement,)
+        name = f"{statement.variable.name} slot"
+        slots = {count: Variable(name, dtype="int64") for count in sorted(set(rotating.values()))}
+        return (replace(statement, body=_in_phases(statement.body, rotating), slots=slots),)
+
+    return replace(on_sides(routine, lambda block: transform(block, rule)), copies=copies)
+
+
+def _in_phases(body: Block, rotating: dict[Local, int]) -> Block:
+    loads = [each for each in body if _is_copy(each, "MTE2") and effects_of(each).writes <= rotating.keys()]
+    body = _advance(body, loads)
+    stores = [each for each in body if _is_copy(each, "MTE3") and effects_of(each).reads <= rotating.keys()]
+    if len(stores) * max(rotating.values()) > _MOST_SEPARATE_FLAGS:
+        body = _advance(body[::-1], stores)[::-1]
+    return body
+
+
+def _is_copy(statement: Statement, pipe: str) -> bool:
+    effects = effects_of(statement)
+    return isinstance(statement, Call | Together) and effects.pipes == {pipe} and not effects.pinned
+
+
+def _advance(body: Block, chosen: list[Statement]) -> Block:
+    """Move each of `chosen` as far towards the start as it can go, keeping their order."""
+    ordered: list[Statement] = []
+    floor, wanted = 0, set(map(id, chosen))
+    for statement in body:
+        position = len(ordered)
+        if id(statement) in wanted:
+            effects = effects_of(statement)
+            while position > floor and _commute(effects, effects_of(ordered[position - 1])):
+                position -= 1
+            floor = position + 1
+        ordered.insert(position, statement)
+    return tuple(ordered)
+
+
+def _commute(first: Effects, second: Effects) -> bool:
+    return not second.pinned and _unseen_by(first, second) and _unseen_by(second, first)
+
+
+def _unseen_by(maker: Effects, other: Effects) -> bool:
+    return (
+        maker.writes.isdisjoint(other.reads)
+        and maker.writes.isdisjoint(other.writes)
+        and maker.defines.isdisjoint(other.uses)
+        and maker.assigns.isdisjoint(other.uses)
+    )

@@ -1,0 +1,121 @@
+"""Places in an instruction program, and what is known about indices at each."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+from halo.backend_ascend.program import CORE, CORES, HALF, Assign, Block, If, Let, Loop, Statement
+from halo.backend_ascend.traversal import blocks_in, statements_in
+from halo.lang.indexing import (
+    TRUE,
+    all_of,
+    at_most,
+    conjuncts,
+    constant,
+    index,
+    is_op,
+    leaves,
+    less,
+    negate,
+    poly,
+)
+from halo.lang.nodes import Node, Read, Variable
+from halo.schedule.facts import Facts
+
+_MOST_CORES = 1 << 16
+
+
+@dataclass(eq=False)
+class Place:
+    """`parent`, after `variable` was given a value between `bounds`, or `condition` was found to hold.
+
+    Nothing is recorded about loads and the variables in `changing`, since it would not stay true.
+    """
+
+    parent: Place | None
+    changing: frozenset[Node]
+    variable: Variable | None = None
+    bounds: tuple[Node, Node] | None = None
+    condition: Node = TRUE
+
+    @classmethod
+    def start(cls, block: Block, facts: Facts) -> Place:
+        """Before `block`, which is all that a core runs."""
+        assignments = [each for each in statements_in(block) if isinstance(each, Assign)]
+        changing = frozenset(each.variable for each in assignments if not each.declares)
+        facts = facts.within(CORES, 1, _MOST_CORES).within(CORE, 0, CORES).within(HALF, 0, 2)
+        for counter in counters_in(block):
+            facts = facts.assuming(at_most(0, counter))
+        place = cls(None, changing)
+        place.facts = facts
+        return place
+
+    @cached_property
+    def facts(self) -> Facts:
+        unknown = []
+        for place in self.chain():
+            if "facts" in place.__dict__:
+                break
+            unknown.append(place)
+        facts = place.facts
+        for place in reversed(unknown):
+            if place.variable and place.bounds:
+                facts = facts.within(place.variable, *place.bounds)
+            facts = place.__dict__["facts"] = facts.assuming(place.condition)
+        return facts
+
+    def chain(self) -> Iterator[Place]:
+        """This place and those that lead to it, latest first."""
+        place: Place | None = self
+        while place:
+            yield place
+            place = place.parent
+
+    def is_steady(self, node: Node) -> bool:
+        """Whether `node` has the same value wherever its variables are in scope."""
+        return not any(isinstance(leaf, Read) or leaf in self.changing for leaf in leaves(node))
+
+    def after(self, statement: Statement) -> Place:
+        """The rest of the block that holds `statement`."""
+        if isinstance(statement, Let) and statement.value.dtype != "bool" and self.is_steady(statement.value):
+            bounds = statement.value, index(poly(statement.value) + 1)
+            return Place(self, self.changing, statement.variable, bounds)
+        if isinstance(statement, Let) or (isinstance(statement, Assign) and statement.declares):
+            return Place(self, self.changing, statement.variable)
+        return self
+
+    def inside(self, statement: Statement) -> tuple[Place, ...]:
+        """The start of each of `blocks_in(statement)`."""
+        if isinstance(statement, Loop):
+            variable, start, stop = statement.variable, statement.start, statement.stop
+            if self.is_steady(start) and self.is_steady(stop):
+                return (Place(self, self.changing, variable, (start, stop), self._steady(*statement.known)),)
+            known = self._steady(at_most(start, variable), less(variable, stop), *statement.known)
+            return (Place(self, self.changing, variable, None, known),)
+        if isinstance(statement, If):
+            conditions = statement.condition, negate(statement.condition)
+            return tuple(Place(self, self.changing, condition=self._steady(each)) for each in conditions)
+        return (self,) * len(blocks_in(statement))
+
+    def _steady(self, *conditions: Node) -> Node:
+        return all_of(part for each in conditions for part in conjuncts(each) if self.is_steady(part))
+
+
+def counters_in(block: Block) -> list[Variable]:
+    """The variables that only count, and so are never negative and never wrap."""
+    assignments = [each for each in statements_in(block) if isinstance(each, Assign)]
+    counts = dict.fromkeys((each.variable for each in assignments), True)
+    for each in assignments:
+        counts[each.variable] &= each.variable.dtype in ("int32", "int64") and _counts(each)
+    return [variable for variable, counting in counts.items() if counting]
+
+
+def _counts(assignment: Assign) -> bool:
+    """Whether it starts its variable at a natural number, or adds 1 to it, perhaps modulo a constant."""
+    value = assignment.value
+    if is_op(value, "mod") and (constant(value.args[1]) or 0) > 0:
+        return True
+    first = constant(value)
+    return first >= 0 if first is not None else poly(value) == poly(assignment.variable) + 1

@@ -1,0 +1,1 @@
+"""Writes instruction programs as Ascend C."""

@@ -1,0 +1,147 @@
+"""Plans the synchronisation of a whole core, from the innermost blocks outward."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+
+from halo.backend_ascend.places import Place
+from halo.backend_ascend.program import Block, Call, If, Local, Loop, Routine, Statement, Together
+from halo.backend_ascend.sync.accesses import BEFORE, KNOWN, Access, Accesses, Event
+from halo.backend_ascend.sync.flags import Flag, Knowledge, Plan, Step, replay
+from halo.backend_ascend.sync.ordering import Ordering
+from halo.backend_ascend.sync.reuse import Channel, channels_for
+from halo.backend_ascend.traversal import COPY_PIPES, blocks_in, effects_of
+from halo.schedule.facts import Facts
+
+# Up to this many copies in a row have a flag each, so that work on the first can start early.
+_MOST_SEPARATE_COPIES = 3
+
+
+class Planner:
+    def __init__(self, block: Block, routine: Routine, facts: Facts) -> None:
+        self._copies = routine.copies
+        self._accesses = Accesses(routine)
+        self.channels: list[Channel] = []
+        self.chained: set[Call] = set()
+        self.plan = self._outline(block, Place.start(block, facts), None, 0)
+        self._accesses.find_rivals()
+        self._solve(self.plan, None, closes=True)
+
+    def _outline(self, block: Block, place: Place, loop: Loop | None, depth: int) -> Plan:
+        """Cut `block` into steps and number its accesses."""
+        steps = []
+        for statements in self._batches(block):
+            first = statements[0]
+            if isinstance(first, Loop | If):
+                inner = (first, depth + 1) if isinstance(first, Loop) else (loop, depth)
+                places = zip(blocks_in(first), place.inside(first), strict=True)
+                steps.append(
+                    Step(statements, [], plans=tuple(self._outline(*each, *inner) for each in places))
+                )
+            else:
+                steps.append(
+                    Step(statements, [a for each in statements for a in self._accesses.collect(each, place)])
+                )
+            place = place.after(first)
+        return Plan(steps, loop, depth)
+
+    def _batches(self, block: Block) -> list[Block]:
+        """The statements one by one, but for runs of independent copies, which share their flags."""
+        runs: list[list[Statement]] = []
+        written: set[object] = set()
+        for statement in block:
+            kind, writes = self._copy_kind(statement), effects_of(statement).writes
+            if not (runs and kind and kind == self._copy_kind(runs[-1][0]) and written.isdisjoint(writes)):
+                runs.append([])
+                written = set()
+            runs[-1].append(statement)
+            written |= writes
+        batches: list[Block] = []
+        for run in runs:
+            kind = self._copy_kind(run[0])
+            joined = kind and (kind[1] > 1 or len(run) > _MOST_SEPARATE_COPIES)
+            batches += [tuple(run)] if joined else [(each,) for each in run]
+        return batches
+
+    def _copy_kind(self, statement: Statement) -> tuple[str, int] | None:
+        """The pipe of a copy, and the number of copies of the buffer that it fills or empties."""
+        effects = effects_of(statement)
+        if not isinstance(statement, Call | Together) or effects.pinned or len(effects.pipes) != 1:
+            return None
+        (pipe,) = effects.pipes
+        filled = [each for each in effects.writes if isinstance(each, Local)]
+        buffers = filled or [each for each in effects.reads if isinstance(each, Local)]
+        return (pipe, self._copies.get(buffers[0], 1)) if pipe in COPY_PIPES and len(buffers) == 1 else None
+
+    def _solve(self, plan: Plan, carrier: Loop | None, closes: bool) -> Step:
+        """Order `plan` and sum it up. If it `closes`, nothing around it helps its flags to be set again."""
+        for step in plan.steps:
+            if step.plans:
+                self._solve_inside(step)
+            step.index_events()
+        rotating = (
+            {each: self._copies[each] for each in carrier.buffers if each in self._copies} if carrier else {}
+        )
+        ordering = Ordering(plan, carrier, rotating, self._accesses)
+        ordering.solve()
+        self.chained.update(ordering.chained)
+        return self._sum_up(plan, sorted({1, *rotating.values()}) if carrier else [], closes)
+
+    def _solve_inside(self, step: Step) -> None:
+        (statement,) = step.statements
+        if isinstance(statement, Loop):
+            parts = [self._solve(step.plans[0], statement, closes=True)]
+            ways = [parts[0].exit] if statement.entered else [parts[0].exit, KNOWN]
+        else:
+            parts = [self._solve(plan, None, closes=False) for plan in step.plans]
+            ways = [part.exit for part in parts]
+        step.events = [event for part in parts for event in part.events]
+        step.open_flags = [flag for part in parts for flag in part.open_flags]
+        # What came before is known only if it is on every way through. An event that did not happen
+        # needs no waiting for, so each way speaks for its own events.
+        step.exit = [_merge(known) for known in zip(*ways, strict=True)]  # type: ignore[arg-type]
+
+    def _sum_up(self, plan: Plan, widths: list[int], closes: bool) -> Step:
+        for flag in sorted(plan.flags, key=lambda flag: flag.set_at):
+            flag.set_event = self._accesses.new_event(flag.source)
+            flag.wait_event = self._accesses.new_event(flag.target)
+        sight, exit = _observe(plan, max(widths, default=0))
+        events = [event for step in plan.steps for event in step.events]
+        flags = [*(flag for step in plan.steps for flag in step.open_flags), *plan.flags]
+        events += [end for flag in plan.flags for end in (flag.set_event, flag.wait_event) if end]
+        for event in events:
+            if event in sight:
+                event.after = sight[event][0]
+                event.settled |= sight[event][1] & ~BEFORE if widths else 0
+        if not closes:
+            return Step((), events, exit, open_flags=flags)
+        self.channels += channels_for(flags, sight, widths)
+        return Step((), [event for event in events if isinstance(event, Access)], exit)
+
+
+def _observe(plan: Plan, last_run: int) -> tuple[dict[Event | None, list[int]], list[int]]:
+    """What each event knows in each run of the block, and what each pipe knows after the first."""
+    knowledge = Knowledge()
+    sight: dict[Event | None, list[int]] = defaultdict(list)
+
+    def at_step(position: int) -> None:
+        for event in plan.steps[position].events:
+            inside = 0 if knowledge.run else event.after & ~BEFORE
+            sight[event].append(knowledge.known_to(event) | inside)
+
+    def at_set(flag: Flag) -> None:
+        sight[flag.set_event].append(knowledge.done[flag.source])
+
+    replay(plan, knowledge, at_step, at_set)
+    exit = list(knowledge.done)
+    for knowledge.run in range(1, last_run + 1):
+        replay(plan, knowledge, at_step, at_set)
+    return sight, exit
+
+
+def _merge(ways: tuple[int, ...]) -> int:
+    before, own = BEFORE, 0
+    for known in ways:
+        before &= known
+        own |= known & ~BEFORE
+    return before | own
