@@ -1,0 +1,78 @@
+"""From a launch with tensorized stages to what each kind of core runs."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from halo.backend_ascend import program, vector
+from halo.backend_ascend.cube import stages
+from halo.backend_ascend.cube.contraction import contractions_in
+from halo.backend_ascend.cube.edits import Edits, Held
+from halo.backend_ascend.cube.mixed.overlap import overlapped
+from halo.backend_ascend.cube.mixed.rings import Rings, Signal
+from halo.backend_ascend.cube.mixed.sharing import guarded, halved, in_strips
+from halo.backend_ascend.cube.mixed.turns import in_few_turns, only
+from halo.backend_ascend.cube.nests import Selected, with_bodies
+from halo.backend_ascend.program import HALF, Local, Routine
+from halo.backend_ascend.selection import Embedded, blocks_of, translate
+from halo.backend_ascend.traversal import loads_of, statements_in
+from halo.chips import Chip
+from halo.errors import UnsupportedError
+from halo.lang.nodes import Node
+from halo.schedule.facts import Facts
+from halo.schedule.tiles import Block, Buffer, Launch, Tile
+
+
+def select(launch: Launch, chip: Chip, facts: Facts, squeeze: int = 0) -> Routine:
+    """Each step of `squeeze` halves the strips in which the Vector side works, to fit UB."""
+    facts = facts.within(HALF, 0, 2)
+    contractions = list(contractions_in(launch.body))
+    edits = Edits(chip, len(contractions))
+    for contraction in contractions:
+        stages.lower(contraction, edits, facts)
+    rings = Rings(chip.cube_cores)
+    body = rings.connect(in_few_turns(edits.applied(launch.body)))
+    body = overlapped(body, rings.rings)
+    ordered = rings.ordered(body)
+    cube = rings.around("cube", translate(only("cube", body), _CubeSelector(), facts))
+    _check_loads(cube)
+    shared = only("vector", body)
+    if shared:
+        shared = guarded(in_strips(halved(shared, ordered), chip.memories["UB"], squeeze), facts)
+    vectors = rings.around("vector", _vector_side(shared, chip, facts)) if shared else ()
+    return Routine(launch.name, blocks_of(launch.body, chip.cube_cores), vectors, cube, ordered)
+
+
+class _CubeSelector:
+    """The Cube's instructions are chosen by now; this hands them over."""
+
+    def locals_of(self, buffer: Buffer) -> tuple[Local, ...]:
+        return (buffer.local,) if isinstance(buffer, Held) and buffer.local else ()
+
+    def select(self, tile: Tile, facts: Facts) -> program.Block:
+        assert isinstance(tile, Selected)
+        return tile.code
+
+    def scalar(self, node: Node) -> Node:
+        return node
+
+
+def _vector_side(block: Block, chip: Chip, facts: Facts) -> program.Block:
+    block = _embedding(block)
+    return translate(block, vector.Selector(block, chip, facts), facts)
+
+
+def _embedding(block: Block) -> Block:
+    return tuple(
+        Embedded(each.code) if isinstance(each, Signal) else with_bodies(each, _embedding) for each in block
+    )  # type: ignore[misc]
+
+
+def _check_loads(cube: Iterable[program.Statement]) -> None:
+    for statement in statements_in(cube):
+        for load in loads_of(statement):
+            if isinstance(load.source, Buffer) and load.source.memory != "GM":
+                raise UnsupportedError(
+                    f'The Cube needs "{load.source.name}" as an index, but the Vector cores compute it in the same launch',
+                    f'Inline it, or give it a launch of its own: s["{load.source.name}"].compute_root().',
+                )

@@ -1,0 +1,1 @@
+"""Launches that keep the Cube and the Vector cores busy together."""

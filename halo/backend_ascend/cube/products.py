@@ -1,0 +1,115 @@
+"""Recognises a matrix product by its index functions."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Literal, NamedTuple
+
+from halo.backend_ascend.program import BYTES
+from halo.lang.indexing import TRUE, Index, Poly, address, at, is_op, mentions, poly
+from halo.lang.nodes import Const, Node, Op, Read, Variable
+from halo.schedule.facts import Facts
+
+FRACTAL = 16  # The rows of a fractal, and the rows and columns of one in L0C.
+BLOCK_BYTES = 32  # One row of a fractal.
+
+# The first factor alone has its own axes, the second its own; both have the batch and the summed ones.
+Role = Literal["first", "second", "batch", "summed"]
+
+_NARROW = ("float16", "bfloat16", "int8")
+
+
+def block_width(dtype: str) -> int:
+    """The elements in one row of a fractal."""
+    return BLOCK_BYTES // BYTES[dtype]
+
+
+def factors(value: Node) -> tuple[Node, Node] | None:
+    """The two sides of the product `value`, in the narrowest of the Cube's types that holds both."""
+    if not is_op(value, "mul"):
+        return None
+    first, second = map(_narrowed, value.args)
+    if first.dtype == second.dtype and first.dtype in _NARROW:
+        return first, second
+    if value.dtype != "float32":
+        return None
+    halves = {first.dtype, second.dtype} - {"int8"}
+    if halves in ({"float16"}, {"bfloat16"}):  # Either holds every int8.
+        (dtype,) = halves
+        return _cast(first, dtype), _cast(second, dtype)
+    return value.args[0], value.args[1]
+
+
+def role_of(variable: Variable, pair: tuple[Node, Node], summed: bool) -> Role:
+    if summed:
+        return "summed"
+    first, second = (mentions(factor, [variable]) for factor in pair)
+    return "batch" if first == second else "first" if first else "second"
+
+
+def padded_read(factor: Node) -> tuple[Read, Node] | None:
+    """The read that `factor` is, and the condition outside which it is 0."""
+    if isinstance(factor, Read):
+        return factor, TRUE
+    if is_op(factor, "where") and isinstance(factor.args[1], Read) and _is_zero(factor.args[2]):
+        return factor.args[1], factor.args[0]
+    return None
+
+
+def address_of(read: Read) -> Poly:
+    assert read.source.shape is not None
+    return address(read.args, read.source.shape)
+
+
+class Steps(NamedTuple):
+    """How far an address moves along an axis: to the next element of a group, and to the next group."""
+
+    element: Poly
+    group: Poly
+
+
+def stride_of(offset: Index, variable: Variable, others: Iterable[Variable]) -> Poly | None:
+    """The step of `offset` along `variable`, if it is even and the same wherever the `others` are."""
+    stride = poly(offset).coefficient(variable)
+    return None if stride is None or mentions(stride, others) else stride
+
+
+def steps_of(offset: Index, variable: Variable, others: Iterable[Variable], width: int) -> Steps | None:
+    """Like `stride_of`, for an axis that may be stored in groups of `width`, as in the layout NZ."""
+    others = list(others)
+    if (stride := stride_of(offset, variable, others)) is not None:
+        return Steps(stride, stride * width)
+    group, element = Variable("group"), Variable("element")
+    facts = Facts().within(element, 0, width)
+    split = facts.simplify(at(offset, {variable: poly(group) * width + element}))
+    inner, outer = (stride_of(split, each, [*others, group, element]) for each in (element, group))
+    return None if inner is None or outer is None else Steps(inner, outer)
+
+
+def slack_of(condition: Node) -> Poly | None:
+    """The polynomial that is 0 or more just where the integer inequality `condition` holds."""
+    negated = is_op(condition, "not")
+    comparison = condition.args[0] if negated else condition
+    if not is_op(comparison, "lt", "le") or comparison.args[0].dtype not in ("int32", "int64"):
+        return None
+    slack = poly(comparison.args[1]) - comparison.args[0] - int(is_op(comparison, "lt"))
+    return -slack - 1 if negated else slack
+
+
+def _narrowed(node: Node) -> Node:
+    if is_op(node, "cast") and node.args[0].dtype in _NARROW and node.dtype in ("float32", "int32"):
+        exact = node.dtype == "float32" or node.args[0].dtype == "int8"
+        return node.args[0] if exact else node
+    if is_op(node, "where") and _is_zero(node.args[2]):
+        chosen = _narrowed(node.args[1])
+        zero = Const(0 if chosen.dtype.startswith("int") else 0.0, chosen.dtype)
+        return Op("where", (node.args[0], chosen, zero), chosen.dtype)
+    return node
+
+
+def _cast(node: Node, dtype: str) -> Node:
+    return node if node.dtype == dtype else Op("cast", (node,), dtype)
+
+
+def _is_zero(node: Node) -> bool:
+    return isinstance(node, Const) and node.value == 0
