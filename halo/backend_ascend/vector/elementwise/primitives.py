@@ -62,7 +62,7 @@ SIGNATURES = {
     **dict.fromkeys(("Adds", "Muls", "Maxs", "Mins"), Signature(("ts",), _NUMBERS)),
     **dict.fromkeys(("Div", "AddRelu", "SubRelu"), Signature(("tt",), _FLOATS)),
     **dict.fromkeys(("Abs", "Exp", "Ln", "Sqrt"), Signature(("t",), _FLOATS)),
-    "Duplicate": Signature(("s",), _NUMBERS),
+    "Duplicate": Signature(("s",), (*_NUMBERS, "bfloat16")),
     "ShiftRight": Signature(("ts",), ("int32", "uint32")),
     # The chip has these for 16-bit lanes only: call them on the same bytes seen as uint16.
     **dict.fromkeys(("And", "Or"), Signature(("tt",), ("int32", "mask"))),
