@@ -1,0 +1,5 @@
+"""Instruction selection for the Vector cores: each tile is lowered by how it accesses memory."""
+
+from halo.backend_ascend.vector.selector import Selector
+
+__all__ = ["Selector"]

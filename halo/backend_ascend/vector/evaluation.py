@@ -1,0 +1,269 @@
+"""Computes elementwise expressions. Each operation runs over just the axes that its operands vary along."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Protocol
+
+from halo.backend_ascend.program import BYTES, Argument, Local, Value, view
+from halo.backend_ascend.vector import moves
+from halo.backend_ascend.vector.code import RUN, Code
+from halo.backend_ascend.vector.elementwise import SIGNATURES, Lanes, Primitive, Scalar, legalize, unfused
+from halo.backend_ascend.vector.lanewise import bitwise, lanewise
+from halo.backend_ascend.vector.strided import (
+    BLOCK,
+    SINGLE,
+    Frame,
+    Space,
+    Strided,
+    at_bounds,
+    new_axis,
+    round_up,
+)
+from halo.lang.indexing import Poly, ceildiv, poly
+from halo.lang.nodes import Node, Variable, walk
+
+_BITWISE = ("And", "Or", "Not")
+
+
+class Leaves(Protocol):
+    """Supplies what an expression starts from."""
+
+    def is_uniform(self, leaf: Node) -> bool:
+        """Whether the scalar unit is to supply `leaf`."""
+
+    def fetch(self, leaf: Node) -> Strided: ...
+
+    def scalar(self, value: Node) -> Node: ...
+
+    def ranges(self, values: Sequence[Node]) -> Mapping[Node, tuple[int, int]]: ...
+
+
+def evaluate(
+    code: Code,
+    frame: Frame,
+    leaves: Leaves,
+    values: Sequence[Node],
+    bound: Mapping[Node, Strided] | None = None,
+    into: Strided | None = None,
+) -> list[Strided]:
+    """The elements of each of `values`. `bound` gives those of placeholders.
+
+    A single value is computed in `into`, which is ready for all the frame's axes, if that saves a copy.
+    """
+    known = bound or {}
+    roots = legalize(
+        values, lambda leaf: leaf not in known and leaves.is_uniform(leaf), leaves.ranges(values)
+    )
+    return _Evaluation(code, frame, leaves, known, roots, into).run()
+
+
+class _Evaluation:
+    def __init__(
+        self,
+        code: Code,
+        frame: Frame,
+        leaves: Leaves,
+        bound: Mapping[Node, Strided],
+        roots: Sequence[Node],
+        into: Strided | None,
+    ) -> None:
+        self.code, self.frame, self.leaves, self.bound, self.roots = code, frame, leaves, bound, roots
+        self.order = list(walk(roots))
+        self.uses = Counter(arg for node in self.order for arg in node.args) + Counter(roots)
+        self.into, self.last = into, _unwrapped(roots[0])
+        self.results: dict[Node, Strided] = {}
+        self.supports: dict[Node, frozenset[Variable]] = {}
+        self.indexical: set[Node] = set()  # What depends on no tensor.
+        self.forms: dict[tuple[object, ...], Strided] = {}
+        self.masks: dict[tuple[Node, Space], Local] = {}
+
+    def run(self) -> list[Strided]:
+        for node in self.order:
+            self._visit(node)
+        return [self._result(root) for root in self.roots]
+
+    def _visit(self, node: Node) -> None:
+        if isinstance(node, Lanes):
+            self.results[node] = self.bound.get(node.leaf) or self.leaves.fetch(node.leaf)
+            self.supports[node] = frozenset(self.results[node].strides)
+            if any(node.leaf is axis.variable for axis in self.frame.axes):
+                self.indexical.add(node)
+            return
+        self.supports[node] = frozenset().union(*(self.supports[arg] for arg in node.args))
+        if self.indexical.issuperset(node.args):
+            self.indexical.add(node)
+        # A mask takes the shape of the Select that uses it, and a Duplicate that of whatever does.
+        if isinstance(node, Primitive) and node.dtype != "mask" and node.name != "Duplicate":
+            self.results[node] = self._compute(node)
+
+    def _result(self, node: Node) -> Strided:
+        if node not in self.results:
+            self.results[node] = self._duplicate(node)
+        return self.results[node]
+
+    def _duplicate(self, node: Node) -> Strided:
+        if self.into and node is self.last:
+            target = self.into.seen_as(node.dtype)
+            lanewise(self.code, "Duplicate", self.frame.axes, target, extra=self._extra(node))
+            return target
+        block = BLOCK // BYTES[node.dtype]
+        space = (new_axis("lane", block, block),)
+        target = self.code.temporary("constant", node.dtype, self.frame, space)
+        lanewise(self.code, "Duplicate", space, target, extra=self._extra(node))
+        return replace(target, strides={}, spread=True)
+
+    def _space(self, node: Node) -> Space:
+        space = self.frame.space(self.supports[node])
+        return at_bounds(space) if node in self.indexical and not self._is_last(node) else space
+
+    def _is_last(self, node: Node) -> bool:
+        return (
+            self.into is not None and node is self.last and len(self.supports[node]) == len(self.frame.axes)
+        )
+
+    def _target(self, node: Primitive, space: Space) -> Strided:
+        if self.into and self._is_last(node):
+            return self.into.seen_as(node.dtype)
+        return self._temporary(node, space)
+
+    def _temporary(self, node: Primitive, space: Space) -> Strided:
+        return self.code.temporary(f"{self.code.name} {node.name.lower()}", node.dtype, self.frame, space)
+
+    def _extra(self, node: Node) -> list[Argument]:
+        """The scalar operand and the mode, where there are any."""
+        assert isinstance(node, Primitive)
+        extra: list[Argument] = [
+            Value(self.leaves.scalar(arg.value)) for arg in node.args if isinstance(arg, Scalar)
+        ]
+        return [*extra, f"AscendC::{SIGNATURES[node.name].mode_type}::{node.mode}"] if node.mode else extra
+
+    def _operand(self, node: Node, space: Space) -> Strided:
+        key = (node, space[-1:])
+        if key not in self.forms:
+            self.forms[key] = moves.operand(self.code, self.frame, space, self._result(node))
+        return self.forms[key]
+
+    def _framed(self, node: Node, space: Space) -> Strided:
+        """`node` with every element present, for the instructions that take no strides."""
+        key, inner = (node, space, "framed"), _unwrapped(node)
+        if key in self.forms:
+            return self.forms[key]
+        space = at_bounds(space) if node in self.indexical else space
+        if isinstance(inner, Primitive) and inner.name == "Duplicate":
+            framed = self._temporary(inner, space)
+            lanewise(self.code, "Duplicate", space, framed, extra=self._extra(inner))
+        else:
+            whole = len(self.supports[node]) == len(space)
+            source = self._operand(node, space) if whole else self._result(node)
+            framed = moves.materialized(self.code, self.frame, space, source)
+        self.forms[key] = framed.seen_as(node.dtype)
+        return self.forms[key]
+
+    def _compute(self, node: Primitive) -> Strided:
+        space = self._space(node)
+        match node.name:
+            case "Reinterpret":
+                return self._result(node.args[0]).seen_as(node.dtype)
+            case "Low" | "High":
+                return self._result(node.args[0]).in_parts("int32").moved(int(node.name == "High"))
+            case "Join":
+                return self._join(node, space)
+            case "Select":
+                return self._select(node, space)
+            case "Axpy":
+                return self._axpy(node, space)
+        sources = [self._operand(arg, space) for arg in node.args if not isinstance(arg, Scalar)]
+        target = self._target(node, space)
+        if node.name in _BITWISE:
+            bitwise(self.code, node.name, space, target, sources)
+        else:
+            lanewise(self.code, node.name, space, target, sources, self._extra(node))
+        return target
+
+    def _axpy(self, node: Primitive, space: Space) -> Strided:
+        total, factor = node.args[:2]
+        held, into = self.results.get(total), self.into if self._is_last(node) else None
+        if into:
+            reusable = held is not None and same_place(held, into)
+        else:
+            own = isinstance(total, Primitive) and total.name not in (
+                "Reinterpret",
+                "Low",
+                "High",
+                "Duplicate",
+            )
+            reusable = own and self.uses[total] == 1 and self.supports[total] == self.supports[node]
+        if held and reusable and total is not factor:
+            lanewise(self.code, "Axpy", space, held, [self._operand(factor, space)], self._extra(node))
+            return held
+        plain = unfused(node)
+        self.last = plain if node is self.last else self.last
+        for step in (plain.args[1], plain):
+            self._visit(step)
+        return self.results[plain]
+
+    def _join(self, node: Primitive, space: Space) -> Strided:
+        half = new_axis("half", 2, 2)
+        space = space or (SINGLE,)
+        halves = self.code.temporary("halves", "int32", self.frame, (half, *space))
+        for position, part in enumerate(node.args):
+            moves.copy(self.code, self.frame, space, halves.fixed(half, position), self._result(part))
+        return moves.joined(self.code, self.frame, space, halves, half).fixed(SINGLE, 0)
+
+    def _select(self, node: Primitive, space: Space) -> Strided:
+        mask = self._mask(node.args[0], space)
+        sources = [self._framed(arg, space) for arg in node.args[1:] if not isinstance(arg, Scalar)]
+        target = self._target(node, space)
+        padded = all(axis.variable in target.spare for axis in space[1:])
+        if not (padded and moves.is_framed(self.code, self.frame, space, target)):
+            target = self._temporary(node, space)
+        count, most = self._length(space)
+        operands = [
+            target.operand("write", span=count),
+            view(mask, "read"),
+            *(each.operand("read") for each in sources),
+        ]
+        self.code.vector("Select", [*operands, *self._extra(node), count], most / RUN, 4, in_place=True)
+        return target
+
+    def _length(self, space: Space) -> tuple[Poly, int]:
+        """The elements from the first of a temporary to its last, and the most that there can be."""
+        strides = self.frame.strides(space)
+        exact = sum(((poly(axis.extent) - 1) * strides[axis.variable] for axis in space), poly(1))
+        return exact, sum((axis.bound - 1) * strides[axis.variable] for axis in space) + 1
+
+    def _mask(self, root: Node, space: Space) -> Local:
+        for node in walk([root], lambda node: node.dtype == "mask" and (node, space) not in self.masks):
+            if node.dtype == "mask" and (node, space) not in self.masks:
+                assert isinstance(node, Primitive)
+                self.masks[node, space] = self._compute_mask(node, space)
+        return self.masks[root, space]
+
+    def _compute_mask(self, node: Primitive, space: Space) -> Local:
+        count, most = self._length(at_bounds(space) if node in self.indexical else space)
+        runs, most = ceildiv(count, RUN), round_up(most, RUN)
+        mask = self.code.local(f"{self.code.name} mask", "uint8", most // 8)
+        if node.name in _BITWISE:
+            sources = [view(self.masks[arg, space], "read", dtype="uint16") for arg in node.args]
+            operands = [view(mask, "write", dtype="uint16"), *sources]
+            self.code.vector(node.name, [*operands, runs * (RUN // 16)], most / 8 / 256, 2, in_place=True)
+            return mask
+        compared = [self._framed(arg, space) for arg in node.args if not isinstance(arg, Scalar)]
+        for each in compared:
+            self.code.reserve(each, most, beyond=RUN - 1)
+        operands = [view(mask, "write"), *(each.operand("read") for each in compared)]
+        self.code.vector(node.name, [*operands, *self._extra(node), runs * RUN], most / RUN, 4)
+        return mask
+
+
+def _unwrapped(node: Node) -> Node:
+    while isinstance(node, Primitive) and node.name == "Reinterpret":
+        node = node.args[0]
+    return node
+
+
+def same_place(first: Strided, second: Strided) -> bool:
+    return (first.buffer, first.offset, first.strides) == (second.buffer, second.offset, second.strides)

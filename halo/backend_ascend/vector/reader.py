@@ -1,0 +1,198 @@
+"""Supplies what the expressions of one tile read, each in the way that its access pattern allows."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+
+from halo.backend_ascend.vector import loads, tables
+from halo.backend_ascend.vector.access import affine, axes_in, guards_of, in_bounds, is_exact
+from halo.backend_ascend.vector.code import Code
+from halo.backend_ascend.vector.evaluation import evaluate
+from halo.backend_ascend.vector.gathers import gathered
+from halo.backend_ascend.vector.layouts import Layouts, buffer_of
+from halo.backend_ascend.vector.loads import Request
+from halo.backend_ascend.vector.strided import Frame, Space, Strided, variables_of
+from halo.backend_ascend.vector.windows import share_windows
+from halo.lang.indexing import TRUE, Index, all_of, at_most, is_loaded, leaves, poly
+from halo.lang.nodes import Const, Node, Op, Parameter, Read, Size, Variable, walk
+from halo.lang.operations import cast
+from halo.lang.simplify import fold
+from halo.schedule.tiles import Tile
+
+_INT32 = (-(2**31), 2**31 - 1)
+
+
+class Reader:
+    """`packed` lets narrow rows of GM arrive in one burst, to be taken apart in UB."""
+
+    def __init__(self, code: Code, frame: Frame, layouts: Layouts, tile: Tile, packed: bool) -> None:
+        self.code, self.frame, self.layouts, self.packed = code, frame, layouts, packed
+        self.variables = variables_of(frame.axes)
+        self.guards = guards_of((*tile.values, *(arg for target in tile.targets for arg in target.args)))
+        self.bounds: dict[Node, tuple[int, int]] = {axis.variable: (0, axis.bound - 1) for axis in frame.axes}
+        self._on_scalar_unit = tile.unit == "scalar"
+        self._sources: dict[Node, Callable[[], Strided]] = {}
+        self._fetched: dict[Node, Strided] = {}
+        self._destination: tuple[Node, Strided] | None = None
+
+    def compute(self, values: Sequence[Node], into: Strided | None = None) -> list[Strided]:
+        """The elements of the tile's `values`. A single one may be put in `into`, which nothing here reads."""
+        self._destination = (values[0], into) if into else None
+        values, sources = share_windows(self, values) if self.variables else (tuple(values), {})
+        self._sources.update(sources)
+        return self.evaluate(values, into=into)
+
+    def evaluate(
+        self,
+        values: Sequence[Node],
+        bound: Mapping[Node, Strided] | None = None,
+        into: Strided | None = None,
+        frame: Frame | None = None,
+    ) -> list[Strided]:
+        return evaluate(self.code, frame or self.frame, self, [fold(value) for value in values], bound, into)
+
+    def is_uniform(self, leaf: Node) -> bool:
+        if leaf in self._sources or axes_in(leaf, self.variables):
+            return False
+        if not isinstance(leaf, Read) or self._on_scalar_unit:
+            return True
+        # A scalar read of what this launch makes would stop the issuing until that is made.
+        return buffer_of(leaf).memory == "GM" and not self.layouts.is_written(buffer_of(leaf))
+
+    def is_plain_scalar(self, node: Node) -> bool:
+        """Whether the scalar unit can supply `node` without computing on floats."""
+        inner = (
+            node.args[0]
+            if isinstance(node, Op) and node.name == "cast" and node.args[0].dtype == "float32"
+            else node
+        )
+        return isinstance(inner, Const | Parameter)
+
+    def ranges(self, values: Sequence[Node]) -> Mapping[Node, tuple[int, int]]:
+        found = dict(self.bounds)
+        for node in walk(values, lambda node: isinstance(node, Op)):
+            if isinstance(node, Variable | Size) and node.dtype == "int32" and node not in found:
+                low, high = self.code.facts.range(node)
+                if low is not None or high is not None:
+                    found[node] = (
+                        max(_INT32[0], low if low is not None else _INT32[0]),
+                        min(_INT32[1], high if high is not None else _INT32[1]),
+                    )
+        return found
+
+    def fetch(self, leaf: Node) -> Strided:
+        if leaf not in self._fetched:
+            if leaf in self._sources:
+                self._fetched[leaf] = self._sources[leaf]()
+            elif isinstance(leaf, Read):
+                self._fetched[leaf] = gathered(self, leaf) if self.is_gathered(leaf) else self.copied(leaf)
+            else:
+                assert isinstance(leaf, Variable)
+                table = tables.positions(self.code, self.bounds[leaf][1] + 1)
+                self._fetched[leaf] = replace(table, strides={leaf: 1}, spare=frozenset())
+        return self._fetched[leaf]
+
+    @contextmanager
+    def forgetting(self) -> Iterator[None]:
+        """For code that may not run: what it fetches is not there afterwards."""
+        before = dict(self._fetched)
+        yield
+        self._fetched = before
+
+    def is_gathered(self, read: Read) -> bool:
+        """Whether `read` has irregular indices and no dense run to copy."""
+        place = affine(self.layouts.address_of(read), self.variables)
+        return bool(place.irregular) and not any(place.step(each) in (1, -1) for each in place.strides)
+
+    def gaps_readable(self, read: Read) -> bool:
+        """Whether elements near those of `read` can be read too, without racing with a write."""
+        return buffer_of(read).memory == "UB" or not self.layouts.is_written(buffer_of(read))
+
+    def copied(self, read: Read) -> Strided:
+        """`read` by copies of its dense runs, or where it lies if that is in UB."""
+        space = self.frame.space(axes_in(read, self.variables))
+        if read not in self.guards:
+            return self.load(self.request(read, read.args, space), read)
+        request = self.request(read, read.args, space, in_bounds(read.args, buffer_of(read).shape))
+        return self.load(replace(request, wanted=tuple(map(self.scalar, self._wanted(read)))), read)
+
+    def request(
+        self, read: Read, indices: Sequence[Index], space: Space, needed: Sequence[Node] = ()
+    ) -> Request:
+        """For the elements at `indices` of the buffer that `read` reads."""
+        buffer = buffer_of(read)
+        source = buffer if buffer.memory == "GM" else self.layouts.start(buffer)
+        address = poly(self.scalar(self.layouts.address(buffer, indices).node))
+        conditions = tuple(self.scalar(each) for each in dict.fromkeys(needed) if each is not TRUE)
+        return Request(source, address, space, conditions, gaps_readable=self.gaps_readable(read))
+
+    def load(self, request: Request, node: Node | None = None) -> Strided:
+        """Carry out `request`; straight into the tile's target if `node` is all that the tile computes."""
+        direct = self._destination[1] if self._destination and self._destination[0] is node else None
+        return loads.load(self.code, self.frame, request, self.packed, direct)
+
+    def _wanted(self, read: Read) -> list[Node]:
+        """The conditions on `read` that are cheap to test and can spare part of its copy."""
+        own = axes_in(read, self.variables)
+        loaded = any(map(is_loaded, read.args)) or not own
+        wanted = [
+            each
+            for each in self.guards[read]
+            if axes_in(each, self.variables) <= own and is_exact(each) and (loaded or not is_loaded(each))
+        ]
+        if not self.gaps_readable(read):
+            selected = self.code.facts.assuming(
+                all_of(each for each in self.guards[read] if not is_loaded(each))
+            )
+            for axis in self.frame.space(own):
+                low, high = selected.range(axis.variable)
+                wanted += [
+                    at_most(low or 0, axis.variable),
+                    at_most(axis.variable, axis.bound if high is None else high),
+                ]
+        return [each for each in wanted if each is not TRUE]
+
+    def defined(self, root: Node) -> Node:
+        """`root` with 0 for each read that is not made, so that it can be computed everywhere."""
+        return self._rebuilt(root, lambda read, made: made, {})
+
+    def scalar(self, root: Node) -> Node:
+        """`root` for the scalar unit, which may compute it even where its `where` does not select it."""
+        if not any(isinstance(leaf, Read) for leaf in leaves(root)):
+            return root
+        return self._rebuilt(root, self._scalar_read, guards_of([root]))
+
+    def _rebuilt(
+        self, root: Node, remake: Callable[[Read, Read], Node], lazy: Mapping[Node, tuple[Node, ...]]
+    ) -> Node:
+        done: dict[Node, Node] = {}
+        for node in walk([root]):
+            made = node.with_args([done[arg] for arg in node.args]) if node.args else node
+            if isinstance(node, Read):
+                assert isinstance(made, Read)
+                made = remake(node, made if remake == self._scalar_read else node)
+                if node in self.guards and lazy.get(node) != self.guards[node]:
+                    tests = [*self._wanted(node), *in_bounds(node.args, buffer_of(node).shape)]
+                    tests = [
+                        self._rebuilt(each, remake, {}) for each in tests if not self.code.facts.holds(each)
+                    ]
+                    made = fold(Op("where", (all_of(tests), made, cast(0, node.dtype)), node.dtype))
+            done[node] = made
+        return done[root]
+
+    def _scalar_read(self, original: Read, read: Read) -> Node:
+        buffer = buffer_of(read)
+        if buffer.memory == "UB":
+            return element(self.layouts.start(buffer).moved(self.layouts.address_of(read)), read.dtype)
+        # The scalar unit's cache would not see what copies have written.
+        return element(self.fetch(original), read.dtype) if self.layouts.is_written(buffer) else read
+
+
+def element(elements: Strided, dtype: str) -> Node:
+    """The scalar unit's read of `elements`, at the point that the axes' variables name."""
+    value: Node = Read(elements.buffer, (elements.address().node,))
+    if elements.buffer.dtype != elements.dtype:
+        value = Op("bitcast", (value,), elements.dtype)
+    return cast(cast(value, "int32"), "bool") if dtype == "bool" else value

@@ -1,0 +1,101 @@
+"""The Vector core's side of instruction selection."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+from halo.backend_ascend.program import Block, If, Local, Scope, Slow, loop
+from halo.backend_ascend.vector.access import axes_in
+from halo.backend_ascend.vector.layouts import Layouts, buffer_of
+from halo.backend_ascend.vector.lowering import Lowered, lower
+from halo.backend_ascend.vector.pieces import pieces_of
+from halo.backend_ascend.vector.reader import element
+from halo.backend_ascend.vector.shaping import coalesced, shaped
+from halo.backend_ascend.vector.strided import restricted, variables_of, without
+from halo.chips import Chip
+from halo.lang.indexing import TRUE, index
+from halo.lang.nodes import Node, Read, reads_in, rewrite
+from halo.lang.text import describe
+from halo.schedule import tiles
+from halo.schedule.facts import Facts
+from halo.schedule.tiles import Buffer, Tile
+
+
+class Selector:
+    """Turns the "vector" and "scalar" tiles of `body` into instructions."""
+
+    def __init__(self, body: Iterable[tiles.Statement], chip: Chip, facts: Facts | None = None) -> None:
+        self.chip = chip
+        self.layouts = Layouts(body)
+
+    def locals_of(self, buffer: Buffer) -> tuple[Local, ...]:
+        return (self.layouts.local(buffer),)
+
+    def scalar(self, node: Node) -> Node:
+        """`node` with its reads of UB buffers turned into reads of `Local`s."""
+
+        def rule(node: Node) -> Node:
+            if isinstance(node, Read) and isinstance(node.source, Buffer) and node.source.memory == "UB":
+                return element(
+                    self.layouts.start(node.source).moved(self.layouts.address_of(node)), node.dtype
+                )
+            return node
+
+        return rewrite([node], rule)[0]
+
+    def select(self, tile: Tile, facts: Facts) -> Block:
+        """The instructions of `tile`, where `facts` hold just outside it."""
+        return self.lowered(tile, facts)[0]
+
+    def lowered(self, tile: Tile, facts: Facts) -> tuple[Block, list[Lowered]]:
+        tile = replace(tile, axes=tuple(replace(axis, extent=self.scalar(axis.extent)) for axis in tile.axes))
+        # Points that may write one element take turns.
+        serial = restricted(
+            tile.axes, {each for target in tile.targets for each in axes_in(target, tile.reduced)}
+        )
+        for axis in serial:
+            facts = facts.within(axis.variable, 0, axis.extent)
+        inner = replace(
+            tile, axes=without(tile.axes, variables_of(serial)), reduced=tile.reduced - variables_of(serial)
+        )
+        block, parts = self._pieces(inner, facts)
+        for axis in reversed(serial):
+            block = (loop(axis.variable, axis.extent, block),)
+        reason = "its writes may meet, so they are made one by one" if serial and not inner.axes else ""
+        if reason := reason or (tile.why_scalar if tile.unit == "scalar" else ""):
+            block = (
+                Slow(tile.stage, tile.formula or describe(tile.values[0]), reason, tile.location),
+                *block,
+            )
+        return block, parts
+
+    def _pieces(self, tile: Tile, facts: Facts) -> tuple[Block, list[Lowered]]:
+        pieces = pieces_of(shaped(tile, facts), self.layouts, facts)
+        written = {buffer_of(target) for target in tile.targets}
+        writes_last = len(pieces) > 1 and any(read.source in written for read in reads_in(*tile.values))
+        writes_last = writes_last and bool(tile.axes)
+        parts, readings, writings = [], [], []
+        for piece in pieces:
+            plain = coalesced(piece.tile, self.layouts.address_of)
+            part = lower(
+                plain, self.layouts, self.chip, facts.assuming(piece.condition).inside(plain), writes_last
+            )
+            for buffer, size in part.code.sizes.items():
+                _grow(buffer, size)
+            parts.append(part)
+            condition = self.scalar(piece.condition)
+            readings += _under(condition, part.reading if writes_last else part.reading + part.writing)
+            writings += _under(condition, part.writing if writes_last else ())
+        temporaries = tuple(each for part in parts for each in part.code.locals)
+        return (Scope(temporaries, (*readings, *writings)),), parts
+
+
+def _under(condition: Node, block: Block) -> Block:
+    return block if condition is TRUE or not block else (If(condition, block),)
+
+
+def _grow(buffer: Local, size: int) -> None:
+    """Instructions that work in whole repeats may read on past the last element, into undefined bytes."""
+    buffer.size = max(buffer.size, size)
+    buffer.shape = (index(buffer.size),)
