@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 import numpy as np
-from vcd import VCDWriter
+from vcd.writer import Variable, VCDWriter
 
 from halo.sim.profile.record import CUBE, FIXPIPE, MTE1, MTE2, MTE3, SCALAR, VECTOR, Run
 from halo.sim.profile.timeline import TRACKS, Timeline
@@ -63,7 +63,8 @@ def _wave(run: Run, timeline: Timeline, group: str, parts: dict[str, np.ndarray]
     """A signal for each pipe, high while the pipe works."""
     text, picoseconds = io.StringIO(), 1e6 / run.chip.clock_mhz
     writer = VCDWriter(text, timescale="1 ps", date="", comment=f"Simulated by halo, for {run.chip.name}")
-    signals, changes = [], []
+    signals: list[Variable] = []
+    changes = []
     for part, slices in parts.items():
         for pipe in sorted(_COUNTERS[part[:3]]):
             edges = _edges(slices[slices["works"] & (slices["pipe"] == pipe)])

@@ -97,7 +97,7 @@ def _opening(number: int, site: Site, source: SourceMap) -> str:
 
 
 def _track_names(timeline: Timeline) -> Iterator[dict[str, object]]:
-    def note(name: str, core: int, thread: int, **arguments: object) -> dict[str, object]:
+    def note(name: str, core: int, thread: int, /, **arguments: object) -> dict[str, object]:
         return {"name": name, "ph": "M", "pid": core + 1, "tid": thread, "args": arguments}
 
     for core, name in enumerate(timeline.cores):

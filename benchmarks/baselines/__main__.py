@@ -1,0 +1,86 @@
+"""Prints the tables of halo against its baselines: python -m benchmarks.baselines {handwritten,vendor} [name ...]"""
+
+from __future__ import annotations
+
+import argparse
+import statistics
+import sys
+import warnings
+from collections.abc import Sequence
+
+import halo
+from benchmarks.baselines import handwritten, measure, vendor
+from benchmarks.markdown import markdown_table
+
+
+def _handwritten(names: Sequence[str]) -> None:
+    operators = [each for each in handwritten.OPERATORS if each.name in names or not names]
+    results = [measure.against_handwritten(operator) for operator in operators]
+    header = ["Operator", "halo (us)", "Tuned (us)", "Naive (us)", "Over tuned", "Over naive"]
+    rows = [
+        [
+            r.name,
+            *(f"{us:,.1f}" for us in (r.halo_us, r.tuned_us, r.naive_us)),
+            f"{r.over_tuned:.2f}x",
+            f"{r.over_naive:.2f}x",
+        ]
+        for r in results
+    ]
+    means = (
+        statistics.geometric_mean(getattr(r, over) for r in results) for over in ("over_tuned", "over_naive")
+    )
+    print(
+        markdown_table([header, *rows, ["Geometric mean", "", "", "", *(f"{mean:.2f}x" for mean in means)]])
+    )
+    print("\nAll times are simulated.")
+
+
+def _vendor(names: Sequence[str]) -> None:
+    cases = [case for case in vendor.read_cases() if {case.operator, case.name} & set(names) or not names]
+    if not cases:
+        sys.exit("No cases. Set HALO_REFERENCE_DATA to the folder that holds vendor/cases.csv.")
+    results, failures = [], []
+    for case in (case for case in cases if case.operator in vendor.OPERATORS):
+        try:
+            results.append(measure.against_vendor(case))
+            print(
+                f"{case.name}: {results[-1].halo_us:,.1f} us against {case.measured_us:,.1f}", file=sys.stderr
+            )
+        except halo.HaloError as error:
+            failures.append(f"{case.name}: {type(error).__name__}: {error.headline}")
+    rows = [
+        [
+            name,
+            str(len(group)),
+            f"{measure.mean_speed_up(group):.2f}x",
+            f"{min(r.speed_up for r in group):.2f}x",
+        ]
+        for name, group in measure.by_operator(results).items()
+    ]
+    single = [result for result in results if result.case.is_one_kernel]
+    for title, group in (("All", results), ("Where the vendor's is one kernel", single)):
+        rows += [[title, str(len(group)), f"{measure.mean_speed_up(group):.2f}x", ""]] if group else []
+    print(markdown_table([["Operator", "Cases", "Speed-up", "Worst case"], *rows]))
+    print(
+        f"\nhalo's times are simulated and the vendor's measured. A case counts for at most {measure.MOST_SPEED_UP:g}x."
+    )
+    if absent := sorted({case.operator for case in cases} - set(vendor.OPERATORS)):
+        print(f"Not expressible: {', '.join(absent)}.")
+    if failures:
+        sys.exit("\n".join(["Left out of the means, because they failed:", *failures]))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.baselines", description=__doc__)
+    parser.add_argument("baseline", choices=("handwritten", "vendor"))
+    parser.add_argument("names", nargs="*", help="operators or cases; all by default")
+    options = parser.parse_args()
+    known = {*(each.name for each in handwritten.OPERATORS)} if options.baseline == "handwritten" else None
+    if known and (unknown := set(options.names) - known):
+        parser.error(f"no operator {', '.join(sorted(unknown))}; there are {', '.join(sorted(known))}")
+    warnings.simplefilter("ignore", halo.PerformanceWarning)
+    (_handwritten if options.baseline == "handwritten" else _vendor)(options.names)
+
+
+if __name__ == "__main__":
+    main()

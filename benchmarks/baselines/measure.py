@@ -1,0 +1,73 @@
+"""Sets `halo.build` with no schedule against a baseline, and sums up many such comparisons."""
+
+from __future__ import annotations
+
+import statistics
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+import halo
+from benchmarks.baselines.handwritten import CHIP, Operator
+from benchmarks.baselines.vendor import Case
+
+# A larger speed-up over the vendor says more about a slow fallback in its library than about halo.
+MOST_SPEED_UP = 10.0
+
+
+@dataclass(frozen=True)
+class AgainstHandwritten:
+    name: str
+    halo_us: float
+    tuned_us: float
+    naive_us: float
+    knobs: str
+
+    @property
+    def over_tuned(self) -> float:
+        return self.tuned_us / self.halo_us
+
+    @property
+    def over_naive(self) -> float:
+        return self.naive_us / self.halo_us
+
+
+@dataclass(frozen=True)
+class AgainstVendor:
+    case: Case
+    halo_us: float  # Simulated, where the vendor's is measured.
+
+    @property
+    def speed_up(self) -> float:
+        return min(self.case.measured_us / self.halo_us, MOST_SPEED_UP)
+
+
+def against_handwritten(operator: Operator) -> AgainstHandwritten:
+    """Raises if either hand-written kernel gives a wrong value."""
+    tuned_us, knobs = operator.tuned()
+    operator.check(knobs)
+    operator.check(operator.naive)
+    chosen = " ".join(f"{name}={knobs[name]}" for name, values in operator.grid.items() if len(values) > 1)
+    halo_us = operator.halo_profile().time_us
+    return AgainstHandwritten(operator.name, halo_us, tuned_us, operator.time_us(operator.naive), chosen)
+
+
+def vendor_profile(case: Case) -> halo.sim.Profile:
+    """With L2 cold, as the vendor's times were measured."""
+    outputs, data = case.algorithm()
+    return halo.build(outputs, chip=CHIP).profile(**data)
+
+
+def against_vendor(case: Case) -> AgainstVendor:
+    return AgainstVendor(case, vendor_profile(case).time_us)
+
+
+def mean_speed_up(results: Iterable[AgainstVendor]) -> float:
+    return statistics.geometric_mean(result.speed_up for result in results)
+
+
+def by_operator(results: Sequence[AgainstVendor]) -> dict[str, list[AgainstVendor]]:
+    groups = defaultdict(list)
+    for result in results:
+        groups[result.case.operator].append(result)
+    return dict(groups)
