@@ -1,4 +1,4 @@
-"""Casts, conditions and `where`. A cast that is left keeps its value, rounds, or saturates; it never wraps."""
+"""Casts, conditions and `where`. A cast that is left may round or saturate, but never wraps."""
 
 from __future__ import annotations
 

@@ -90,7 +90,11 @@ def _cycles(values: tuple[Node, ...], chip: Chip) -> float:
             and (node.name != "Duplicate" or node in roots)
         ):
             nbytes = max(_lane_bytes(each.dtype) for each in (node, *node.args))
-            total += chip.cycles_per_repeat(_MOVES.get(node.name, node.name), min(nbytes, 4)) * nbytes / 256
+            total += (
+                chip.cycles_per_repeat(_MOVES.get(node.name, node.name), 2 if nbytes <= 2 else 4)
+                * nbytes
+                / 256
+            )
     return total
 
 

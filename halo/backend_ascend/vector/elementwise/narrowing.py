@@ -7,7 +7,7 @@ from halo.lang.nodes import Node, Op, walk
 from .terms import Term
 
 _EXACT = ("neg", "abs", "min", "max")
-# Rounding one of these to float32 first cannot change its rounding to float16, which has under half the digits.
+# Rounding these to float32 first cannot change their rounding to float16, with under half the digits.
 _ROUNDED_ONCE = ("add", "sub", "mul", "div", "sqrt")
 _WRAPPING = ("add", "sub", "mul", "neg")
 
