@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass
 
 from halo.backend_ascend import host
@@ -27,7 +27,8 @@ from halo.schedule import tiles
 from halo.schedule.facts import Facts
 
 Stages = dict[str, Routine]
-Select = Callable[[tiles.Launch, Chip, Facts], Routine]
+Select = Callable[[tiles.Launch, Chip, Facts], Iterable[Routine]]
+_MOST_SQUEEZES = 3
 
 
 def lower(selected: Routine, chip: Chip, facts: Facts, *, until_planned: bool = False) -> Stages:
@@ -56,16 +57,29 @@ def _planned(hoisted: Routine, chip: Chip) -> Stages:
     return {"hoisting": hoisted, "pipelining": pipelined, "memory": plan_memory(pipelined, chip)}
 
 
-def select(launch: tiles.Launch, chip: Chip, facts: Facts) -> Routine:
+def selections(launch: tiles.Launch, chip: Chip, facts: Facts) -> Iterator[Routine]:
+    """The instructions for `launch`, and then others that need less of UB, if there are any."""
     # Both packages build on this one's modules, so they are imported once it is complete.
+    from halo.backend_ascend import cube, vector
+
     if any(tile.unit == "cube" for tile in tiles.tiles_in(launch.body)):
-        from halo.backend_ascend import cube
+        yield from (cube.select(launch, chip, facts, squeeze) for squeeze in range(_MOST_SQUEEZES + 1))
+    else:
+        body = translate(launch.body, vector.Selector(launch.body, chip, facts), facts)
+        yield Routine(launch.name, blocks_of(launch.body, chip.vector_cores), vector=body)
 
-        return cube.select(launch, chip, facts)
-    from halo.backend_ascend import vector
 
-    body = translate(launch.body, vector.Selector(launch.body, chip, facts), facts)
-    return Routine(launch.name, blocks_of(launch.body, chip.vector_cores), vector=body)
+def _first_that_fits(
+    candidates: Iterable[Routine], chip: Chip, facts: Facts, until_planned: bool = False
+) -> Stages:
+    for candidate in candidates:
+        try:
+            return lower(candidate, chip, facts, until_planned=until_planned)
+        except CapacityError as error:
+            overflow = error
+            if error.memory != "UB":
+                break
+    raise overflow
 
 
 @dataclass(frozen=True)
@@ -95,14 +109,14 @@ class Compiled:
         return "\n\n".join(texts)
 
 
-def compile(program: tiles.TileProgram, chip: Chip, select: Select = select) -> Compiled:
+def compile(program: tiles.TileProgram, chip: Chip, select: Select = selections) -> Compiled:
     """Raises `CapacityError` if a launch does not fit the chip's memories."""
     names = Names()
     stages: dict[host.Entry, Stages] = {}
     known: dict[Hashable, tuple[host.Entry | None, list[tiles.Buffer]]] = {}
 
     def compile_launch(launch: tiles.Launch, facts: Facts) -> host.Entry | None:
-        lowered = lower(select(launch, chip, facts), chip, facts)
+        lowered = _first_that_fits(select(launch, chip, facts), chip, facts)
         routine = lowered["subexpressions"]
         if not routine.vector and not routine.cube:
             return None
@@ -131,7 +145,7 @@ def fit(program: tiles.TileProgram, chip: Chip) -> None:
     """Raise what `compile` would for want of memory, in less time."""
     for variant, facts in _variants(program):
         for launch in variant.launches:
-            lower(select(launch, chip, facts), chip, facts, until_planned=True)
+            _first_that_fits(selections(launch, chip, facts), chip, facts, until_planned=True)
 
 
 def _launched(routine: Routine, facts: Facts) -> Facts:

@@ -1,4 +1,4 @@
-"""Names the scalar expressions that recur or nest deeply, so that lines stay short and nothing is repeated."""
+"""Names the scalar expressions that recur or nest deeply, to keep lines short and repeat nothing."""
 
 from __future__ import annotations
 

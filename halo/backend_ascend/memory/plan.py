@@ -172,7 +172,8 @@ def _overflow(
         f"{subject} needs {needed:,} bytes of {memory}; the {chip.name} has {capacity:,}{reserve}",
         *_table(held, needed, copies),
     )
-    vars(error).update(memory=memory, needed=needed, available=capacity, stage=stage, loop=name)
+    error.memory, error.needed, error.available = memory, needed, capacity
+    error.stage, error.loop = stage, name
     return error
 
 

@@ -60,7 +60,7 @@ _DEFINITIONS = {
 {
     return bits < 0 || bits > 63 ? 0 : static_cast<int64_t>(static_cast<uint64_t>(a) << bits);
 }""",
-    "ShiftDown": "@ int64_t ShiftDown(int64_t a, int64_t bits) { return a >> (bits < 0 || bits > 63 ? 63 : bits); }",
+    "ShiftDown": "@ int64_t ShiftDown(int64_t a, int64_t n) { return a >> (n < 0 || n > 63 ? 63 : n); }",
     "BitCast": """\
 template <typename To, typename From>
 @ To BitCast(From value)
@@ -97,6 +97,17 @@ template <typename To, typename From>
         return a > 0.0f ? most : least;
     }
     return a == a ? static_cast<int64_t>(a) : 0;
+}""",
+    "RoundToFloat16": """\
+// To nearest even: adding a large power of two pushes the unwanted bits out.
+@ float RoundToFloat16(float a)
+{
+    const float size = FloatAbs(a);
+    const uint32_t exponent = BitCast<uint32_t>(FloatMax(size, 6.103515625e-05f)) & 0x7F800000u;
+    const float power = BitCast<float>(exponent) * 8192.0f;
+    const volatile float sum = size + power;
+    const uint32_t bits = size >= 65520.0f ? 0x7F800000u : BitCast<uint32_t>(sum - power);
+    return BitCast<float>(bits | (BitCast<uint32_t>(a) & 0x80000000u));
 }""",
     "RoundToBfloat16": """\
 // To nearest even. The vendor's ToBfloat16 truncates in some releases.

@@ -14,8 +14,8 @@ from halo.lang.indexing import TRUE
 from halo.lang.text import describe, describe_shape
 from halo.schedule.tiles import TileProgram
 
-# An operator project has an entry of its own, which calls the same functions.
-NO_ENTRIES = "KERNEL_WITHOUT_ENTRIES"
+# CANN's CMake rules give all the entries of a file one task type, so a build may ask for one group.
+ENTRY_GROUP = "ENTRY_GROUP"
 _MOST_LISTED = 40
 
 
@@ -29,10 +29,22 @@ def print_source(program: TileProgram, entries: Sequence[Entry], plans: Sequence
     for entry, sides in functions.items():
         paragraphs += [function.lines() for function in sides.values()]
         paragraphs.append(_launcher(entry, sides))
-    if entries:
-        paragraphs.append([f"#ifndef {NO_ENTRIES}"])
-        paragraphs += [*map(_entry, entries), ["#endif"]]
+    for number, group in enumerate(entry_groups(entries), 1):
+        guard = [f"#if !defined({ENTRY_GROUP}) || {ENTRY_GROUP} == {number}"]
+        if number == 1:
+            guard[:0] = comment(
+                f"Define {ENTRY_GROUP} to get only the entries of one task type, or as 0 for none."
+            )
+        first, *others = map(_entry, group)
+        paragraphs += [guard + first, *others]
+        paragraphs[-1].append("#endif")
     return "\n\n".join("\n".join(paragraph) for paragraph in paragraphs if paragraph) + "\n"
+
+
+def entry_groups(entries: Sequence[Entry]) -> list[list[Entry]]:
+    """The entries by task type."""
+    types = dict.fromkeys(entry.task_type for entry in entries)
+    return [[entry for entry in entries if entry.task_type == each] for each in types]
 
 
 def print_statements(entry: Entry) -> str:
@@ -46,7 +58,7 @@ def core_functions(entry: Entry) -> dict[str, CoreFunction]:
     sides = {side: block for side, block in (("cube", routine.cube), ("vector", routine.vector)) if block}
     return {
         side: CoreFunction(
-            f"{entry.function}_{side}" if len(sides) > 1 else entry.function,
+            f"{side}_side_of_{entry.stem}" if len(sides) > 1 else entry.function,
             block,
             routine,
             entry,

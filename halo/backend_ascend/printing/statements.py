@@ -196,8 +196,9 @@ class StatementPrinter:
                 return name
 
     def _struct(self, struct: Struct) -> str:
-        types = struct.types or ("",) * len(struct.fields)
-        fields = [self._argument(*each) for each in zip(struct.fields, types, strict=True)]
+        fields = [
+            self._argument(*each) for each in itertools.zip_longest(struct.fields, struct.types, fillvalue="")
+        ]
         kind = f"AscendC::{_translated(struct.name)}"
         inline = f"{kind}{{{', '.join(fields)}}}"
         if not struct.members and len(inline) + len(INDENT) * self._depth < 110:

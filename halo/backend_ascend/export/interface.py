@@ -1,0 +1,82 @@
+"""What the caller of an exported kernel passes and gets, under names that C++ and Python both accept."""
+
+from __future__ import annotations
+
+import builtins
+import keyword
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from halo.backend_ascend.compiler import Compiled
+from halo.backend_ascend.printing.helpers import HELPER_NAMES
+from halo.backend_ascend.printing.names import Names
+from halo.chips import Chip
+from halo.lang.indexing import poly
+from halo.lang.nodes import Node, Parameter, Size
+from halo.lang.tensors import ConstantTensor
+from halo.schedule.tiles import Buffer
+
+# What the templates call their own fields, arguments and variables.
+_TAKEN = """
+    at blocks constants context data error executor inputs offsets op outputs results scratch self stream t tensors tiling
+    torch variant workspace workspaceBytes workspaceSize Tensor Tiling
+""".split()  # noqa: SIM905
+
+
+@dataclass(frozen=True)
+class Source:
+    """A size is extent `axis` of input number `tensor`, plus `shift`."""
+
+    tensor: int
+    axis: int
+    shift: int
+
+
+class Interface:
+    """`requirements` are conditions on the sizes and parameters, each with what it is for."""
+
+    def __init__(self, compiled: Compiled, chip: Chip, requirements: Sequence[tuple[Node, str]]) -> None:
+        self.compiled, self.chip, self.requirements = compiled, chip, requirements
+        program = compiled.program
+        self.inputs, self.outputs = program.inputs, program.outputs
+        self.tensors = list(dict.fromkeys([*self.inputs, *self.outputs]))
+        self.scalars: list[Size | Parameter] = [*program.sizes, *program.parameters]
+        self.stem = Names().stem(program.name).lower()
+        python = [*keyword.kwlist, *(name for name in dir(builtins) if name in ("tuple", "list", "range"))]
+        names = Names([*_TAKEN, *HELPER_NAMES, *python])
+        self._names: dict[Any, str] = {
+            each: names.of(each, each.name) for each in (*self.scalars, *self.tensors)
+        }
+
+    def name_of(self, thing: Any) -> str:
+        return self._names[thing]
+
+    @property
+    def constants(self) -> list[Buffer]:
+        return [each for each in self.inputs if isinstance(each.argument, ConstantTensor)]
+
+    @property
+    def fresh_outputs(self) -> list[Buffer]:
+        """The outputs that are not in place."""
+        return self.tensors[len(self.inputs) :]
+
+    @cached_property
+    def sources(self) -> dict[Node, Source]:
+        """Where to read each size that an input's shape gives away."""
+        found: dict[Node, Source] = {}
+        for position, buffer in enumerate(self.inputs):
+            for axis, extent in enumerate(map(poly, buffer.shape)):
+                size = (extent - extent.offset).node
+                if isinstance(size, Size):
+                    found.setdefault(size, Source(position, axis, -extent.offset))
+        return found
+
+    @property
+    def passed_scalars(self) -> list[Size | Parameter]:
+        """The parameters, then the sizes that no shape gives away."""
+        return sorted(
+            (each for each in self.scalars if each not in self.sources),
+            key=lambda each: isinstance(each, Size),
+        )

@@ -1,0 +1,54 @@
+"""Finds the data that a kernel's addresses and control flow depend on, and so its time."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from halo.backend_ascend.host import Step
+from halo.backend_ascend.program import Call, Local
+from halo.backend_ascend.traversal import expressions_of, loads_of, own_effects, statements_in
+from halo.lang.indexing import leaves
+from halo.lang.nodes import Read
+
+
+@dataclass(frozen=True)
+class Steering:
+    """`sources` are the GM buffers and parameters that matter; `computed` if more than copies carry them."""
+
+    sources: frozenset[object]
+    computed: bool
+
+
+def steering_of(steps: Iterable[Step]) -> Steering:
+    # Each thing that is written, with what it is made from and whether that takes more than scalar code.
+    makers: dict[object, list[tuple[set[object], bool]]] = defaultdict(list)
+    pending: list[object] = []
+    for number, step in enumerate(steps):
+        instead: dict[object, object] = dict(zip(step.entry.buffers, step.buffers, strict=True))
+
+        def own(things: Iterable[object]) -> set[object]:
+            sources = (each.source if isinstance(each, Read) else each for each in things)
+            return {
+                (number, each) if isinstance(each, Local) else instead.get(each, each) for each in sources
+            }  # noqa: B023
+
+        for statement in statements_in(step.entry.routine.cube + step.entry.routine.vector):
+            indices, values = expressions_of(statement)
+            indices += [index for read in loads_of(statement) for index in read.args]
+            pending += own(leaf for each in indices for leaf in leaves(each))
+            effects = own_effects(statement)
+            made_from = own([*effects.reads, *(leaf for each in values for leaf in leaves(each))])
+            computes = isinstance(statement, Call) and statement.pipe != "MTE2"
+            for made in own([*effects.writes, *effects.defines, *effects.assigns]):
+                makers[made].append((made_from, computes))
+    reached, computed = set(), False
+    while pending:
+        thing = pending.pop()
+        if thing not in reached:
+            reached.add(thing)
+            for made_from, computes in makers[thing]:
+                pending += made_from
+                computed |= computes
+    return Steering(frozenset(reached), computed)

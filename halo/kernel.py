@@ -1,0 +1,203 @@
+"""A compiled kernel: run it, check it, time it and export it."""
+
+from __future__ import annotations
+
+import functools
+import os
+import warnings
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+import halo
+from halo import check, launching
+from halo.backend_ascend import Compiled, export
+from halo.backend_ascend.steering import Steering, steering_of
+from halo.backend_ascend.summary import summarize
+from halo.chips import Chip
+from halo.errors import ArgumentError, BoundsError, PerformanceWarning, UnsupportedError
+from halo.lang.arguments import Arguments, bind
+from halo.lang.func import Func
+from halo.lang.nodes import Parameter, Tensor
+from halo.lang.pipeline import Pipeline
+from halo.lang.text import describe_shape
+from halo.sim.driver import run_launches
+
+if TYPE_CHECKING:
+    from halo.schedule.algorithm.bounds import BoundsCheck
+    from halo.schedule.schedule import Schedule
+    from halo.sim.profile import Profile
+
+# Tried in turn for every run-time size of an exported example, until the algorithm allows one.
+_EXAMPLE_SIZES = (37, 64, 7, 1, 256, 1024, 4096)
+
+
+class Kernel:
+    """What `halo.build` returns. It never changes, so threads may share it."""
+
+    def __init__(
+        self,
+        pipeline: Pipeline,
+        schedule: Schedule,
+        compiled: Compiled,
+        chip: Chip,
+        bounds: BoundsCheck,
+        explanation: str = "",
+    ) -> None:
+        self._pipeline = pipeline
+        self._schedule = schedule
+        self._compiled = compiled
+        self._chip = chip
+        self._bounds = bounds
+        self._explanation = explanation
+
+    @property
+    def source(self) -> str:
+        """The Ascend C text: the very text that is simulated and exported."""
+        return self._compiled.source
+
+    @property
+    def schedule(self) -> Schedule:
+        """The complete schedule that was used."""
+        return self._schedule
+
+    @property
+    def chip(self) -> str:
+        return self._chip.name
+
+    def __call__(self, /, **args: Any) -> Any:
+        """Run the source in the simulator, with all checks on. Sizes are read off the arrays."""
+        arguments = self._bind(args)
+        memory, arrays = launching.memory_for_values(self._compiled.program, arguments)
+        self._run(arguments, memory, values=True)
+        # An output in place is the caller's own object, which may be a PyTorch tensor.
+        originals = [args.get(each.inplace.name) if each.inplace else None for each in self._pipeline.outputs]
+        results = [
+            own if hasattr(own, "__dlpack__") else array for own, array in zip(originals, arrays, strict=True)
+        ]
+        return results[0] if self._pipeline.single else tuple(results)
+
+    def check(self, /, **args: Any) -> check.Report:
+        """Compare every element with the reference, or raise `MismatchError`. Inputs left out are random.
+
+        Unless the algorithm has arguments of these names, `seed` chooses the random inputs, `edges=True`
+        also tries edge values and sizes, and `standard` names accuracy standards to meet as well:
+        "relative", "mixed" or "cann-bench".
+        """
+        names = [name for name in ("standard", "edges", "seed") if name not in self._pipeline.arguments]
+        options = {name: args.pop(name) for name in names if name in args}
+        return check.verify(self._pipeline, self, args, build=self._build_alone, **options)
+
+    def profile(self, /, *, warm: bool = False, **args: Any) -> Profile:
+        """The simulated time. Sizes alone are enough, unless addresses or loop bounds come from data.
+
+        With `warm`, the inputs start in L2.
+        """
+        arguments = self._bind(args, partial=True)
+        program, steering = self._compiled.program, self._steering
+        launching.complete_for_timing(self._pipeline, program, arguments, steering)
+        memory = launching.memory_for_timing(program, arguments, steering)
+        return self._run(arguments, memory, values=steering.computed, warm=bool(warm))
+
+    def export(
+        self, folder: str | os.PathLike[str], kind: str = "torch", *, example: Mapping[str, Any] | None = None
+    ) -> Path:
+        """Write a project that builds with CANN and without halo: "torch", "direct" or "aclnn".
+
+        `example` gives arguments for the project's test; the rest are made up. No file is overwritten
+        unless an export wrote it and it is unchanged.
+        """
+        if not isinstance(folder, str | os.PathLike):
+            raise ArgumentError(f"The folder must be a path, not {folder!r:.60}")
+        export.check_exportable(self._compiled, kind)
+        made = self._example(example or {})
+        export.write_project(
+            Path(folder), kind, self._compiled, self._chip, self._bounds.requirements(), made
+        )
+        return Path(folder)
+
+    def explain(self) -> str:
+        """What the scheduler chose and why, and the launches that came of it."""
+        return "\n\n".join(filter(None, [self._explanation, summarize(self._compiled, self._chip)]))
+
+    def lowering(self, name: str) -> str:
+        """The kernel as it stands after one pass of the back end, such as "selection" or "memory"."""
+        return self._compiled.lowering(name)
+
+    def __repr__(self) -> str:
+        def typed(tensor: Tensor) -> str:
+            return f"{tensor.name}: {tensor.dtype}{describe_shape(tensor.shape or ())}"
+
+        arguments = [
+            typed(each) if isinstance(each, Tensor) else f"{each.name}: {each.dtype}"
+            for each in self._pipeline.arguments.values()
+            if isinstance(each, Tensor | Parameter)
+        ]
+        shown = ", ".join(arguments[:8]) + (", ..." if len(arguments) > 8 else "")
+        return f"<Kernel ({shown}) -> {', '.join(map(typed, self._pipeline.outputs))} for the {self.chip}>"
+
+    def _bind(self, args: Mapping[str, Any], partial: bool = False) -> Arguments:
+        arguments = bind(self._pipeline, args, partial=partial)
+        self._bounds.check(arguments.values)
+        return arguments
+
+    @functools.cached_property
+    def _steering(self) -> Steering:
+        return steering_of(step for plan in self._compiled.plans for step in plan.steps)
+
+    def _run(
+        self, arguments: Arguments, memory: launching.Memory, values: bool, warm: bool = False
+    ) -> Profile:
+        launches = launching.launches(self._compiled, arguments.values, memory)
+        return run_launches(self.source, launches, chip=self._chip, warm=warm, values=values, auto_sync=False)
+
+    def _build_alone(self, func: Func) -> Callable[..., Any]:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", PerformanceWarning)
+            return halo.build(func, chip=self.chip)
+
+    def _example(self, given: Mapping[str, Any]) -> export.Example:
+        args = self._example_arguments(given)
+        arguments, program = self._bind(args), self._compiled.program
+        outputs = [Func._wrap(each) for each in self._pipeline.outputs]
+        answers = [[each] for each in halo.reference(outputs, **args)]
+        try:
+            simulated_us = self.profile(warm=True, **args).time_us
+        except UnsupportedError:  # There is no C++ compiler.
+            simulated_us = None
+        else:
+            # On a rounding boundary the kernel may rightly differ from the reference by a whole step.
+            check.verify(self._pipeline, functools.partial(self._recorded, answers), args)
+        inputs = {each: arguments.arrays[launching.input_of(each)] for each in program.inputs}
+        return export.Example(
+            arguments.values, inputs, dict(zip(program.outputs, answers, strict=True)), simulated_us
+        )
+
+    def _recorded(self, answers: list[list[np.ndarray]], /, **args: Any) -> Any:
+        results = self(**args)
+        for known, result in zip(answers, [results] if self._pipeline.single else results, strict=True):
+            known.append(result)
+        return results
+
+    def _example_arguments(self, given: Mapping[str, Any]) -> dict[str, Any]:
+        names = [size.name for size in self._pipeline.sizes]
+        refusals = []
+        for guess in ({}, *(dict.fromkeys(names, size) for size in _EXAMPLE_SIZES)):
+            try:
+                args = check.random_arguments(self._pipeline, {**guess, **given})
+                self._bind(args)
+                return args
+            except (ArgumentError, BoundsError) as error:
+                refusals.append(error)
+        if given:
+            raise refusals[0]
+        raise ArgumentError(
+            "No sizes were found for the example of the exported project",
+            *(
+                [f'Give some that the algorithm allows: example={{"{names[0]}": ...}}.']
+                if names
+                else [str(refusals[0])]
+            ),
+        )
