@@ -85,7 +85,13 @@ class ScheduleError(HaloError):
 
 
 class CapacityError(ScheduleError):
-    """A tile does not fit an on-chip memory."""
+    """A tile does not fit an on-chip memory. `needed` and `available` are bytes, or 0 if unknown."""
+
+    memory: str = ""
+    needed: int = 0
+    available: int = 0
+    stage: str = ""
+    loop: str = ""
 
 
 class ArgumentError(HaloError):

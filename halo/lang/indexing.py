@@ -71,6 +71,10 @@ class Poly:
         return isinstance(other, Poly | Node | int) and self.terms == poly(other).terms
 
     def __hash__(self) -> int:
+        return self._hash
+
+    @cached_property
+    def _hash(self) -> int:
         return hash(frozenset(self.terms.items()))
 
     def __add__(self, other: Index) -> Poly:
@@ -191,8 +195,9 @@ def choices(name: str, value: Index) -> list[Poly]:
 def select(condition: Node, chosen: Index, otherwise: Index) -> Poly:
     if isinstance(condition, Const) or poly(chosen) == otherwise:
         return poly(otherwise if condition is FALSE else chosen)
-    first, second = _alike(index(chosen), index(otherwise))
-    return _atom(Op("where", (condition, first, second), first.dtype))
+    shared = Poly({m: f for m, f in poly(chosen).terms.items() if poly(otherwise).terms.get(m) == f})
+    first, second = _alike(index(-shared + chosen), index(-shared + otherwise))
+    return shared + _atom(Op("where", (condition, first, second), first.dtype))
 
 
 def at(value: Index, replacements: Mapping[Any, Index]) -> Poly:

@@ -19,19 +19,21 @@ from halo.lang.indexing import (
     any_of,
     at_most,
     choices,
-    conjuncts,
     constant,
     equal,
     index,
     is_op,
     leaves,
     less,
+    maximum,
+    minimum,
     negate,
     poly,
 )
 from halo.lang.nodes import Const, Node, Op, Size, Variable, rewrite
+from halo.schedule.conditions import INTEGERS, flatten, is_equation, slack_of
 from halo.schedule.polyhedra import solver
-from halo.schedule.polyhedra.encoding import INTEGERS, Encoder
+from halo.schedule.polyhedra.encoding import Encoder
 from halo.schedule.tiles import If, Loop, Parallel, Statement, Tile
 
 Range = tuple[int | None, int | None]
@@ -83,14 +85,22 @@ class Facts:
         return facts
 
     def assuming(self, condition: Node) -> Facts:
-        added = [part for part in _flatten(condition) if part not in self.conditions]
+        added = [part for part in flatten(condition) if part not in self.conditions]
         return self._adding(added) if added else self
+
+    @property
+    def is_possible(self) -> bool:
+        """False if the facts contradict each other."""
+        symbols = frozenset().union(*map(leaves, self.conditions))
+        return FALSE not in self.conditions and (
+            not symbols or not solver.is_empty(self._encoder(symbols).set_text())
+        )
 
     def holds(self, condition: Node) -> bool:
         if isinstance(condition, Const):
             return bool(condition.value)
         if condition not in self._answers:
-            self._answers[condition] = all(self._decide(part) for part in _flatten(condition))
+            self._answers[condition] = all(self._decide(part) for part in flatten(condition))
         return self._answers[condition]
 
     def range(self, value: Index) -> Range:
@@ -126,13 +136,23 @@ class Facts:
             return value
         return poly(rewrite([value.node], self._simplified)[0])
 
+    def extreme(self, name: str, values: Iterable[Index]) -> Poly:
+        """The "min" or "max" of `values`, over only those operands that can decide it."""
+        pick, sign = (minimum, 1) if name == "min" else (maximum, -1)
+        kept: list[Poly] = []
+        for value in choices(name, pick(*(part for each in values for part in choices(name, each)))):
+            if not any(self.holds(at_most(other * sign, value * sign)) for other in kept):
+                kept = [other for other in kept if not self.holds(at_most(value * sign, other * sign))]
+                kept.append(value)
+        return pick(*kept)
+
     def reduced(self, condition: Node) -> Node:
         """`condition` without the parts that are decided: TRUE or FALSE if all are."""
         if is_op(condition, "and", "or"):
             return (all_of if is_op(condition, "and") else any_of)(
                 self.reduced(arg) for arg in condition.args
             )
-        if _slack(condition) is None and not _is_equation(condition):
+        if slack_of(condition) is None and not is_equation(condition):
             return TRUE if condition in self.conditions else condition
         return TRUE if self.holds(condition) else FALSE if self.holds(negate(condition)) else condition
 
@@ -141,7 +161,7 @@ class Facts:
 
         Raises `solver.TooHard`. Where something is not affine the values may be spurious.
         """
-        encoder = Encoder(self._describe)
+        encoder = Encoder(self.describe)
         for node in wanted:
             encoder.name(node)
         for condition in self.conditions:
@@ -156,7 +176,7 @@ class Facts:
         facts._limits, facts._least = self._limits, dict(self._least)
         facts._others = self._others.union(*(leaves(condition) for condition in conditions))
         for condition in conditions:
-            slack = _slack(condition)
+            slack = slack_of(condition)
             for part in [] if slack is None else choices("min", slack):
                 varying = part - part.offset
                 facts._least[varying] = max(-part.offset, facts._least.get(varying, -part.offset))
@@ -165,7 +185,7 @@ class Facts:
     def _decide(self, condition: Node) -> bool:
         if condition in self.conditions:
             return True
-        slack = _slack(condition)
+        slack = slack_of(condition)
         if slack is not None:
             if self._never_negative(slack, [_SEARCH_STEPS]):
                 return True
@@ -189,13 +209,14 @@ class Facts:
         while fresh := [c for c in self.conditions if c not in chosen and not reached.isdisjoint(leaves(c))]:
             chosen.update(fresh)
             reached.update(*map(leaves, fresh))
-        encoder = Encoder(self._describe)
+        encoder = Encoder(self.describe)
         for condition in self.conditions:
             if condition in chosen:
                 encoder.require(condition)
         return encoder
 
-    def _describe(self, unknown: Node) -> Iterator[Node]:
+    def describe(self, unknown: Node) -> Iterator[Node]:
+        """What can be said in affine terms of something that isl takes as an unknown."""
         if isinstance(unknown, Size):
             yield at_most(0, unknown)
         if not unknown.args or unknown.dtype == "bool" or is_op(unknown, "min", "max", "where"):
@@ -300,11 +321,7 @@ class Facts:
             return node
         simpler: Index = node
         if node.name in ("min", "max"):
-            left, right = node.args
-            if self.holds(at_most(left, right)):
-                simpler = node.args[node.name == "max"]
-            elif self.holds(at_most(right, left)):
-                simpler = node.args[node.name == "min"]
+            simpler = self.extreme(node.name, [node])
         elif node.name == "where" and isinstance(condition := self.reduced(node.args[0]), Const):
             simpler = node.args[1 if condition.value else 2]
         elif node.name in ("floordiv", "mod") and (divisor := constant(node.args[1])) and divisor > 0:
@@ -351,31 +368,3 @@ def _nonempty(extent: Poly) -> Iterable[Node]:
     if len(extent.terms) != 1 or len(extent.atoms) < 2:
         return ()
     return [at_most(1, atom) for atom in extent.atoms if isinstance(atom, Size)]
-
-
-def _flatten(condition: Node) -> list[Node]:
-    """The conjuncts of `condition`, those of a negated "or" included."""
-    parts = []
-    pending = conjuncts(condition)[::-1]
-    while pending:
-        part = pending.pop()
-        if is_op(part, "not") and is_op(part.args[0], "or"):
-            pending.extend(each for arg in part.args[0].args for each in conjuncts(negate(arg)))
-        elif part not in parts:
-            parts.append(part)
-    return parts
-
-
-def _slack(condition: Node) -> Poly | None:
-    """The polynomial that is 0 or more just when the integer inequality `condition` holds."""
-    negated = is_op(condition, "not")
-    comparison = condition.args[0] if negated else condition
-    if not is_op(comparison, "lt", "le") or comparison.args[0].dtype not in INTEGERS:
-        return None
-    slack = poly(comparison.args[1]) - comparison.args[0] - int(is_op(comparison, "lt"))
-    return -slack - 1 if negated else slack
-
-
-def _is_equation(condition: Node) -> bool:
-    comparison = condition.args[0] if is_op(condition, "not") else condition
-    return is_op(comparison, "eq", "ne") and comparison.args[0].dtype in INTEGERS

@@ -10,8 +10,8 @@ from collections.abc import Callable, Iterable
 
 from halo.lang.indexing import Index, Poly, choices, constant, is_op, poly
 from halo.lang.nodes import Const, Node, Op
+from halo.schedule.conditions import INTEGERS
 
-INTEGERS = ("int32", "int64")
 _RELATIONS = {"lt": ("<", ">="), "le": ("<=", ">"), "eq": ("=", "!="), "ne": ("!=", "=")}
 _DEEPEST = 24  # Below this a shared subexpression could be written out exponentially often.
 
@@ -38,6 +38,10 @@ class Encoder:
             for condition in self._describe(unknown):
                 self.require(condition)
         return self.names[unknown]
+
+    def define(self, unknown: Node) -> None:
+        """Name `unknown`, and require what its operation says of it."""
+        self._atom(unknown, 0)
 
     def index(self, value: Index, depth: int = 0) -> str:
         terms = []

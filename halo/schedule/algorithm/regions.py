@@ -1,0 +1,225 @@
+"""The part of each producer that the whole algorithm needs: its shape, or a box around all its reads."""
+
+from __future__ import annotations
+
+import weakref
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from halo.lang.indexing import (
+    TRUE,
+    Poly,
+    all_of,
+    any_of,
+    at_most,
+    is_loaded,
+    leaves,
+    less,
+    maximum,
+    mentions,
+    minimum,
+    poly,
+)
+from halo.lang.nodes import Node, Tensor, Variable, substitute
+from halo.schedule.algorithm.graph import Graph
+from halo.schedule.algorithm.stages import Access, Producer, Stage
+from halo.schedule.conditions import flatten, slacks_of
+from halo.schedule.facts import Facts
+from halo.schedule.footprints import Interval, Limit, Sweep, hull
+
+# Stand for the indices of a region's points in its condition.
+COORDINATES = tuple(Variable(f"axis{n}") for n in range(128))
+
+_known: weakref.WeakKeyDictionary[Graph, dict[str, Region]] = weakref.WeakKeyDictionary()
+
+
+@dataclass(frozen=True)
+class Region:
+    """The points of `box` that meet `condition`, which is in terms of `COORDINATES`.
+
+    `needed` is a condition on sizes without which no reader runs at all.
+    """
+
+    box: tuple[Interval, ...]
+    condition: Node = TRUE
+    needed: Node = TRUE
+
+    @classmethod
+    def of_shape(cls, shape: Sequence[Node]) -> Region:
+        return cls(tuple(Interval(poly(0), poly(extent) - 1) for extent in shape))
+
+    @property
+    def is_bounded(self) -> bool:
+        return all(interval.is_bounded for interval in self.box)
+
+    def conditions_for(self, stage: Stage) -> list[Node]:
+        """The conjuncts of `condition` that can be put in terms of the `Var`s of `stage`."""
+        variables = {COORDINATES[axis]: variable for variable, axis in stage.plain.items()}
+        others = set(COORDINATES).difference(variables)
+        return list(
+            substitute([part for part in flatten(self.condition) if not mentions(part, others)], variables)
+        )
+
+
+def regions_of(graph: Graph) -> dict[str, Region]:
+    """The region of each producer, by its label."""
+    if graph not in _known:
+        # A directive adds producers without changing what the others must compute.
+        ancestor = graph.parent
+        while ancestor and ancestor not in _known:
+            ancestor = ancestor.parent
+        regions = dict(_known[ancestor]) if ancestor else {}
+        for producer in reversed(graph.producers.values()):
+            if producer.label not in regions:
+                regions[producer.label] = _infer(producer, graph, regions)
+        _known[graph] = regions
+    return _known[graph]
+
+
+def region_of(tensor: Tensor, graph: Graph) -> Region:
+    if tensor.shape is not None:
+        return Region.of_shape(tensor.shape)
+    return regions_of(graph)[graph.producer_of[tensor].label]
+
+
+def limits_of(stage: Stage, region: Region, in_reduction: bool) -> list[Limit]:
+    """The ranges of the variables of `stage`, outermost first."""
+    limits = []
+    for variable in (*stage.variables, *(stage.axes if in_reduction else ())):
+        if variable in stage.plain:
+            interval = region.box[stage.plain[variable]]
+            limits.append(Limit(variable, interval.first, interval.last))
+        else:
+            start, stop = stage.ranges[variable]
+            limits.append(Limit(variable, poly(start), poly(stop) - 1))
+    return limits
+
+
+def implied_interval(stage: Stage, variable: Variable) -> Interval:
+    """Where `variable` must lie for the stage's accesses to be in bounds: a limit for loaded ranges."""
+    found = Interval(None, None)
+    guard = set(flatten(stage.reduction.guard)) if stage.reduction else set()
+    for element, cases, _, _ in stage.accesses:
+        if element.source.shape is None or not any(guard.issuperset(case) for case in cases):
+            continue
+        for position, extent in zip(element.args, element.source.shape, strict=True):
+            found = found.meet(_preimage(poly(position), variable, poly(extent), stage), Facts())
+    return found
+
+
+def _preimage(position: Poly, variable: Variable, extent: Poly, stage: Stage) -> Interval:
+    others = [each for each in (*stage.variables, *stage.axes) if each is not variable]
+    if not mentions(position, others) and not is_loaded(position):
+        if position.coefficient(variable) == 1:
+            offset = position - variable
+            return Interval(-offset, extent - offset - 1)
+        block = getattr(position.node.args[-1], "value", 0) if position.node.args else 0
+        if block > 0 and position == poly(variable) // block:
+            return Interval(poly(0), extent * block - 1)
+    return Interval(None, None)
+
+
+def _infer(producer: Producer, graph: Graph, regions: dict[str, Region]) -> Region:
+    if producer.shape is not None:
+        return Region.of_shape(producer.shape)
+    uses = [
+        (stage, regions[stage.producer], access)
+        for stage in graph.readers[producer.label]
+        for access in stage.accesses
+        if access.element.source in producer.tensors
+    ]
+    if not uses:  # Folding removed every read.
+        return Region((Interval(poly(0), poly(-1)),) * producer.rank)
+    sweeps: dict[object, list[Sweep]] = {}
+    boxes = [box for use in uses for box in _boxes(*use, sweeps)]
+    box = [hull(intervals, Facts()) for intervals in zip(*boxes, strict=True)]
+    if producer.has_updates:
+        box = _with_updates(producer, box, graph)
+    for axis, interval in enumerate(box):
+        if not interval.is_bounded:
+            first = producer.stages[0]
+            implied = implied_interval(first, first.variables[axis])
+            box[axis] = Interval(interval.first or implied.first, interval.last or implied.last)
+    needed = any_of(_runs(stage, region, access) for stage, region, access in uses)
+    condition = TRUE if producer.has_updates else any_of(_loaded_limits(*use) for use in uses)
+    return Region(tuple(box), condition, needed if len(leaves(needed)) <= 8 else TRUE)
+
+
+def _with_updates(producer: Producer, box: list[Interval], graph: Graph) -> list[Interval]:
+    """`box`, grown to hold all that the producer's updates write and read of it."""
+    grown = [box]
+    for stage in producer.stages[1:]:
+        pinned = [graph.stages[label] for label in stage.reductions if graph.producers[label].is_pinned]
+        for each in (stage, *pinned):
+            own = Region(tuple(box)) if each is stage else _pinned_region(each, stage, box)
+            for access in each.accesses:
+                if access.element.source in producer.tensors:
+                    grown += _boxes(each, own, access, {})
+    return [
+        hull(intervals, Facts()) if axis in producer.whole_axes else box[axis]
+        for axis, intervals in enumerate(zip(*grown, strict=True))
+    ]
+
+
+def _pinned_region(reduction: Stage, parent: Stage, box: list[Interval]) -> Region:
+    sweep = Sweep(limits_of(parent, Region(tuple(box)), False), Facts())
+    by_name = {variable.name: sweep.interval(variable) for variable in parent.variables}
+    return Region(tuple(by_name.get(variable.name, Interval(None, None)) for variable in reduction.variables))
+
+
+def _boxes(
+    stage: Stage, region: Region, access: Access, sweeps: dict[object, list[Sweep]]
+) -> Iterator[list[Interval]]:
+    key = (stage, access.cases, access.in_reduction)
+    if key not in sweeps:
+        limits = limits_of(stage, region, access.in_reduction)
+        sweeps[key] = [Sweep(_narrowed(limits, case), Facts(), conditions=case) for case in access.cases]
+    for sweep in sweeps[key]:
+        yield [sweep.interval(position) for position in access.element.args]
+
+
+def _narrowed(limits: list[Limit], conditions: Sequence[Node]) -> list[Limit]:
+    """`limits`, with each condition applied to the innermost variable that it mentions."""
+    limits = list(limits)
+    for slack in (slack for condition in conditions for slack in slacks_of(condition)):
+        for position in reversed(range(len(limits))):
+            variable, first, last = limits[position]
+            if not mentions(slack, [variable]):
+                continue
+            factor = slack.coefficient(variable)
+            if factor is not None and factor.constant and not is_loaded(slack):
+                rest = slack - factor * variable
+                if factor.constant > 0:
+                    first = maximum(-(rest // factor), *([] if first is None else [first]))
+                else:
+                    last = minimum(rest // -factor, *([] if last is None else [last]))
+                limits[position] = Limit(variable, first, last)
+            break
+    return limits
+
+
+def _runs(stage: Stage, region: Region, access: Access) -> Node:
+    """A condition on sizes that holds whenever `access` happens."""
+    variables = (*stage.variables, *stage.axes)
+    parts = flatten(region.needed)
+    for _, first, last in limits_of(stage, region, access.in_reduction):
+        if first is not None and last is not None:
+            parts.append(at_most(0, last - first))
+    if len(access.cases) == 1:
+        parts += access.cases[0]
+    return all_of(part for part in parts if not mentions(part, variables) and not is_loaded(part))
+
+
+def _loaded_limits(stage: Stage, region: Region, access: Access) -> Node:
+    """What the loaded ranges of the reader say of the element read. Past them may lie garbage indices."""
+    conditions = region.conditions_for(stage)
+    for variable in (*stage.variables, *(stage.axes if access.in_reduction else ())):
+        if variable in stage.ranges:
+            start, stop = stage.ranges[variable]
+            conditions += [
+                each for each in (at_most(start, variable), less(variable, stop)) if is_loaded(each)
+            ]
+    bare = {position: COORDINATES[axis] for axis, position in enumerate(access.element.args)}
+    variables = {each: bare[each] for each in (*stage.variables, *stage.axes) if each in bare}
+    others = {*stage.variables, *stage.axes}.difference(variables)
+    return all_of(substitute([each for each in conditions if not mentions(each, others)], variables))

@@ -1,0 +1,186 @@
+"""Whether a loop nest keeps the order that an update's iterations need among themselves.
+
+Two iterations depend on each other if they touch one element and one of them writes it. They always
+agree in their `Var`s, so only the `RVar`s of the second are renamed. A loaded index may be anything.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+from halo.lang.indexing import (
+    FALSE,
+    Index,
+    Poly,
+    all_of,
+    any_of,
+    at,
+    at_most,
+    equal,
+    is_loaded,
+    less,
+    negate,
+    poly,
+)
+from halo.lang.nodes import Node, Read, Variable, substitute
+from halo.schedule.algorithm.graph import Graph
+from halo.schedule.algorithm.stages import Stage
+from halo.schedule.conditions import as_condition, flatten
+from halo.schedule.facts import Facts
+from halo.schedule.nest import Fuse, Nest, Split
+from halo.schedule.polyhedra.solver import TooHard
+
+Breach = Literal["order", "cores", "vector", "accumulator"]
+
+
+class Touch(NamedTuple):
+    element: Read
+    condition: Node
+    is_write: bool
+    is_early: bool  # Read while accumulating, which may be long before the iteration's write.
+
+
+@dataclass(frozen=True)
+class Conflict:
+    """The iteration `second` must follow `first`, but may not. Both are empty if isl gave up."""
+
+    breach: Breach
+    earlier: Touch
+    later: Touch
+    first: Mapping[Variable, int]
+    second: Mapping[Variable, int]
+
+
+def find_conflict(graph: Graph, stage: Stage, nest: Nest) -> Conflict | None:
+    ordered = [variable for variable in stage.variables if variable in stage.ranges]
+    if not stage.is_update or not ordered:
+        return None
+    twin: dict[Node, Node] = {variable: Variable(variable.name) for variable in ordered}
+    facts, first, second = _two_iterations(stage, nest, twin)
+    facts = facts.assuming(precedes(ordered, [twin[variable] for variable in ordered]))
+    touches = list(dict.fromkeys(_touches(graph, stage, stage, {})))
+    for earlier, later in ((a, b) for a in touches for b in touches if a.is_write or b.is_write):
+        breaches = _breaches(stage, nest, first, second, earlier, later)
+        if any_of(breaches.values()) is FALSE:
+            continue
+        element, condition = substitute([later.element, later.condition], twin)
+        same = all_of(map(equal, earlier.element.args, element.args))
+        meeting = facts.assuming(all_of([same, earlier.condition, condition]))
+        for breach, happens in breaches.items():
+            try:
+                point = (
+                    None if happens is FALSE else meeting.assuming(happens).example(*ordered, *twin.values())
+                )
+            except TooHard:
+                return Conflict(breach, earlier, later, {}, {})
+            if point is not None:
+                values = {v: point[v] for v in ordered}, {v: point[twin[v]] for v in ordered}
+                return Conflict(breach, earlier, later, *values)
+    return None
+
+
+def precedes(first: Sequence[Index], second: Sequence[Index]) -> Node:
+    """Lexicographic order."""
+    return any_of(
+        all_of([*map(equal, first[:position], second[:position]), less(first[position], second[position])])
+        for position in range(len(first))
+    )
+
+
+def _breaches(
+    stage: Stage,
+    nest: Nest,
+    first: Mapping[Variable, Poly],
+    second: Mapping[Variable, Poly],
+    earlier: Touch,
+    later: Touch,
+) -> dict[Breach, Node]:
+    """For each way in which the nest can break the dependence, the condition under which it does."""
+
+    def agree(loops: Sequence[Variable]) -> Node:
+        return all_of(equal(first[loop], second[loop]) for loop in loops if loop not in nest.reducing)
+
+    found: dict[Breach, Node] = {
+        "cores": negate(agree([loop for loop in nest.loops if loop in nest.parallel]))
+    }
+    if stage.commutes:
+        return found
+    loops = [loop for loop in nest.loops if loop not in nest.reducing]
+    if nest.is_reordered:
+        found["order"] = precedes([second[loop] for loop in loops], [first[loop] for loop in loops])
+    if earlier.is_write and not nest.tiled <= nest.reducing:  # A tile reads all before it writes.
+        found["vector"] = agree(nest.serial)
+    if later.is_early:
+        outermost = next(position for position, loop in enumerate(nest.loops) if loop in nest.reducing)
+        found["accumulator"] = agree(nest.loops[:outermost])
+    return found
+
+
+def _two_iterations(
+    stage: Stage, nest: Nest, twin: dict[Node, Node]
+) -> tuple[Facts, dict[Variable, Poly], dict[Variable, Poly]]:
+    """What is known of two iterations, and the value of every loop at each."""
+    facts = Facts()
+    starts: dict[Variable, Poly] = {}
+    for variable in stage.variables:
+        if variable in stage.ranges:
+            starts[variable] = poly(stage.ranges[variable][0])
+            facts = facts.within(variable, *stage.ranges[variable])
+            facts = facts.within(twin[variable], *substitute(stage.ranges[variable], twin))
+        else:  # Where a Var starts depends on where the stage is computed.
+            starts[variable] = poly(Variable("start"))
+            shape = stage.targets[0].shape
+            facts = facts if shape is None else facts.within(variable, 0, shape[stage.plain[variable]])
+    first = {variable: poly(variable) for variable in stage.variables}
+    for step in nest.steps:
+        if step.made[0] in nest.reducing:
+            continue
+        if isinstance(step, Split):
+            position = first[step.old] - starts.get(step.old, 0)
+            first[step.outer], first[step.inner] = position // step.factor, position % step.factor
+        elif isinstance(step, Fuse):
+            first[step.fused] = poly(step.fused)
+            facts = facts.assuming(_fused_order(step, first, twin))
+        else:
+            first[step.skewed] = first[step.inner] + first[step.outer] * step.factor
+    return facts, first, {loop: at(value, twin) for loop, value in first.items()}
+
+
+def _fused_order(step: Fuse, values: Mapping[Variable, Poly], twin: dict[Node, Node]) -> Node:
+    """The inner extent may be a run-time value, so all that is said of a fused loop is that it keeps order."""
+    pair = [values[step.outer], values[step.inner]]
+    other = [at(value, twin) for value in pair]
+    if pair == other:
+        return at_most(0, step.fused)
+    mine, its = step.fused, twin.setdefault(step.fused, Variable(step.fused.name))
+    return any_of(
+        [
+            all_of([precedes(pair, other), less(mine, its)]),
+            all_of([precedes(other, pair), less(its, mine)]),
+            all_of([*map(equal, pair, other), equal(mine, its)]),
+        ]
+    )
+
+
+def _touches(graph: Graph, update: Stage, stage: Stage, given: dict[Node, Node]) -> Iterator[Touch]:
+    """The accesses of `update` to its own target, those made by its pinned reductions included."""
+    given = {**given, **{axis: Variable(axis.name) for axis in stage.axes}}
+    ranges = [
+        all_of([at_most(stage.ranges[axis][0], axis), less(axis, stage.ranges[axis][1])])
+        for axis in stage.axes
+    ]
+    for element, cases, is_write, in_reduction in stage.accesses:
+        parts = flatten(all_of([as_condition(cases), *(ranges if in_reduction else ())]))
+        # What a loaded condition reads may change from one iteration to the next.
+        condition, *indices = substitute(
+            [all_of(part for part in parts if not is_loaded(part)), *element.args], given
+        )
+        producer = graph.producer_of.get(element.source)
+        if element.source in update.targets:
+            yield Touch(Read(element.source, indices), condition, is_write, in_reduction and stage is update)
+        elif producer and producer.is_pinned and not is_write:
+            (inner,) = producer.stages
+            for touch in _touches(graph, update, inner, dict(zip(inner.variables, indices, strict=True))):
+                yield touch._replace(condition=all_of([condition, touch.condition]))

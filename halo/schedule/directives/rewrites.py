@@ -1,0 +1,188 @@
+"""The directives that add a producer: a detached reduction, a write-back, or a copy in another layout."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from halo.lang.indexing import TRUE, all_of, at_most, ceildiv, index, leaves, less, poly
+from halo.lang.nodes import Node, Op, Read, Tensor, Variable, rewrite, substitute
+from halo.lang.operations import cast
+from halo.schedule.algorithm.graph import quoted, unique
+from halo.schedule.algorithm.normalize import reduction_stage
+from halo.schedule.algorithm.stages import Producer, Stage
+from halo.schedule.directives.refusal import Refusal, integer, positive
+from halo.schedule.facts import Facts
+from halo.schedule.plan import Plan
+
+
+def detach(plan: Plan, label: str) -> tuple[Plan, Producer]:
+    """The stage's one reduction as a producer over just the variables that it depends on."""
+    stage, graph = plan.graph.stages[label], plan.graph
+    reduction = stage.reduction
+    if reduction is None:
+        raise Refusal("does not apply: this stage has no reduction of its own")
+    if label in plan.nests or plan.users_of(label) or len(plan.team(label)) > 1:
+        raise Refusal("must come before the directives on the stage's loops")
+    if graph.producers[stage.producer].is_pinned or any(
+        a.in_reduction and a.element.source in stage.targets for a in stage.accesses
+    ):
+        raise Refusal(
+            "would change the result",
+            "The reduction reads the Func that it updates, so it is computed at each step.",
+        )
+    variables = _needed_by(stage)
+    visited = [
+        all_of([at_most(stage.ranges[v][0], v), less(v, stage.ranges[v][1])])
+        for v in variables
+        if v in stage.ranges
+    ]
+    own = replace(reduction, guard=all_of([reduction.guard, *visited]))
+    name = unique(f"{label}.reduction({len(stage.reductions)})", graph.labels)
+    ranges = {axis: stage.ranges[axis] for axis in stage.axes}
+    inner = reduction_stage(
+        name,
+        f"{stage.spelling}.reduction({len(stage.reductions)})",
+        f"{stage.targets[0].name}_{reduction.combiner.kind.replace('custom', 'reduced')}",
+        own,
+        ranges,
+        variables,
+    )
+    inner = replace(inner, formula=f"the reduction in {stage.formula}", location=stage.location)
+    producer = Producer(name, inner.targets, (inner,))
+    reads = {
+        result: Read(target, variables)
+        for result, target in zip(reduction.results, inner.targets, strict=True)
+    }
+    outer = replace(
+        stage,
+        values=substitute(stage.values, reads),
+        ranges={variable: ends for variable, ends in stage.ranges.items() if variable not in ranges},
+        reduction=None,
+        reductions=(*stage.reductions, name),
+    )
+    return replace(plan, graph=graph.edited([outer], [producer], before=stage.producer)), producer
+
+
+def _needed_by(stage: Stage) -> list[Variable]:
+    assert stage.reduction
+    roots = [*stage.reduction.values, stage.reduction.condition, stage.reduction.guard]
+    used = {leaf for root in roots for leaf in leaves(root)}
+    for variable in reversed((*stage.variables, *stage.axes)):
+        if variable in used or variable in stage.axes:
+            used.update(leaf for end in stage.ranges.get(variable, ()) for leaf in leaves(end))
+    return [variable for variable in stage.variables if variable in used]
+
+
+def write_back(plan: Plan, producer: Producer) -> tuple[Plan, Producer]:
+    """The producer's stages now work on a tensor of their own, which a new stage copies to the Func."""
+    graph, (tensor, *others) = plan.graph, producer.tensors
+    label = f"{producer.label}.write_back"
+    if others or producer.is_pinned or label in graph.labels or producer.label in plan.placements:
+        raise Refusal("does not apply", "It is given once to a Func, before that Func is placed.")
+    local = Tensor(f"{tensor.name}_local", tensor.shape, tensor.dtype, location=tensor.location)
+
+    def localized(stage: Stage) -> Stage:
+        def rule(node: Node) -> Node:
+            return Read(local, node.args) if isinstance(node, Read) and node.source is tensor else node
+
+        return stage.mapped(lambda roots: rewrite(roots, rule))
+
+    first = producer.stages[0]
+    variables = tuple(
+        Variable(each.name if each in first.plain else f"axis{n}") for n, each in enumerate(first.indices)
+    )  # type: ignore[attr-defined]
+    copy = Stage(
+        label, f"s[{quoted(label)}]", label, (tensor,), variables, (Read(local, variables),), variables
+    )
+    copier = Producer(
+        label, (tensor,), (replace(copy, formula=f"{tensor.name} is written back", location=first.location),)
+    )
+    pinned = {
+        name for stage in producer.stages for name in stage.reductions if graph.producers[name].is_pinned
+    }
+    producers: dict[str, Producer] = {}
+    for each in graph.producers.values():
+        if each is producer:
+            stages = tuple(replace(localized(stage), targets=(local,)) for stage in producer.stages)
+            producers |= {each.label: replace(each, tensors=(local,), stages=stages), label: copier}
+        else:
+            producers[each.label] = (
+                replace(each, stages=tuple(map(localized, each.stages))) if each.label in pinned else each
+            )
+    return replace(plan, graph=replace(graph, producers=producers, parent=None)), copier
+
+
+def pack(plan: Plan, label: str, source: Tensor, layout: Sequence[object]) -> tuple[Plan, Producer]:
+    """The stage reads a copy of `source` whose axes are those that `layout` lists."""
+    graph, stage = plan.graph, plan.graph.stages[label]
+    if source not in stage.sources or source in stage.targets or graph.producers[stage.producer].is_pinned:
+        raise Refusal(f'does not apply: "{label}" does not read "{source.name}" from another stage')
+    if source.shape is None:
+        raise Refusal(f'needs to know where "{source.name}" ends', "Give the Func a shape.")
+    axes, blocks = _parsed(layout, len(source.shape))
+    variables = tuple(Variable(f"axis{axis}{'_block' if is_block else ''}") for axis, is_block in axes)
+    shape, original = [], [poly(0)] * len(source.shape)
+    for variable, (axis, is_block) in zip(variables, axes, strict=True):
+        extent = (
+            ceildiv(source.shape[axis], blocks[axis])
+            if is_block
+            else poly(blocks.get(axis, source.shape[axis]))
+        )
+        shape.append(extent.node)
+        original[axis] += poly(variable) * (blocks[axis] if is_block else 1)
+    facts = Facts()
+    for variable, length in zip(variables, shape, strict=True):
+        facts = facts.within(variable, 0, length)
+    inside = all_of(facts.reduced(less(original[axis], source.shape[axis])) for axis in blocks)
+    value: Node = Read(source, map(index, original))
+    if inside is not TRUE:
+        value = Op("where", (inside, value, cast(0, source.dtype)), source.dtype)
+    name = unique(f"{source.name}.packed", graph.labels)
+    packed = Tensor(f"{source.name}_packed", tuple(shape), source.dtype)
+    copy = Stage(
+        name,
+        f"s[{quoted(name)}]",
+        name,
+        (packed,),
+        variables,
+        (value,),
+        variables,
+        formula=f"{source.name} in another layout",
+        location=stage.location,
+    )
+
+    def rule(node: Node) -> Node:
+        if not isinstance(node, Read) or node.source is not source:
+            return node
+        positions = [(poly(node.args[axis]), blocks.get(axis), is_block) for axis, is_block in axes]
+        return Read(
+            packed,
+            [
+                index(each if not size else each // size if is_block else each % size)
+                for each, size, is_block in positions
+            ],
+        )
+
+    producer = Producer(name, (packed,), (copy,))
+    changed = stage.mapped(lambda roots: rewrite(roots, rule))
+    return replace(plan, graph=graph.edited([changed], [producer], before=stage.producer)), producer
+
+
+def _parsed(layout: Sequence[object], rank: int) -> tuple[list[tuple[int, bool]], dict[int, int]]:
+    """Each new axis as (old axis, whether it counts blocks), and the block sizes."""
+    axes, blocks = [], {}
+    for item in layout:
+        if isinstance(item, list | tuple) and len(item) == 2:
+            axes.append((integer(item[0], "an axis"), True))
+            blocks[axes[-1][0]] = positive(item[1], "a block size")
+        else:
+            axes.append((integer(item, "an axis"), False))
+    if sorted(axes) != sorted(
+        [*((axis, False) for axis in range(rank)), *((axis, True) for axis in blocks if 0 <= axis < rank)]
+    ):
+        raise Refusal(
+            f"needs each axis from 0 to {rank - 1} once",
+            "An axis may also stand once as (axis, size) for its blocks; alone it then counts within a block.",
+        )
+    return axes, blocks

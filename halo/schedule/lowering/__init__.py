@@ -1,0 +1,1 @@
+"""From a plan to the tile program. `lower.py` drives it."""

@@ -1,0 +1,36 @@
+"""Writes out an output that is computed tile by tile inside another stage."""
+
+from __future__ import annotations
+
+from halo.lang.indexing import all_of, any_of, at_most, equal, leaves, negate
+from halo.lang.nodes import Node, Variable, substitute
+from halo.schedule.facts import Facts
+from halo.schedule.footprints import Interval
+from halo.schedule.lowering.cursor import Place
+from halo.schedule.lowering.patches import Patch
+from halo.schedule.polyhedra.projection import covers
+
+
+def export_condition(patch: Patch, place: Place, given: Facts) -> Node | None:
+    """When to write `patch`, so that all of the tensor is written and no element by two cores.
+
+    None if there is no such condition. `given` is what holds outside all loops.
+    """
+    used = {leaf for interval in patch.box for end in interval.ends for leaf in leaves(end)}
+    once = all_of(
+        equal(each.variable, each.first) for each in place.limits if each.variable not in used and each.first
+    )
+    point = [Variable(f"p{axis}") for axis in range(len(patch.box))]
+    loops = [limit.variable for limit in place.limits]
+    reached = [*place.facts.conditions, once, _inside(point, patch.box)]
+    if not covers([*given.conditions, _inside(point, patch.view.box)], reached, loops, given.describe):
+        return None
+    twin = {loop: Variable("twin") for loop in loops}
+    elsewhere = any_of(negate(equal(loop, twin[loop])) for loop in loops if loop in place.parallel)
+    both = place.facts.assuming(all_of([*reached, *substitute(reached, twin)]))
+    return once if not place.parallel or both.holds(negate(elsewhere)) else None
+
+
+def _inside(point: list[Variable], box: tuple[Interval, ...]) -> Node:
+    pairs = zip(point, (interval.ends for interval in box), strict=True)
+    return all_of(all_of([at_most(first, each), at_most(each, last)]) for each, (first, last) in pairs)

@@ -1,0 +1,184 @@
+"""Lowers a plan to launches: one for each stage at the root, with all that is computed inside it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+
+from halo.errors import Location, ScheduleError, UnsupportedError
+from halo.lang.indexing import index, poly
+from halo.lang.nodes import Node, Read, Tensor, rewrite
+from halo.lang.pipeline import Pipeline
+from halo.schedule.algorithm.regions import regions_of
+from halo.schedule.facts import Facts
+from halo.schedule.lowering.copies import snapshot
+from halo.schedule.lowering.cursor import Place
+from halo.schedule.lowering.hazards import OrderError, check_order, overwrites_old_values
+from halo.schedule.lowering.layout import Layout
+from halo.schedule.lowering.ordering import Built
+from halo.schedule.lowering.producers import Producers
+from halo.schedule.lowering.statements import read_by, rewritten, uses_of, written_by
+from halo.schedule.plan import Plan, Site
+from halo.schedule.tiles import Block, Buffer, Launch, Tile, TileProgram, Variant, tiles_in
+
+
+def lower(pipeline: Pipeline, variants: Sequence[tuple[Node, Facts, Plan]]) -> TileProgram:
+    """Each variant has its condition, and what is known where it is the first whose condition holds."""
+    arguments = argument_buffers(pipeline)
+    return TileProgram(
+        pipeline.outputs[0].name,
+        tuple(arguments[tensor] for tensor in pipeline.inputs),
+        tuple(arguments[tensor] for tensor in pipeline.outputs),
+        pipeline.sizes,
+        pipeline.parameters,
+        tuple(Variant(condition, launches(plan, facts, arguments)) for condition, facts, plan in variants),
+    )
+
+
+def argument_buffers(pipeline: Pipeline) -> dict[Tensor, Buffer]:
+    buffers: dict[Tensor, Buffer] = {}
+    for tensor in (*pipeline.inputs, *pipeline.outputs):
+        assert tensor.shape is not None
+        own = Buffer(
+            tensor.name, tensor.shape, tensor.dtype, location=tensor.location, memory="GM", argument=tensor
+        )
+        buffers[tensor] = buffers[tensor.inplace] if tensor.inplace else own
+    return buffers
+
+
+def launches(
+    plan: Plan, facts: Facts, arguments: Mapping[Tensor, Buffer], roots: Sequence[str] | None = None
+) -> tuple[Launch, ...]:
+    """With `roots`, only the launches of those producers, as if all else were in global memory."""
+    _check_teams(plan)
+    layout = Layout(plan)
+    producers, place = Producers(layout, facts), Place(facts)
+    regions = regions_of(plan.graph)
+    chosen = [each.label for each in layout.roots] if roots is None else roots
+    try:
+        built = producers.nests({label: regions[label] for label in chosen}, place, is_root=True)
+    except RecursionError:
+        raise ScheduleError(
+            "The loops are nested too deeply to be lowered",
+            "Compute a chain of producers at one loop of its last stage, not each inside the next.",
+        ) from None
+    nests = [Built(nest.stages, _with_outer_copies(nest.body, producers, place, plan)) for nest in built]
+    _check_reach(nests, plan, producers.exported, whole=roots is None)
+    for nest in nests:
+        if len(nest.stages) == 1 and len(written_by(*nest.body).intersection(arguments)) > 1:
+            check_order(nest.body, plan, facts)
+    memory = _GlobalMemory(plan, arguments)
+    snapshots = [memory.keep_old(tensor) for tensor in _overwritten_early(nests, plan, facts)]
+    return *snapshots, *(Launch(nest.stages[-1], memory.resolved(nest.body)) for nest in nests if nest.body)
+
+
+def check_shared_loops(plan: Plan, label: str, location: Location | None) -> None:
+    """Raise if the stages that share loops with `label` depend on each other in a way that those loops break."""
+    graph, team = plan.graph, plan.team(label)
+    producers = list(dict.fromkeys(graph.stages[each].producer for each in team))
+    if len(producers) == len(team) and all(graph.downstream(each).isdisjoint(team) for each in producers):
+        return
+    try:
+        launches(plan, Facts(), argument_buffers(graph.pipeline))
+    except OrderError as error:
+        raise ScheduleError(error.headline, *error.details, location=location) from None
+    except (ScheduleError, UnsupportedError):
+        pass  # Later directives may yet settle these. If not, build reports them.
+
+
+def _with_outer_copies(body: Block, producers: Producers, place: Place, plan: Plan) -> Block:
+    stages = dict.fromkeys(tile.stage for tile in tiles_in(body))
+    copies = [
+        copy for label in stages if label in plan.nests for copy in plan.nests[label].copies if not copy.loop
+    ]
+    return producers.surround((), copies, body, place)[0]
+
+
+def _check_teams(plan: Plan) -> None:
+    def place(stage: str) -> set[Site]:
+        placement = plan.placement(plan.graph.stages[stage].producer)
+        return set(map(plan.current, placement.sites if placement else ()))
+
+    for follower, partner in plan.partners.items():
+        if place(follower) != place(partner.site.stage):
+            raise ScheduleError(
+                f'"{follower}" cannot share loops with "{partner.site.stage}", because they are computed in different places',
+                "Give both the same compute_at, or leave both at the root.",
+                location=partner.location,
+            )
+
+
+def _check_reach(nests: Sequence[Built], plan: Plan, exported: set[str], *, whole: bool) -> None:
+    """Whatever is computed inside a loop must be read only there, and an output must be written whole."""
+    attached = {
+        label: each for label in plan.graph.producers if (each := plan.placement(label)) and each.sites
+    }
+    for nest in nests:
+        for tensor in sorted(read_by(*nest.body), key=lambda tensor: tensor.name):
+            producer = plan.graph.producer_of.get(tensor)
+            if producer and producer.label in attached and not plan.graph.is_output(producer):
+                use = next(uses_of([tensor], nest.body))
+                reader = use.statement.stage if isinstance(use.statement, Tile) else nest.stages[0]
+                site = plan.current(attached[producer.label].sites[0])
+                raise ScheduleError(
+                    f'"{producer.label}" is computed at "{plan.nest(site.stage).names[site.loop]}" of "{site.stage}", '
+                    f'but "{reader}" reads it outside that loop',
+                    f'Compute "{reader}" inside the loop too, or choose a loop further out, '
+                    f"or use {producer.stages[0].spelling}.compute_root().",
+                    location=attached[producer.label].location,
+                )
+    for label, placement in attached.items():
+        if whole and plan.graph.is_output(plan.graph.producers[label]) and label not in exported:
+            raise ScheduleError(
+                f'"{label}" is an output, but the tiles that compute_at gives it do not make up the whole of it',
+                "They must cover every element, and no two cores may write the same one.",
+                "Use compute_with to share loops with another stage, or leave it at the root.",
+                location=placement.location,
+            )
+
+
+def _overwritten_early(nests: Sequence[Built], plan: Plan, facts: Facts) -> list[Tensor]:
+    """The inputs whose old values are still read after an output in their place has changed them."""
+    found = []
+    for output in plan.graph.pipeline.outputs:
+        old = output.inplace
+        first = next((n for n, nest in enumerate(nests) if output in written_by(*nest.body)), None)
+        if old is None or first is None:
+            continue
+        read_later = any(old in read_by(*nest.body) for nest in nests[first + 1 :])
+        if read_later or overwrites_old_values(nests[first].body, old, output, facts):
+            found.append(old)
+    return found
+
+
+class _GlobalMemory:
+    """Gives the tensors that no site holds their buffers: arguments, or workspace the size of their regions."""
+
+    def __init__(self, plan: Plan, arguments: Mapping[Tensor, Buffer]) -> None:
+        self._graph = plan.graph
+        self._buffers = dict(arguments)
+
+    def keep_old(self, tensor: Tensor) -> Launch:
+        source = self._buffers[tensor]
+        self._buffers[tensor] = Buffer(f"{tensor.name}_old", source.shape, tensor.dtype, memory="GM")
+        return snapshot(source, self._buffers[tensor])
+
+    def resolved(self, body: Block) -> Block:
+        return rewritten(body, lambda roots: rewrite(roots, self._element))
+
+    def _element(self, node: Node) -> Node:
+        if not isinstance(node, Read) or isinstance(node.source, Buffer):
+            return node
+        tensor = node.source
+        if tensor.shape is not None:
+            shape, indices = tensor.shape, [index(each) for each in node.args]
+        else:
+            box = regions_of(self._graph)[self._graph.producer_of[tensor].label].box
+            shape = tuple(interval.extent.node for interval in box)
+            indices = [
+                index(poly(each) - interval.ends[0]) for each, interval in zip(node.args, box, strict=True)
+            ]
+        if tensor not in self._buffers:
+            self._buffers[tensor] = Buffer(
+                tensor.name, shape, tensor.dtype, location=tensor.location, memory="GM"
+            )
+        return Read(self._buffers[tensor], indices)
