@@ -1,0 +1,102 @@
+"""Runs a case and says what came of it."""
+
+import re
+import signal
+import traceback
+import warnings
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import halo
+from tests.fuzz.case import Case
+
+_PACKAGE = Path(halo.__file__).parent
+CPU_SECONDS = 20  # For the Python side of one case, which normally takes a fraction of one.
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """`verdict` is "passed", "refused" (by `build`, for its directives) or "failed".
+
+    `case` has only the directives that were accepted. Failures with one `cause` are likely to be one fault.
+    """
+
+    verdict: str
+    case: Case
+    refusals: int = 0
+    cause: str = ""
+    report: str = ""
+
+
+class TooSlow(BaseException):
+    pass
+
+
+def run_case(case, *, simulate=True):
+    scope, accepted, refusals = {}, [], 0
+    try:
+        with warnings.catch_warnings(), _time_limit():
+            warnings.simplefilter("ignore", halo.PerformanceWarning)
+            exec("\n".join(case.opening()), scope)
+            for line in case.directives:
+                accepted.append(line)
+                if (answer := _give(line, scope)) != "accepted":
+                    accepted.pop()
+                    refusals += answer == "refused"
+            case = replace(case, directives=tuple(accepted))
+            try:
+                exec(case.build_line(), scope)
+            except halo.ScheduleError as error:
+                if not accepted:
+                    raise
+                return Outcome("refused", case, refusals, cause_of(error), str(error))
+            exec("\n".join([*case.replay_lines(), *(case.check_lines() if simulate else ())]), scope)
+    except (Exception, TooSlow) as error:
+        case = replace(case, directives=tuple(accepted))
+        return Outcome(
+            "failed", case, refusals, cause_of(error), "".join(traceback.format_exception(error, limit=-6))
+        )
+    return Outcome("passed", case, refusals)
+
+
+def _give(line, scope):
+    before = str(scope["s"])
+    try:
+        exec(line, scope)
+    except halo.ScheduleError:
+        assert str(scope["s"]) == before, "a refused directive changed the schedule"
+        return "refused"
+    except NameError as error:
+        if error.__traceback__.tb_next.tb_next:
+            raise
+        return "skipped"  # It names a loop that a refused directive would have made.
+    return "accepted"
+
+
+def cause_of(error):
+    while isinstance(error, halo.InternalError) and error.__cause__:
+        error = error.__cause__
+    kind = type(error).__name__
+    if isinstance(error, halo.MismatchError | TooSlow):
+        return kind
+    text = re.sub(r'"[^"]*"|\S*\d\S*', "_", getattr(error, "headline", str(error)).partition("\n")[0])[:90]
+    frames = [
+        each for each in traceback.extract_tb(error.__traceback__) if _PACKAGE in Path(each.filename).parents
+    ]
+    place = f" in {Path(frames[-1].filename).relative_to(_PACKAGE)}:{frames[-1].name}" if frames else ""
+    return f"{kind} {error.kind}: {text}" if kind == "KernelFault" else f"{kind}{place}: {text}"
+
+
+@contextmanager
+def _time_limit():
+    def stop(*_):
+        raise TooSlow(f"more than {CPU_SECONDS} s")
+
+    previous = signal.signal(signal.SIGVTALRM, stop)
+    signal.setitimer(signal.ITIMER_VIRTUAL, CPU_SECONDS)
+    try:
+        yield
+    finally:
+        signal.setitimer(signal.ITIMER_VIRTUAL, 0)
+        signal.signal(signal.SIGVTALRM, previous)
