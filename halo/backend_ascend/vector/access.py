@@ -6,7 +6,7 @@ import math
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 
-from halo.lang.indexing import Index, Poly, at_most, is_op, leaves, less, negate, poly
+from halo.lang.indexing import Index, Monomial, Poly, at_most, is_op, leaves, less, negate, poly
 from halo.lang.nodes import Node, Read, Variable, walk
 
 # What a size is taken to be when strides are compared.
@@ -40,7 +40,8 @@ def affine(value: Index, variables: Collection[Variable], irregular: Iterable[Va
         mentioned = [leaf for atom in monomial for leaf in leaves(atom) if leaf in variables]
         if len(mentioned) > 1 or (mentioned and mentioned[0] not in monomial):
             tangled.update(mentioned)  # type: ignore[arg-type]
-    offset, strides = {}, {}
+    offset: dict[Monomial, int] = {}
+    strides: dict[Variable, dict[Monomial, int]] = {}
     for monomial, factor in value.terms.items():
         variable = next((atom for atom in monomial if atom in variables and atom not in tangled), None)
         if isinstance(variable, Variable):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 
@@ -37,13 +37,13 @@ class Code:
         self.chip = chip
         self.facts = facts
         self.name = name
-        self.cycles: Counter[str] = Counter()  # By pipe, for a whole tile; an estimate.
+        self.cycles: dict[str, float] = defaultdict(float)  # By pipe, for a whole tile; an estimate.
         self.locals: list[Local] = []
         self.sizes: dict[Local, int] = {}  # Of the buffers that instructions read beyond the end of.
         self._block: list[Statement] = []
         self._prelude: list[Statement] = []
         self._scope = self.locals
-        self._tables: dict[Hashable, Strided] = {}
+        self.tables: dict[Hashable, Strided] = {}
         self._trips = 1.0
         self._grouped = False
 
@@ -97,13 +97,13 @@ class Code:
 
     def table(self, key: Hashable, build: Callable[[], Strided]) -> Strided:
         """What `build` makes of constants alone: once, and ahead of the tile, so that it can be hoisted."""
-        if key not in self._tables:
+        if key not in self.tables:
             saved = self._block, self._scope, self._trips, self._grouped
             self._block, self._scope, self._trips, self._grouped = [], self.locals, 0.05, False
-            self._tables[key] = build()
+            self.tables[key] = build()
             self._prelude += self._block
             self._block, self._scope, self._trips, self._grouped = saved
-        return self._tables[key]
+        return self.tables[key]
 
     def reserve(self, elements: Strided, count: int, beyond: int | None = None) -> None:
         """Have the buffer of `elements` go on for `count` of them, of which at most `beyond` are not its own."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
@@ -88,17 +89,13 @@ def _window(reader: Reader, read: Read, space: Space) -> tuple[dict[int, _Range]
     last = len(shape) - 1
     if irregular[-1:] != [last] or constant(shape[last]) is not None or not reader.gaps_readable(read):
         return None, TRUE
-    capacity = (
-        most // 2 // math.prod(axis.bound for axis in _kept(reader, read, space, {last: None})) // 32 * 32
-    )
+    capacity = most // 2 // math.prod(axis.bound for axis in _kept(reader, read, space, [last])) // 32 * 32
     if capacity < _LEAST_CAPACITY:
         return None, TRUE
     return {last: _Range(poly(0), new_axis("entry", shape[last], capacity))}, at_most(shape[last], capacity)
 
 
-def _kept(
-    reader: Reader, read: Read, space: Space, windowed: dict[int, _Range] | dict[int, _Range | None]
-) -> Space:
+def _kept(reader: Reader, read: Read, space: Space, windowed: Collection[int]) -> Space:
     """The axes of the dimensions outside the window."""
     others = [arg for n, arg in enumerate(read.args) if n not in windowed]
     return restricted(space, {each for arg in others for each in axes_in(arg, reader.variables)})

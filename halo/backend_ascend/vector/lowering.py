@@ -14,7 +14,7 @@ from halo.backend_ascend.vector.evaluation import same_place
 from halo.backend_ascend.vector.layouts import Layouts, buffer_of, granule_of
 from halo.backend_ascend.vector.reader import Reader
 from halo.backend_ascend.vector.reductions import detached, reduce_tile
-from halo.backend_ascend.vector.scalars import can_run_as_scalars, run_as_scalars
+from halo.backend_ascend.vector.scalars import as_scalars, store_scalars
 from halo.backend_ascend.vector.strided import (
     Frame,
     Space,
@@ -73,8 +73,8 @@ def _accumulated(tile: Tile, values: tuple[Node, ...]) -> tuple[Node, ...]:
 
 def _lower(reader: Reader, tile: Tile, writes_last: bool) -> Lowered:
     code = reader.code
-    if can_run_as_scalars(tile):
-        run_as_scalars(reader, tile)
+    if scalars := as_scalars(reader, tile):
+        store_scalars(reader, tile, scalars)
         return Lowered(code, code.take(), ())
     space = without(reader.frame.axes, tile.reduced)
     places = [stores.place_of(reader, target) for target in tile.targets]

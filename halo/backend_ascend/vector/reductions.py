@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import replace
 
 from halo.backend_ascend.program import Argument, Let, Value
@@ -16,6 +15,7 @@ from halo.backend_ascend.vector.reader import Reader
 from halo.backend_ascend.vector.strided import (
     MOST_REPEATS,
     SINGLE,
+    Frame,
     Space,
     Strided,
     resized,
@@ -23,13 +23,14 @@ from halo.backend_ascend.vector.strided import (
     without,
 )
 from halo.lang.combiners import builtin
-from halo.lang.indexing import Poly, constant, index, less, minimum, poly
-from halo.lang.nodes import Combiner, Const, Op, Variable, substitute
+from halo.lang.indexing import TRUE, Poly, constant, index, less, minimum, poly
+from halo.lang.nodes import Combiner, Op, Variable, substitute, walk
 from halo.lang.operations import bitwise, cast, compare, real, where
 from halo.schedule.tiles import Axis, Tile
 
 _INSTRUCTIONS = {"sum": "Sum", "max": "Max", "min": "Min"}
 _BLOCK, _REPEAT = 8, 64  # Lanes of float32.
+_SHORT_COMBINER = 4  # Nodes. A longer one is written once, in a loop over the levels of the tree.
 _FEW_ROWS = 12  # Up to here WholeReduce, at 7 cycles a row, beats more instructions of 1.
 
 
@@ -85,7 +86,6 @@ class _Tree:
         self.reader, self.code, self.combiner = reader, reader.code, combiner
         self.space, self.frame = space, reader.frame
         self.parts = [moves.operand(self.code, self.frame, space, part) for part in parts]
-        self.own = False  # Whether the parts may be overwritten.
 
     def _axis(self, variable: Variable) -> Axis:
         return restricted(self.space, {variable})[0]
@@ -112,21 +112,14 @@ class _Tree:
         If `padded`, they are filled up with the identity.
         """
         axis, code = self._axis(variable), self.code
-        kept = code.facts.simplify(minimum(axis.extent, half))
-        space = resized(self.space, variable, kept, half)
-        self.frame = (
-            self.frame
-            if variable is not self.space[-1].variable
-            else replace(
-                self.frame,
-                pitches={},
-                granule=min(self.frame.granule, max(half, _BLOCK)) if self._is_wide() else self.frame.granule,
-            )
-        )
+        space = resized(self.space, variable, code.facts.simplify(minimum(axis.extent, half)), half)
         whole = resized(self.space, variable, half)
+        if axis is self.space[-1]:
+            self.frame = Frame(self.frame.axes, _BLOCK if padded else self.frame.granule)
         targets = [
-            code.temporary(f"{code.name} partial", part.dtype, self.frame, whole) for part in self.parts
+            code.temporary(f"{code.name} partial", each.dtype, self.frame, whole) for each in self.parts
         ]
+        targets = [replace(each, spare=each.spare - {variable}) for each in targets]
         rights = [part.starting(axis, half) for part in self.parts]
         if constant(axis.extent) == 2 * half:
             self._combine(space, targets, rights)
@@ -134,18 +127,12 @@ class _Tree:
             if padded:
                 with code.when(code.facts.reduced(less(axis.extent, half)), share=0):
                     lanewise(code, "Duplicate", whole, targets[0], extra=[Value(self.combiner.identity[0])])
-            targets = [replace(each, spare=each.spare - {variable}) for each in targets]
             for target, part in zip(targets, self.parts, strict=True):
                 moves.copy(code, self.frame, space, target, part)
-            self.parts = targets
-            with code.when(code.unless_empty(poly(axis.extent) - half)):
-                rest = resized(self.space, variable, poly(axis.extent) - half, axis.bound - half)
-                self._combine(rest, targets, rights)
-        self.parts = [replace(each, spare=each.spare - {variable}) for each in targets]
-        self.space, self.own = whole if padded else space, True
-
-    def _is_wide(self) -> bool:
-        return len(self.parts) == 1 and self.combiner.kind in _INSTRUCTIONS
+            self.parts, rest = targets, poly(axis.extent) - half
+            with code.when(code.unless_empty(rest)):
+                self._combine(resized(self.space, variable, rest, axis.bound - half), targets, rights)
+        self.parts, self.space = targets, whole if padded else space
 
     def fold(self, variable: Variable, least: int) -> None:
         """Combine halves along an axis until at most `least`, a power of two, positions are left."""
@@ -153,38 +140,25 @@ class _Tree:
             return
         half = _power_below(self._axis(variable).bound)
         self.halve(variable, half)
-        axis = self._axis(variable)
-        for steps in self._halves(half // 2, least):
-            with steps as (distance, most):
-                count = (
-                    distance
-                    if constant(axis.extent) == half
-                    else minimum(axis.extent, distance * 2) - distance
-                )
-                with self.code.when(
-                    self.code.unless_empty(count) if count is not distance else Const(True, "bool")
-                ):
-                    space = resized(self.space, variable, count, most)
-                    self._combine(space, self.parts, [part.starting(axis, distance) for part in self.parts])
-        self.space = resized(
-            self.space, variable, self.code.facts.simplify(minimum(axis.extent, least)), least
-        )
+        axis, levels = self._axis(variable), (half // least).bit_length() - 1
+        if levels > 2 and len(list(walk(self.combiner.results))) > _SHORT_COMBINER:
+            with self.code.loop("level", levels, levels, share=2 / levels) as level:
+                units = Variable("half")
+                self.code.add(Let(units, Op("shr", (index(half // 2 // least), level.node), "int32")))
+                self._fold_at(axis, poly(units) * least, half // 2)
+        else:
+            for step in range(1, levels + 1):
+                self._fold_at(axis, poly(half >> step), half >> step)
+        left = self.code.facts.simplify(minimum(axis.extent, least))
+        self.space = resized(self.space, variable, left, least)
 
-    def _halves(self, first: int, last: int) -> Iterator:  # type: ignore[type-arg]
-        """The distances from `first` down to `last`. A combiner of many instructions gets a loop."""
-        count = (first // last).bit_length()
-        if count > 2 and self.combiner.kind not in (*_INSTRUCTIONS, "prod"):
-            yield self._halving_loop(first, last, count)
-            return
-        for step in range(count):
-            yield _given((poly(first >> step), first >> step))
-
-    @contextmanager
-    def _halving_loop(self, first: int, last: int, count: int) -> Iterator[tuple[Poly, int]]:
-        with self.code.loop("level", count, count, share=2 / count) as level:
-            units = Variable("half")
-            self.code.add(Let(units, Op("shr", (index(first // last), level.node), "int32")))
-            yield poly(units) * last, first
+    def _fold_at(self, axis: Axis, distance: Poly, most: int) -> None:
+        """Combine, in place, each of the first positions with the one `distance` after it, if there is one."""
+        full = constant(axis.extent) == axis.bound
+        count = distance if full else minimum(axis.extent, distance * 2) - distance
+        with self.code.when(TRUE if full else self.code.unless_empty(count)):
+            rights = [part.starting(axis, distance) for part in self.parts]
+            self._combine(resized(self.space, axis.variable, count, most), self.parts, rights)
 
     def fold_lanes(self) -> None:
         """Any combiner: halves down to one block, whose lanes are then made rows."""
@@ -262,14 +236,9 @@ class _Tree:
         order = [] if kind == "sum" else ["AscendC::ReduceOrder::ORDER_ONLY_VALUE"]
         with code.together(), code.chunks("part", rows, most, MOST_REPEATS - 7) as (start, count):
             operands = target.operand("write", start), source.operand("read", start * pitch)
-            arguments = [*operands, mask, count, 1, 1, -(-pitch // _BLOCK), *order]
+            arguments: list[Argument] = [*operands, mask, count, 1, 1, -(-pitch // _BLOCK), *order]
             code.vector(f"WholeReduce{_INSTRUCTIONS[kind]}", arguments, min(most, MOST_REPEATS), 4)
         self.parts = [target]
-
-
-@contextmanager
-def _given(value: tuple[Poly, int]) -> Iterator[tuple[Poly, int]]:
-    yield value
 
 
 def _power_below(count: int) -> int:

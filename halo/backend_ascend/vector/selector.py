@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import replace
 
-from halo.backend_ascend.program import Block, If, Local, Scope, Slow, loop
+from halo.backend_ascend.program import Block, If, Local, Scope, Slow, Statement, loop
 from halo.backend_ascend.vector.access import axes_in
 from halo.backend_ascend.vector.layouts import Layouts, buffer_of
 from halo.backend_ascend.vector.lowering import Lowered, lower
@@ -75,7 +75,9 @@ class Selector:
         written = {buffer_of(target) for target in tile.targets}
         writes_last = len(pieces) > 1 and any(read.source in written for read in reads_in(*tile.values))
         writes_last = writes_last and bool(tile.axes)
-        parts, readings, writings = [], [], []
+        parts = []
+        readings: list[Statement] = []
+        writings: list[Statement] = []
         for piece in pieces:
             plain = coalesced(piece.tile, self.layouts.address_of)
             part = lower(

@@ -208,12 +208,10 @@ def _follows(strides: Mapping[Variable, Poly], outer: Axis, inner: Axis) -> bool
     return strides.get(outer.variable, poly(0)) == strides.get(inner.variable, poly(0)) * inner.bound
 
 
-def _pinned(tile: Tile) -> set[Node]:
+def _pinned(tile: Tile) -> set[Variable]:
     """The axes that must stay as they are: values, and those of reads that are clipped or share a window."""
     variables = variables_of(tile.axes)
-    pinned = {
-        node for node in walk(tile.values, lambda node: not isinstance(node, Read)) if node in variables
-    }
+    pinned = set(variables.intersection(walk(tile.values, lambda node: not isinstance(node, Read))))
     guards = guards_of(tile.values)
     by_buffer: dict[object, list[Read]] = defaultdict(list)
     for read in reads_in(*tile.values):

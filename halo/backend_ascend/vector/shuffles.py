@@ -61,7 +61,7 @@ def gather_call(
     code: Code, target: Strided, source: Strided, offsets: Strided, count: Index, most: int
 ) -> None:
     """`count` consecutive elements, from the bytes `offsets` after the offset of `source`."""
-    arguments = [
+    arguments: list[Argument] = [
         target.operand("write", span=count),
         view(source.buffer, "read", dtype=source.dtype),
         offsets.seen_as("uint32").operand("read", span=count),
@@ -183,7 +183,9 @@ def compact(code: Code, space: Space, target: Strided, source: Strided) -> None:
         count = skipped + (kept - 1) * step + 1
     code.reserve(source, source.reach(space[:-1])[1] + most)
     repeats = rows.bound * -(-(most + (skipped != 0)) * source.width // REPEAT)
-    layout = Struct("GatherMaskParams", (1, rows.extent, rows.source // source.block, 0), ("", "uint16"))
+    layout = Struct(
+        "GatherMaskParams", (1, rows.extent, rows.source // source.block, 0), ("", "uint16", "", "")
+    )
     with code.together(), _walking(code, outer) as (target_shift, source_shift):
         operands = target.operand("write", target_shift), source.operand("read", source_shift - skipped)
         code.vector(
@@ -239,7 +241,7 @@ def transpose(code: Code, frame: Frame, space: Space, source: Strided, dense: Ax
         layout = Struct(
             "TransDataTo5HDParams", (False, False, count, *strides), ("", "", "uint8", "uint16", "uint16")
         )
-        arguments = [Array("uint64", tuple(written)), Array("uint64", tuple(read)), layout]
+        arguments: list[Argument] = [Array("uint64", tuple(written)), Array("uint64", tuple(read)), layout]
         code.vector(
             "TransDataTo5HD",
             arguments,

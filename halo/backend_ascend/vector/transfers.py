@@ -159,11 +159,11 @@ class _Transfer:
         gaps = [poly(0), poly(0)]
         if rows:
             gaps = [self._gap(rows), rows.near // near.block - ceildiv(length + self.skipped, near.block)]
-        fields = (count, length * near.width, *(gaps if self.inward else gaps[::-1]), 0)
+        fields: tuple[Argument, ...] = (count, length * near.width, *(gaps if self.inward else gaps[::-1]), 0)
         arguments: list[Argument] = [*operands, Struct("DataCopyExtParams", fields, _FIELD_TYPES)]
         if self.inward:
             padding = (False, self.skipped, 0, Value(cast(0, near.dtype)))
-            arguments.append(Struct(f"DataCopyPadExtParams<{near.dtype}>", padding, ("", "uint8")))
+            arguments.append(Struct(f"DataCopyPadExtParams<{near.dtype}>", padding, ("", "uint8", "", "")))
         self.code.call("DataCopyPad", pipe, arguments, cycles)  # type: ignore[arg-type]
 
     def _cycles(self, bursts: int) -> float:
@@ -173,7 +173,7 @@ class _Transfer:
         requests = -(-size // _REQUEST) + (size % _REQUEST != 0) * min(1, size / (4 * BLOCK))
         share = chip.gm.hbm_gb_s * 1000 / chip.clock_mhz / chip.vector_cores
         if self.inward:
-            each = max(requests * path.miss_request_cycles, (size + chip.gm.burst_overhead_bytes) / share)
+            each = max(requests * path.miss_request_cycles, size / share)
         else:
             each = max(requests * path.hit_request_cycles, size / path.bytes_per_cycle)
         return path.setup_cycles + bursts * each

@@ -1,0 +1,94 @@
+"""Indices that come from data, and recurrences."""
+
+import numpy as np
+import pytest
+
+import halo
+from tests.vector.support import build, define, staged, tile, tiled
+
+t, d = halo.vars("t d")
+
+
+@pytest.mark.parametrize("dtype", ["int8", "bfloat16"])
+def test_rows_of_another_shard_are_not_read(dtype):
+    table, ids = halo.Input("table", (40, 100), dtype), halo.Input("ids", (23,), "int64", range=(-20, 90))
+    low = halo.Param("low", "int32")
+    y = define(
+        (23, 100), (t, d), halo.where((low <= ids[t]) & (ids[t] < low + 40), table[ids[t] - low, d], 0)
+    )
+    tiled(y, {t: 5, d: 100}).check(low=10)
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "float16", "float32", "int64"])
+@pytest.mark.parametrize("entries", [100, 100_000])
+def test_single_elements_are_gathered_from_a_table_of_any_size(entries, dtype):
+    table, ids = (
+        halo.Input("table", (entries,), dtype),
+        halo.Input("ids", (7, 90), "int32", range=(0, entries)),
+    )
+    tiled(define((7, 90), (t, d), table[ids[t, d]]), {t: 3, d: 70}).check()
+
+
+def test_each_row_has_its_own_indices_at_any_width():
+    n = halo.dim("N")
+    x, ids = halo.Input("x", (9, n), "float32"), halo.Input("ids", (9, 50), "int64")
+    kernel = tiled(define((9, 50), (t, d), x[t, ids[t, d]]), {t: 4, d: 50})
+    for width in (1, 300, 30_000):
+        rng = np.random.default_rng(width)
+        values, picks = rng.normal(size=(9, width)).astype("float32"), rng.integers(0, width, (9, 50))
+        np.testing.assert_array_equal(kernel(x=values, ids=picks), np.take_along_axis(values, picks, axis=1))
+
+
+@pytest.mark.parametrize("source", ["GM", "UB"])
+def test_a_label_that_is_no_index_is_not_followed(source):
+    x, labels = halo.Input("x", (21, 30), "float32"), halo.Input("labels", (19,), "int64", range=(-30, 30))
+    value = halo.where(t < 19, halo.where(labels[t] >= 0, x[t, labels[t]], 1.0), 2.0)
+    staged(define((21,), t, value), {t: 8}, *[x][: source == "UB"]).check()
+
+
+def test_a_gather_inside_a_reduction():
+    z, weight = halo.Input("z", (50, 70), "float16"), halo.Input("weight", (11, 4), "float32")
+    row, k = halo.Input("row", (11, 4), "int32", range=(-1, 50)), halo.RVar("k", 4)
+    value = halo.sum(halo.where(row[t, k] >= 0, weight[t, k] * z[row[t, k], d], 0.0), k)
+    tiled(define((11, 70), (t, d), value), {t: 3, d: 70, k: 4}).check()
+
+
+def test_indices_from_floats():
+    x = halo.Input("x", (halo.dim("H"), halo.dim("W")), "float32")
+    rows, columns = (
+        halo.clip(halo.floor((v + 0.5) * (size / 32)).astype("int32"), 0, size - 1)
+        for v, size in zip((t, d), x.shape, strict=True)
+    )
+    tiled(define((32, 32), (t, d), x[rows, columns]), {t: 5, d: 32}).check(H=48, W=200)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
+@pytest.mark.parametrize("rows", [1, 8])
+def test_rows_that_repeat_are_all_added(dtype, rows):
+    v, ids = halo.Input("v", (30, 70), dtype), halo.Input("ids", (30,), "int32", range=(0, 4))
+    y, r = define((5, 70), (t, d), 0.0, "float32"), halo.RVar("r", 30)
+    y[ids[r], d] += v[r, d]
+    schedule = halo.Schedule(y)
+    tile(schedule[y], {t: 5, d: 70})
+    tile(schedule[y].update(0), {d: 40, r: rows})
+    build(y, schedule).check()
+
+
+def test_a_ragged_reduction():
+    x, lengths = halo.Input("x", (6, 300), "float32"), halo.Input("lengths", (6,), "int32", range=(0, 301))
+    r = halo.RVar("r", lengths[t])
+    tiled(define((6,), t, halo.sum(x[t, r], r)), {t: 1, r: 128}).check()
+
+
+@pytest.mark.parametrize("dtype", ["float32", "int32"])
+def test_a_scan_along_rows(dtype):
+    x, r = halo.Input("x", (37, 50), dtype), halo.RVar("r", 1, 50)
+    sums = define(x.shape, (t, d), x[t, d], name="sums")
+    sums[t, r] = sums[t, r - 1] + sums[t, r]
+    y = define(x.shape, (t, d), sums[t, d])
+    schedule = halo.Schedule(y)
+    rows, _ = tile(schedule[y], {t: 16, d: 50}, parallel=False)
+    schedule[sums].compute_at(y, rows).vectorize(t, d)
+    schedule[sums].update(0).reorder(r, t).vectorize(t)
+    values = np.random.default_rng(0).integers(-9, 9, x.shape).astype(dtype)
+    np.testing.assert_array_equal(build(y, schedule)(x=values), values.cumsum(axis=1))
