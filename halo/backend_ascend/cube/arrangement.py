@@ -64,10 +64,10 @@ def required_lane(operands: Iterable[Operand], axes: Sequence[Axis]) -> list[Axi
     return list(dict.fromkeys(lane for operand in operands for lane in operand.lanes if lane in axes))
 
 
-def column_lane(right: Operand, target: Read | None) -> Axis:
+def column_lane(right: Operand, target: Read) -> Axis:
     own = right.factor.own
-    wanted = [*required_lane([right], own), *filter(None, [target and contiguous_axis(target, own)])]
-    return wanted[0] if wanted else _longest(own)
+    wanted = required_lane([right], own)
+    return wanted[0] if wanted else contiguous_axis(target, own) or _longest(own)
 
 
 def joined(product: Product, facts: Facts) -> Product:

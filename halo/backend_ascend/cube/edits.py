@@ -56,7 +56,7 @@ class Edits:
     def accumulate_in(
         self, accumulator: Tensor, local: Local, path: Path, *, may_use_unit_flags: bool
     ) -> None:
-        """Storing one result overlaps computing the next: with two copies if they fit, else with unit flags."""
+        """Storing a result overlaps computing the next: by two copies if they fit, else by unit flags."""
         overlaps = depth_around(path)[0] > 1
         fits = 2 * local.nbytes * self.products <= self.chip.memories["L0C"]
         local.copies = 2 if overlaps and fits else 1

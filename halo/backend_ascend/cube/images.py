@@ -136,7 +136,9 @@ def sliding_dimensions(
 ) -> tuple[int, ...]:
     """The dimensions of `read` that windows slide along, if it reads windows at all."""
     tested = [slack for part in conjuncts(inside) if (slack := slack_of(part)) is not None]
-    needed, useful, possible = [], [], []
+    needed: list[int] = []
+    useful: list[int] = []
+    possible: list[int] = []
     for dimension, position in enumerate(map(poly, read.args)):
         found = leaves(position)
         moving = [variable for variable in (*pixels, *taps) if variable in found]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from typing import cast
 
 from halo.backend_ascend import program, vector
 from halo.backend_ascend.cube import stages
@@ -63,9 +64,10 @@ def _vector_side(block: Block, chip: Chip, facts: Facts) -> program.Block:
 
 
 def _embedding(block: Block) -> Block:
-    return tuple(
+    embedded = [
         Embedded(each.code) if isinstance(each, Signal) else with_bodies(each, _embedding) for each in block
-    )  # type: ignore[misc]
+    ]
+    return cast(Block, tuple(embedded))
 
 
 def _check_loads(cube: Iterable[program.Statement]) -> None:
@@ -73,6 +75,6 @@ def _check_loads(cube: Iterable[program.Statement]) -> None:
         for load in loads_of(statement):
             if isinstance(load.source, Buffer) and load.source.memory != "GM":
                 raise UnsupportedError(
-                    f'The Cube needs "{load.source.name}" as an index, but the Vector cores compute it in the same launch',
+                    f'The Cube needs "{load.source.name}" as an index, but it is computed in this launch',
                     f'Inline it, or give it a launch of its own: s["{load.source.name}"].compute_root().',
                 )

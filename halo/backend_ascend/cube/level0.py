@@ -99,10 +99,10 @@ class _Loader:
             (self.side.operand.transposed, "bool"),
             (0, "uint8"),
         )
-        return looped(runs, self.staged.start, 0, lambda *ends: [self._call("LoadData", *ends, params)])
+        return looped(runs, self.staged.start, 0, lambda at, to: [self._call("LoadData", at, to, params)])
 
     def byte_squares(self) -> Block:
-        """int8 turns in squares of 32, each of which gives two fractals that differ in the operand's own axis."""
+        """int8 turns in squares of 32. The two fractals of one differ in the operand's own axis."""
         own, summed, square = self.side.own, self.side.summed, 2 * FRACTAL
         pitch = self.staged.pitches[own.lane.variable]
         down = Run(summed.lane.variable.name, summed.groups, summed.most(summed.lane), poly(square), poly(1))
@@ -115,7 +115,7 @@ class _Loader:
         params = fields("LoadData2dTransposeParams", *counts, (inner.target - 1, "uint16"), (gap, "uint16"))
         start = self.staged.start
         return looped(
-            coalesced([outer]), start, 0, lambda *ends: [self._call("LoadDataWithTranspose", *ends, params)]
+            coalesced([outer]), start, 0, lambda at, to: [self._call("LoadDataWithTranspose", at, to, params)]
         )
 
     def word_squares(self) -> Block:

@@ -40,7 +40,7 @@ class Staged:
 
 @dataclass(frozen=True)
 class StagedImage:
-    """The image that L1 holds, the padding that completes it, and where in its matrix of windows a tile is."""
+    """The image that L1 holds, the padding that completes it, and a tile's place among its windows."""
 
     windows: Windows
     height: Poly

@@ -61,7 +61,7 @@ def pack(factor: Factor, product: Tile, column: Axis | None, facts: Facts, *, im
     shape = [*[region.boxes] * len(leading), *(each.axis.bound for each in coordinates)]
     buffer = Buffer(f"{name}_packed", tuple(map(index, shape)), value.dtype)
     axes = tuple(each.axis for each in coordinates)
-    target = Read(buffer, map(index, [*leading, *(axis.variable for axis in axes)]))
+    target = Read(buffer, [*map(index, leading), *(axis.variable for axis in axes)])
     formula = f"{describe(factor.value)}, laid out for the Cube"
     tile = Tile(
         product.stage,
@@ -79,7 +79,7 @@ def pack(factor: Factor, product: Tile, column: Axis | None, facts: Facts, *, im
 
 def index_forms(value: Node) -> list[Poly]:
     """The integer expressions through which alone `value` depends on variables."""
-    forms = []
+    forms: list[Poly] = []
     for node in walk([value], lambda node: not _is_index(node)):
         if isinstance(node, Read):
             forms += map(poly, node.args)

@@ -76,7 +76,7 @@ def gather(
             continue
         current = [at(each, region.origin) for each in signature]
         steers = any(control.variable in depends_on(inner) for inner in region.repeated)
-        extents = [axis.extent for axis in region.axes]
+        extents = [poly(axis.extent) for axis in region.axes]
         if not steers and not any(mentions(each, [control.variable]) for each in (*current, *extents)):
             continue
         outside = facts_in(nest[:depth], facts)

@@ -151,7 +151,7 @@ class _Writer:
             if all(facts.divides(per_block, each) for each in offsets) and (across := take_longest(columns)):
                 sizes = across.count * FRACTAL, across.source, across.target // per_block
                 return looped(
-                    [*rows, *columns], 0, start, lambda *ends: [self._call(*ends, *sizes, "CFG_NZ")]
+                    [*rows, *columns], 0, start, lambda at, to: [self._call(at, to, *sizes, "CFG_NZ")]
                 )
         length, pitch = (across.count * FRACTAL, across.source) if across else (poly(FRACTAL), group)
         return self.by_rows(coalesced([*rows, *columns]), length, pitch, poly(0), start)
@@ -160,7 +160,10 @@ class _Writer:
         """Rows of `length` elements, whose groups lie `pitch` apart in L0C."""
         row_pitch = self.row_pitch if self.row.bound > 1 else length
         return looped(
-            runs, source, target, lambda *ends: [self._call(*ends, length, pitch, row_pitch, "CFG_ROW_MAJOR")]
+            runs,
+            source,
+            target,
+            lambda at, to: [self._call(at, to, length, pitch, row_pitch, "CFG_ROW_MAJOR")],
         )
 
     def by_groups(self, runs: list[Run], length: Poly, groups: Run, start: Poly) -> Block:

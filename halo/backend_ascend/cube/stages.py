@@ -42,7 +42,8 @@ def lower(found: Contraction, edits: Edits, facts: Facts) -> None:
     outside = [facts_in(found.path[:at], facts) for at in places.level1]
     chosen = operands_of(found, factors, places.left, outside, inside)
     order = chosen.left, 1 - chosen.left
-    finish = finish_of(found, *(chosen.operands[side] for side in order), axes["batch"], facts)  # type: ignore[call-arg]
+    left, right = (chosen.operands[side] for side in order)
+    finish = finish_of(found, left, right, axes["batch"], facts)
     product = joined(finish.product, inside)
     plan = arrange(product, inside)
     stage = _Stage(found, plan, product, finish, (*axes["batch"], *plan.looped), edits, facts)
@@ -105,11 +106,10 @@ class _Stage:
 
     def _tile(self, code: program.Block, reads: Sequence[Read] = (), axes: Sequence[Axis] = ()) -> Selected:
         tile = self.found.product
-        role = "copy" if reads else "accumulate"
         return Selected(
             tile.stage,
             "cube",
-            role,
+            "copy" if reads else "accumulate",
             tuple(axes),
             (),
             tuple(reads),

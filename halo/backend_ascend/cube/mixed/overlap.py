@@ -47,8 +47,9 @@ def _in_phases(loop: Loop, rings: list[Ring]) -> Block | None:
     if any(
         len(_using(ring.memory, [only(side, phase) for phase in phases])) > 1
         for ring in passed
-        for side in ("cube", "vector")
-    ):  # type: ignore[arg-type]
+        for side in (ring.producer, ring.consumer)
+        if side
+    ):
         return None
     held = [
         {each for tile in tiles_in(phase) if isinstance(tile, Selected) for each in locals_in(tile.code)}

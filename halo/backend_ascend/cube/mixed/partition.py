@@ -1,4 +1,4 @@
-"""Cuts the Vector tiles of a block along one axis each, so that the pieces share no buffer that they write."""
+"""Cuts the Vector tiles of a block along one axis each, into pieces that do not depend on each other."""
 
 from __future__ import annotations
 

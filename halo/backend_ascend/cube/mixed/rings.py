@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 from halo.backend_ascend import program
 from halo.backend_ascend.cube.edits import depth_around
@@ -16,7 +17,7 @@ from halo.backend_ascend.traversal import transform, with_expressions
 from halo.errors import UnsupportedError
 from halo.lang.indexing import Poly, index, poly
 from halo.lang.nodes import Const, Node, Read, Tensor, Variable, rewrite
-from halo.schedule.tiles import Block, Buffer, Statement, Tile
+from halo.schedule.tiles import Block, Buffer, Statement, Tile, Unit
 
 _FLAGS = 11  # The cross-core flags that the vendor's library leaves free.
 _WRITES: dict[Side, program.Pipe] = {"cube": "FIX", "vector": "MTE3"}
@@ -113,9 +114,8 @@ class Rings:
     def _connect(self, block: Block, path: Path) -> Block:
         buffers, statements = opened(block)
         statements = tuple(
-            with_bodies(each, lambda inner, each=each: self._connect(inner, (*path, each)))
-            for each in statements
-        )  # type: ignore[misc]
+            with_bodies(each, partial(self._connect, path=(*path, each))) for each in statements
+        )
         cube = only("cube", statements)
         used = read_by(cube) | written_by(cube)
         rings = [self._ring(buffer, statements, path) for buffer in buffers if buffer in used]
@@ -153,7 +153,7 @@ class Rings:
     def _take_flags(self, count: int) -> int:
         if self._flags + count > _FLAGS:
             raise UnsupportedError(
-                f"One launch passes more buffers between the Cube and the Vector cores than its {_FLAGS} flags can order",
+                "One launch passes more buffers between Cube and Vector cores than it has flags for",
                 "Compute one of its stages in a launch of its own, with compute_root.",
             )
         self._flags += count
@@ -180,7 +180,7 @@ class Rings:
         return turns
 
     def _with_meetings(self, block: Block, shared: set[Tensor]) -> Block:
-        """Stop the Vector cores for as long as the Cube uses a buffer that they use too, in no simple turn."""
+        """Stop the Vector cores while the Cube uses any of `shared`, which no ring orders."""
         if self._meeting is None:
             self._meeting = self._take_flags(4)
         buffers, statements = opened(block)
@@ -219,7 +219,7 @@ def _departing(tile: Tile, ring: Ring, kept: bool) -> Block:
     if not kept and tile.combiner is None and len(tile.targets) == 1:
         return (replace(tile, targets=(ring.element(targets[0]),)),)
     axes = tuple(axis for axis in tile.axes if axis.variable not in tile.reduced)
-    unit = "vector" if axes else "scalar"
+    unit: Unit = "vector" if axes else "scalar"
     copies = (
         Tile(tile.stage, unit, "copy", axes, (ring.element(each),), (each,), known=tile.known)
         for each in targets

@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
 
 from halo.backend_ascend.cube.dimensions import round_up
@@ -33,7 +33,7 @@ from halo.schedule.tiles import (
 _LINE = 32  # A contiguous axis is cut at multiples of this, so that both pieces start on a block.
 
 
-def halved(block: Block, rings: Iterable[Buffer]) -> Block:
+def halved(block: Block, rings: Collection[Tensor]) -> Block:
     """What one of the two Vector cores does of `block`."""
     work = [tile for tile in tiles_in(block) if not isinstance(tile, Signal)]
     seeds = [tile for tile in work if any(_in_gm(target.source) for target in tile.targets)]
@@ -165,7 +165,7 @@ def _rows(bound: int, most: int) -> int:
 
 
 def _needed(run: Block, private: list[Buffer]) -> int:
-    """An estimate of the bytes of UB that `run` takes: its buffers, its copies, and the temporaries of a tile."""
+    """About how much of UB `run` takes: its buffers, its copies, and the temporaries of a tile."""
     total, temporaries = sum(map(_bytes, private)), 0
     for tile in tiles_in(run):
         for read in (*tile.targets, *reads_of([tile])):

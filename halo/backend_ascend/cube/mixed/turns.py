@@ -26,7 +26,8 @@ def turns_in(statements: Iterable[Statement]) -> list[Block]:
     """Successive statements of one side; one that is of both stands alone."""
     turns: list[Block] = []
     for side, group in itertools.groupby(statements, side_of):
-        turns += [tuple(group)] if side else [(statement,) for statement in group]
+        turn = tuple(group)
+        turns += [turn] if side else [(statement,) for statement in turn]
     return turns
 
 
