@@ -33,9 +33,16 @@ def keep(folder, seed, outcome):
     (folder / f"case_{seed}.py").write_text(f"# {outcome.cause}\n{outcome.case}\n{report}", encoding="utf-8")
 
 
+def print_causes(heading, causes):
+    if causes:
+        print(heading)
+    for cause, seeds in sorted(causes.items(), key=lambda item: -len(item[1])):
+        print(f"{len(seeds):5}  {cause} (seeds {', '.join(map(str, seeds[:5]))})")
+
+
 def main():
     options = parse_arguments()
-    counts, causes = Counter(), {}
+    counts, causes, refusals = Counter(), {}, {}
     try:
         for seed in itertools.islice(itertools.count(options.first), options.count):
             case = random_case(random.Random(seed))
@@ -46,6 +53,8 @@ def main():
                 counts["accepted whole"] += outcome.verdict != "refused" and not outcome.refusals
                 counts["directives"] += len(outcome.case.directives) + outcome.refusals
                 counts["directives refused"] += outcome.refusals
+            if outcome.verdict == "refused":
+                refusals.setdefault(outcome.cause, []).append(seed)
             if outcome.verdict == "failed":
                 causes.setdefault(outcome.cause, []).append(seed)
                 print(f"case {seed}: {outcome.cause}", flush=True)
@@ -60,8 +69,8 @@ def main():
         f"{counts['accepted whole']} of {counts['schedules']} schedules were accepted whole; "
         f"{counts['directives refused']} of {counts['directives']} directives were refused and left out."
     )
-    for cause, seeds in sorted(causes.items(), key=lambda item: -len(item[1])):
-        print(f"{len(seeds):5}  {cause} (seeds {', '.join(map(str, seeds[:5]))})")
+    print_causes("Refused by build:", refusals)
+    print_causes("Failed:", causes)
     return bool(causes)
 
 
