@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Protocol
@@ -12,6 +11,7 @@ from halo.backend_ascend.vector import moves
 from halo.backend_ascend.vector.code import RUN, Code
 from halo.backend_ascend.vector.elementwise import SIGNATURES, Lanes, Primitive, Scalar, legalize, unfused
 from halo.backend_ascend.vector.lanewise import bitwise, lanewise
+from halo.backend_ascend.vector.liveness import Liveness
 from halo.backend_ascend.vector.strided import (
     BLOCK,
     SINGLE,
@@ -35,6 +35,9 @@ class Leaves(Protocol):
         """Whether the scalar unit is to supply `leaf`."""
 
     def fetch(self, leaf: Node) -> Strided: ...
+
+    def depth(self, value: Node) -> int:
+        """The number of loops that `value` could not be hoisted out of."""
 
     def scalar(self, value: Node) -> Node: ...
 
@@ -72,7 +75,8 @@ class _Evaluation:
     ) -> None:
         self.code, self.frame, self.leaves, self.bound, self.roots = code, frame, leaves, bound, roots
         self.order = list(walk(roots))
-        self.uses = Counter(arg for node in self.order for arg in node.args) + Counter(roots)
+        self.liveness = Liveness(roots)
+        self.depths: dict[Node, int] = {}
         self.into, self.last = into, _unwrapped(roots[0])
         self.results: dict[Node, Strided] = {}
         self.supports: dict[Node, frozenset[Variable]] = {}
@@ -86,6 +90,10 @@ class _Evaluation:
         return [self._result(root) for root in self.roots]
 
     def _visit(self, node: Node) -> None:
+        if isinstance(node, Lanes | Scalar):
+            self.depths[node] = self.leaves.depth(node.leaf if isinstance(node, Lanes) else node.value)
+        else:
+            self.depths[node] = max(self.depths[arg] for arg in node.args)
         if isinstance(node, Lanes):
             self.results[node] = self.bound.get(node.leaf) or self.leaves.fetch(node.leaf)
             self.supports[node] = frozenset(self.results[node].strides)
@@ -98,6 +106,7 @@ class _Evaluation:
         # A mask takes the shape of the Select that uses it, and a Duplicate that of whatever does.
         if isinstance(node, Primitive) and node.dtype != "mask" and node.name != "Duplicate":
             self.results[node] = self._compute(node)
+            self.liveness.done(node)
 
     def _result(self, node: Node) -> Strided:
         if node not in self.results:
@@ -127,7 +136,20 @@ class _Evaluation:
     def _target(self, node: Primitive, space: Space) -> Strided:
         if self.into and self._is_last(node):
             return self.into.seen_as(node.dtype)
-        return self._temporary(node, space)
+        dying = next((arg for arg in node.args if self._may_overwrite(node, arg, space)), None)
+        return self.results[dying].seen_as(node.dtype) if dying else self._temporary(node, space)
+
+    def _may_overwrite(self, node: Primitive, operand: Node, space: Space) -> bool:
+        """Not what could be hoisted further than `node`: that must keep its buffer to itself."""
+        held = self.results.get(operand)
+        return (
+            held is not None
+            and held.width == BYTES[node.dtype]
+            and held.strides == self.frame.strides(space)
+            and held.width == BYTES[held.buffer.dtype]
+            and self.depths[operand] == self.depths[node]
+            and self.liveness.is_last_reader(node, operand)
+        )
 
     def _temporary(self, node: Primitive, space: Space) -> Strided:
         return self.code.temporary(f"{self.code.name} {node.name.lower()}", node.dtype, self.frame, space)
@@ -189,20 +211,19 @@ class _Evaluation:
         if into:
             reusable = held is not None and same_place(held, into)
         else:
-            own = isinstance(total, Primitive) and total.name not in (
-                "Reinterpret",
-                "Low",
-                "High",
-                "Duplicate",
-            )
-            reusable = own and self.uses[total] == 1 and self.supports[total] == self.supports[node]
+            reusable = self._may_overwrite(node, total, space)
         if held and reusable and total is not factor:
             lanewise(self.code, "Axpy", space, held, [self._operand(factor, space)], self._extra(node))
             return held
         plain = unfused(node)
         self.last = plain if node is self.last else self.last
-        for step in (plain.args[1], plain):
+        steps = (plain.args[1], plain)
+        for step in steps:
+            self.liveness.expect(step)
+        self.liveness.done(node)
+        for step in steps:
             self._visit(step)
+        self.liveness.expect(node)
         return self.results[plain]
 
     def _join(self, node: Primitive, space: Space) -> Strided:
@@ -226,7 +247,7 @@ class _Evaluation:
             view(mask, "read"),
             *(each.operand("read") for each in sources),
         ]
-        self.code.vector("Select", [*operands, *self._extra(node), count], most / RUN, 4, in_place=True)
+        self.code.vector("Select", [*operands, *self._extra(node), count], most / RUN, 4)
         return target
 
     def _length(self, space: Space) -> tuple[Poly, int]:
@@ -249,7 +270,7 @@ class _Evaluation:
         if node.name in _BITWISE:
             sources = [view(self.masks[arg, space], "read", dtype="uint16") for arg in node.args]
             operands = [view(mask, "write", dtype="uint16"), *sources]
-            self.code.vector(node.name, [*operands, runs * (RUN // 16)], most / 8 / 256, 2, in_place=True)
+            self.code.vector(node.name, [*operands, runs * (RUN // 16)], most / 8 / 256, 2)
             return mask
         compared = [self._framed(arg, space) for arg in node.args if not isinstance(arg, Scalar)]
         for each in compared:

@@ -109,12 +109,6 @@ class _Instruction:
         self.per_repeat = REPEAT // self.width
         *self.rows, self.lanes = _dimensions(space, operands, merge_lanes=bits is None)
         self.shifts = [poly(0)] * len(operands)
-        # A source with other strides is read where an earlier repeat has written, unless it is smaller.
-        self.in_place = name not in ("Axpy", "Copy") and all(
-            source.buffer.size < operands[0].buffer.size
-            or all(each.strides[position] == each.strides[0] for each in (*self.rows, self.lanes))
-            for position, source in enumerate(operands)
-        )
 
     def issue(self) -> None:
         plans = [] if self.bits else [(self._cost_along_lanes(), self._along_lanes)]
@@ -269,9 +263,7 @@ class _Instruction:
                 self.operands = [operand.seen_as(integers) for operand in self.operands]
                 name, extra = "Adds", [Value(Const(0, integers))]
         repeats = self.lanes.bound / self.per_repeat
-        self.code.vector(
-            name, [*self._views(count), *extra, count], repeats, self.width, in_place=self.in_place
-        )
+        self.code.vector(name, [*self._views(count), *extra, count], repeats, self.width)
 
     def _masked(
         self, mask: Index, count: Index, most: int, blocks: Sequence[int], repeats: Sequence[int]
@@ -284,7 +276,7 @@ class _Instruction:
                 Struct("BinaryRepeatParams" if len(blocks) == 3 else "UnaryRepeatParams", tuple(strides))
             ]
         arguments = [*self._views(), *self.extra, self.bits or mask, count, *strides]
-        self.code.vector(self.name, arguments, most, self.width, in_place=self.in_place)
+        self.code.vector(self.name, arguments, most, self.width)
 
 
 def _is_multiple(count: Poly, divisor: int) -> bool:

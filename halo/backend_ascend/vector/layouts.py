@@ -18,6 +18,7 @@ from halo.schedule.tiles import Buffer, Tile
 
 _NARROW = 4  # Rows up to this long would leave most of each block idle.
 _LONG = 32
+_INNERMOST = 1000  # The depth of a variable that is not one of the loops'.
 
 
 @dataclass(frozen=True)
@@ -82,14 +83,30 @@ class Layouts:
     def __init__(self, body: Iterable[tiles.Statement]) -> None:
         self._uses: dict[Buffer, list[_Use]] = defaultdict(list)
         self._written: set[Buffer] = set()
+        self._depths: dict[object, int] = {}
         self._survey(body, (), {})
         self._layouts = {buffer: self._first_choice(buffer) for buffer in self._uses}
         self._locals: dict[Buffer, Local] = {}
         self._unpack_rows()
 
+    @property
+    def nbytes(self) -> int:
+        """Of all UB buffers together, with a second copy of those that GM is copied to or from."""
+        total = 0
+        for buffer, layout in self._layouts.items():
+            copied = any(use.tile.role == "copy" for use in self._uses[buffer])
+            total += layout.size * BYTES[buffer.dtype] * (1 + copied)
+        return total
+
     def is_written(self, buffer: Buffer) -> bool:
         """Whether the launch writes the GM buffer `buffer`."""
         return buffer in self._written
+
+    def depth(self, leaf: Node) -> int:
+        """How many of the loops around a tile can change the variable, size, parameter or element `leaf`."""
+        if isinstance(leaf, Read):
+            return self._depths.get(leaf.source, 0)
+        return self._depths.get(leaf, _INNERMOST) if isinstance(leaf, Variable) else 0
 
     def local(self, buffer: Buffer) -> Local:
         if buffer not in self._locals:
@@ -158,11 +175,14 @@ class Layouts:
                 inner = (*loops, *statement.variables)
             elif isinstance(statement, tiles.If):
                 self._survey(statement.otherwise, loops, depths)
+            self._depths.update(dict.fromkeys(inner[len(loops) :], len(inner)))
             self._survey(statement.body, inner, depths)
 
     def _record(self, tile: Tile, loops: tuple[Variable, ...], depths: dict[Buffer, int]) -> None:
         for read in reads_in(*tile.targets, *tile.values):
             buffer, writes = buffer_of(read), read in tile.targets
+            if writes:
+                self._depths[buffer] = max(len(loops), self._depths.get(buffer, 0))
             if buffer.memory == "UB":
                 self._uses[buffer].append(_Use(tile, read, writes, loops[depths.get(buffer, 0) :]))
             elif writes:

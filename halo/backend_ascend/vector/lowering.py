@@ -12,9 +12,11 @@ from halo.backend_ascend.vector.access import Affine, affine
 from halo.backend_ascend.vector.code import Code
 from halo.backend_ascend.vector.evaluation import same_place
 from halo.backend_ascend.vector.layouts import Layouts, buffer_of, granule_of
+from halo.backend_ascend.vector.needs import Needs, needs_of
 from halo.backend_ascend.vector.reader import Reader
 from halo.backend_ascend.vector.reductions import detached, reduce_tile
 from halo.backend_ascend.vector.scalars import as_scalars, store_scalars
+from halo.backend_ascend.vector.scatters import adds_in_flight, scatter_sum
 from halo.backend_ascend.vector.strided import (
     Frame,
     Space,
@@ -32,6 +34,7 @@ from halo.schedule.tiles import Tile
 
 _NARROW = 16  # Lanes. With no more than these, another axis may make better ones.
 _LONGEST_PACKED = 64
+_RESERVE = 8192  # Bytes that Select may take.
 _OVERLAP = 0.25  # What the pipes that are not the busiest count for.
 
 
@@ -48,17 +51,30 @@ class Lowered:
         cycles = self.code.cycles.values()
         return max(cycles, default=0) + _OVERLAP * sum(cycles)
 
+    def needs(self) -> Needs:
+        return needs_of(self.code, self.reading + self.writing)
+
 
 def lower(tile: Tile, layouts: Layouts, chip: Chip, facts: Facts, writes_last: bool) -> Lowered:
     """`facts` hold at the points of `tile`. With `writes_last`, other pieces still need what it overwrites."""
-    if tile.combiner and not tile.reduced:
+    if tile.combiner and not tile.reduced and not adds_in_flight(tile):
         values = tile.values if tile.fresh else _accumulated(tile, tile.values)
         tile = replace(tile, values=values, combiner=None)
     options = []
     for frame, packed in _strategies(tile, layouts):
         reader = Reader(Code(chip, facts, tile.stage), frame, layouts, tile, packed)
         options.append(_lower(reader, tile, writes_last))
-    return min(options, key=lambda option: option.cost)
+    return options[0] if len(options) == 1 else _best(options, chip.memories["UB"] - layouts.nbytes)
+
+
+def _best(options: list[Lowered], room: int) -> Lowered:
+    """The fastest of those that are likely to fit with double buffering; failing that, the smallest."""
+
+    def rank(option: Lowered) -> tuple[int, float]:
+        copied, others = option.needs()
+        return max(room, 2 * copied + others + _RESERVE), option.cost
+
+    return min(options, key=rank)
 
 
 def _accumulated(tile: Tile, values: tuple[Node, ...]) -> tuple[Node, ...]:
@@ -75,6 +91,9 @@ def _lower(reader: Reader, tile: Tile, writes_last: bool) -> Lowered:
     code = reader.code
     if scalars := as_scalars(reader, tile):
         store_scalars(reader, tile, scalars)
+        return Lowered(code, code.take(), ())
+    if adds_in_flight(tile):
+        scatter_sum(reader, tile)
         return Lowered(code, code.take(), ())
     space = without(reader.frame.axes, tile.reduced)
     places = [stores.place_of(reader, target) for target in tile.targets]

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from dataclasses import replace
 
-from halo.backend_ascend.program import Value
+from halo.backend_ascend.program import Let, Value
 from halo.backend_ascend.vector import shuffles
 from halo.backend_ascend.vector.code import Code
 from halo.backend_ascend.vector.lanewise import copy_lanes, is_ready, lanewise
@@ -20,7 +20,7 @@ from halo.backend_ascend.vector.strided import (
     variables_of,
 )
 from halo.lang.indexing import Index, Poly, index, minimum, poly
-from halo.lang.nodes import Const, Node, Op
+from halo.lang.nodes import Node, Op, Variable
 from halo.schedule.tiles import Axis
 
 _NO_ROUNDING = "AscendC::RoundMode::CAST_NONE"
@@ -200,7 +200,7 @@ def paste(
     with code.together(), code.when(code.unless_empty(stop - start), share=0.5):
         if axis is space[-1] and not code.facts.divides(target.block, start):
             first = start - start % target.block
-            lanes = _bit(minimum(stop - first, target.block)) - _bit(start % target.block)
+            lanes = _bit(code, minimum(stop - first, target.block)) - _bit(code, start % target.block)
             head = source.starting(axis, first) if isinstance(source, Strided) else source
             copy_lanes(code, space[:-1], target.starting(axis, first), head, lanes)
             start = first + target.block
@@ -210,10 +210,12 @@ def paste(
             _paste_blocks(code, space, target, axis, start, stop, source)
 
 
-def _bit(position: Poly) -> Poly:
+def _bit(code: Code, position: Poly) -> Poly:
     if position.constant is not None:
         return poly(1 << max(0, position.offset))
-    return poly(Op("shl", (Const(1, position.node.dtype), position.node), position.node.dtype))
+    lane = Variable("lane")
+    code.add(Let(lane, position.node))
+    return poly(Op("shl", (index(1), lane), "int32"))
 
 
 def _paste_blocks(

@@ -34,14 +34,16 @@ class Reader:
         self.bounds: dict[Node, tuple[int, int]] = {axis.variable: (0, axis.bound - 1) for axis in frame.axes}
         self._on_scalar_unit = tile.unit == "scalar"
         self._sources: dict[Node, Callable[[], Strided]] = {}
+        self._stands_for: dict[Node, Node] = {}
         self._fetched: dict[Node, Strided] = {}
         self._destination: tuple[Node, Strided] | None = None
 
     def compute(self, values: Sequence[Node], into: Strided | None = None) -> list[Strided]:
         """The elements of the tile's `values`. A single one may be put in `into`, which nothing here reads."""
         self._destination = (values[0], into) if into else None
-        values, sources = share_windows(self, values) if self.variables else (tuple(values), {})
-        self._sources.update(sources)
+        values, sources = share_windows(self, values)
+        for placeholder, (node, source) in sources.items():
+            self._stands_for[placeholder], self._sources[placeholder] = node, source
         return self.evaluate(values, into=into)
 
     def evaluate(
@@ -60,6 +62,10 @@ class Reader:
             return True
         # A scalar read of what this launch makes would stop the issuing until that is made.
         return buffer_of(leaf).memory == "GM" and not self.layouts.is_written(buffer_of(leaf))
+
+    def depth(self, value: Node) -> int:
+        value = self._stands_for.get(value, value)
+        return max((self.layouts.depth(leaf) for leaf in leaves(value) - self.variables), default=0)
 
     def is_plain_scalar(self, node: Node) -> bool:
         """Whether the scalar unit can supply `node` without computing on floats."""

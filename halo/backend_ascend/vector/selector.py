@@ -6,11 +6,11 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from halo.backend_ascend.program import Block, If, Local, Scope, Slow, Statement, loop
-from halo.backend_ascend.vector.access import axes_in
 from halo.backend_ascend.vector.layouts import Layouts, buffer_of
 from halo.backend_ascend.vector.lowering import Lowered, lower
 from halo.backend_ascend.vector.pieces import pieces_of
 from halo.backend_ascend.vector.reader import element
+from halo.backend_ascend.vector.scatters import adds_in_flight, as_sum, colliding_axes
 from halo.backend_ascend.vector.shaping import coalesced, shaped
 from halo.backend_ascend.vector.strided import restricted, variables_of, without
 from halo.chips import Chip
@@ -51,9 +51,8 @@ class Selector:
     def lowered(self, tile: Tile, facts: Facts) -> tuple[Block, list[Lowered]]:
         tile = replace(tile, axes=tuple(replace(axis, extent=self.scalar(axis.extent)) for axis in tile.axes))
         # Points that may write one element take turns.
-        serial = restricted(
-            tile.axes, {each for target in tile.targets for each in axes_in(target, tile.reduced)}
-        )
+        tile = as_sum(tile)
+        serial = () if adds_in_flight(tile) else restricted(tile.axes, colliding_axes(tile))
         for axis in serial:
             facts = facts.within(axis.variable, 0, axis.extent)
         inner = replace(

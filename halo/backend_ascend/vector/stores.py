@@ -43,8 +43,16 @@ def direct_target(reader: Reader, target: Read, space: Space) -> Strided | None:
     return elements if is_ready(reader.code, space, elements) else None
 
 
-def store(reader: Reader, tile: Tile, space: Space, target: Read, place: Affine, value: Strided) -> None:
-    """Write `value` over `space` to `target`, which is at `place`."""
+def store(
+    reader: Reader,
+    tile: Tile,
+    space: Space,
+    target: Read,
+    place: Affine,
+    value: Strided,
+    adding: bool = False,
+) -> None:
+    """Write `value` over `space` to `target`, which is at `place`; if `adding`, add it to what GM holds."""
     for axis in space:
         # Where the target runs backwards, both sides are walked from the end.
         if (place.step(axis.variable) or 0) < 0 and (
@@ -64,18 +72,25 @@ def store(reader: Reader, tile: Tile, space: Space, target: Read, place: Affine,
     else:
         frame = frame.over(ordered)
     if buffer_of(target).memory == "GM":
-        _to_gm(reader, frame, ordered, target, place, value)
+        _to_gm(reader, frame, ordered, target, place, value, adding)
     else:
         _to_ub(reader, frame, tile, ordered, target, place, value)
 
 
-def _to_gm(reader: Reader, frame: Frame, space: Space, target: Read, place: Affine, value: Strided) -> None:
+def _to_gm(
+    reader: Reader, frame: Frame, space: Space, target: Read, place: Affine, value: Strided, adding: bool
+) -> None:
     code, looped = reader.code, restricted(space, place.irregular)
     value = _for_bursts(reader, frame, space, place, value)
-    with code.together(), code.points(looped):
+    # Rows that are added may be the same row, so each is an instruction of its own.
+    with ExitStack() if adding else code.together(), code.points(looped), code.together():
         for axis in looped:
             value = value.fixed(axis, axis.variable)
+        if adding:
+            code.call("SetAtomicAdd", "MTE3", (), 0, template=(value.dtype,))
         transfers.store(code, without(space, place.irregular), value, buffer_of(target), place)
+        if adding:
+            code.call("SetAtomicNone", "MTE3", (), code.chip.paths["ub_to_gm"].latency_cycles)
 
 
 def _for_bursts(reader: Reader, frame: Frame, space: Space, place: Affine, value: Strided) -> Strided:

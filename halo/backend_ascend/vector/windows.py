@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 _NEAR = 8  # Reads up to this many elements apart always share a window.
 _WIDEST_STEP = 8
 
+_Source = tuple[Node, Callable[[], Strided]]  # What a placeholder stands for, and how to get it.
 _Limits = dict[tuple[int, int], Poly]  # By dimension, and 1 for the least index or -1 for the greatest.
 
 
@@ -44,9 +45,7 @@ class _Tap:
         return bool(self.limits or self.checks)
 
 
-def share_windows(
-    reader: Reader, values: Sequence[Node]
-) -> tuple[tuple[Node, ...], dict[Node, Callable[[], Strided]]]:
+def share_windows(reader: Reader, values: Sequence[Node]) -> tuple[tuple[Node, ...], dict[Node, _Source]]:
     """`values` with placeholders for the reads that come from windows, and how to get each of those."""
     taps: dict[Node, _Tap] = {}
 
@@ -63,15 +62,15 @@ def share_windows(
             users[arg].append(node)
     # Reads stand for themselves, so that their indices keep the form that the scalar unit can compute.
     replacements: dict[Node, Node] = {node: node for node in nodes if isinstance(node, Read)}
-    sources = {}
+    sources: dict[Node, _Source] = {}
     for group in _groups(reader, list(taps.values())):
         widened = len(group) > 1 and all(_is_only_widened(tap.node, users, values) for tap in group)
         window = _Window(reader, group, widened)
         for tap in group if window.is_useful else ():
             replaced = users[tap.node][0] if widened else tap.node
             replacements[replaced] = placeholder = Variable(tap.read.source.name, dtype=replaced.dtype)
-            sources[placeholder] = window.source_of(tap)
-    return substitute(values, replacements), sources  # type: ignore[return-value]
+            sources[placeholder] = (replaced, window.source_of(tap))
+    return substitute(values, replacements), sources
 
 
 def _is_only_widened(node: Node, users: dict[Node, list[Node]], roots: Sequence[Node]) -> bool:

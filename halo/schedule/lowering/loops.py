@@ -12,6 +12,7 @@ from halo.lang.nodes import Node, Variable
 from halo.schedule.footprints import Limit
 from halo.schedule.lowering.accumulators import open_reduction, without_init
 from halo.schedule.lowering.boxes import make_tile
+from halo.schedule.lowering.collisions import as_accumulation
 from halo.schedule.lowering.cursor import Cursor, Place
 from halo.schedule.lowering.domain import Span, Unbounded
 from halo.schedule.lowering.statements import allocating, guarded
@@ -117,7 +118,10 @@ class LoopBuilder:
         if cursor.work.rest:
             parts = replace(cursor, work=replace(cursor.work, rest=None)), cursor.skipping(*cursor.work.rest)
             return tuple(statement for part in parts if part for statement in self._tiles(part, place, depth))
-        made = None if _may_collide(cursor) else make_tile(cursor, place.facts)
+        made = make_tile(cursor, place.facts)
+        if made and made[1] and _may_collide(cursor):
+            summed = as_accumulation(made[1])
+            made = summed and (made[0], summed)
         if made is None:
             serial = replace(cursor.nest, tiled=cursor.nest.tiled - {cursor.loops[0]})
             return self._loop([replace(cursor, nest=serial)], place, depth)

@@ -1,0 +1,57 @@
+"""Sums into elements that data chooses. The copies to GM add by themselves, so nothing is read back."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from halo.backend_ascend.vector import stores
+from halo.backend_ascend.vector.access import affine, axes_in
+from halo.backend_ascend.vector.layouts import buffer_of
+from halo.backend_ascend.vector.reader import Reader
+from halo.backend_ascend.vector.reductions import reduce_tile
+from halo.backend_ascend.vector.strided import without
+from halo.lang.combiners import builtin
+from halo.lang.indexing import is_loaded, is_op
+from halo.lang.nodes import Variable, reads_in
+from halo.schedule.tiles import Tile
+
+
+def colliding_axes(tile: Tile) -> frozenset[Variable]:
+    """The axes along which two points may, or may not, write the same element."""
+    return frozenset().union(*(axes_in(target, tile.reduced) for target in tile.targets))
+
+
+def as_sum(tile: Tile) -> Tile:
+    """`tile` with a combiner, if it is `f[ids[r]] = f[ids[r]] + e`."""
+    target, value = tile.targets[0], tile.values[0]
+    if tile.combiner or len(tile.targets) > 1 or not is_op(value, "add") or target not in value.args:
+        return tile
+    term = value.args[value.args[0] is target]
+    summed = replace(tile, values=(term,), combiner=builtin("sum", target.dtype))
+    return summed if adds_in_flight(summed) else tile
+
+
+def adds_in_flight(tile: Tile) -> bool:
+    """Whether `tile` scatters a sum that atomic copies can make."""
+    target = tile.targets[0]
+    return (
+        tile.unit == "vector"
+        and tile.combiner is not None
+        and tile.combiner.kind == "sum"
+        and not tile.fresh
+        and buffer_of(target).memory == "GM"
+        and target.dtype == tile.values[0].dtype
+        and target.dtype in ("float32", "int32")
+        and (any(map(is_loaded, target.args)) or bool(colliding_axes(tile)))
+        and not any(read.source is target.source for read in reads_in(*tile.values, *target.args))
+    )
+
+
+def scatter_sum(reader: Reader, tile: Tile) -> None:
+    (target,) = tile.targets
+    colliding = colliding_axes(tile)
+    address = reader.scalar(reader.layouts.address_of(target).node)
+    terms = replace(tile, reduced=tile.reduced - colliding)
+    (value,) = reduce_tile(reader, terms) if terms.reduced else reader.compute(tile.values)
+    place = affine(address, reader.variables, colliding)
+    stores.store(reader, tile, without(reader.frame.axes, terms.reduced), target, place, value, adding=True)
