@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 import halo
-from halo import check, launching
+from halo import check
 from halo.backend_ascend import Compiled, export
 from halo.backend_ascend.steering import Steering, steering_of
 from halo.backend_ascend.summary import summarize
@@ -23,7 +23,12 @@ from halo.lang.func import Func
 from halo.lang.nodes import Parameter, Tensor
 from halo.lang.pipeline import Pipeline
 from halo.lang.text import describe_shape
-from halo.sim.driver import run_launches
+
+try:
+    from halo import launching
+    from halo.sim.driver import run_launches
+except ModuleNotFoundError:
+    pass
 
 if TYPE_CHECKING:
     from halo.schedule.algorithm.bounds import BoundsCheck
@@ -156,7 +161,7 @@ class Kernel:
     def _build_alone(self, func: Func) -> Callable[..., Any]:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", PerformanceWarning)
-            return halo.build(func, chip=self.chip)
+            return halo.build(func, chip=self._chip)  # type: ignore[arg-type]
 
     def _example(self, given: Mapping[str, Any]) -> export.Example:
         args = self._example_arguments(given)

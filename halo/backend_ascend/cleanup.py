@@ -74,13 +74,13 @@ def remove_dead_code(routine: Routine) -> Routine:
 
 
 def _without_dead_code(block: Block) -> Block:
-    parents: dict[int, Statement | None] = {}
+    parents: dict[int, list[Statement | None]] = defaultdict(list)
     makers: dict[object, list[Statement]] = defaultdict(list)
     pending: list[Statement | None] = []
 
     def survey(block: Block, parent: Statement | None) -> None:
         for statement in block:
-            parents[id(statement)] = parent
+            parents[id(statement)].append(parent)
             if isinstance(statement, Loop | If):
                 for inner in blocks_in(statement):
                     survey(inner, statement)
@@ -100,7 +100,7 @@ def _without_dead_code(block: Block) -> Block:
             effects = own_effects(statement) if isinstance(statement, Loop | If) else effects_of(statement)
             for wanted in (*effects.reads, *effects.uses, *effects.assigns):
                 pending += makers.pop(wanted, ())
-            pending.append(parents[id(statement)])
+            pending += parents[id(statement)]
 
     def keep(block: Block) -> Block:
         kept = (statement for statement in block if id(statement) in needed)
@@ -144,8 +144,9 @@ def settle_control(routine: Routine, facts: Facts) -> Routine:
             owner += loop.buffers
             if constant(loop.start) is not None:
                 return settle(instantiate(loop.body, {loop.variable: loop.start}), place, owner)
-            return settle((Let(loop.variable, loop.start), *loop.body), place, owner)
-        if (poly(loop.stop) - loop.start).constant is not None and not entered:
+            known = less(loop.variable, loop.stop), *loop.known
+            return settle((Let(loop.variable, loop.start, known), *loop.body), place, owner)
+        if not entered and place.facts.holds(at_most(loop.stop, loop.start)):
             return ()
         own = list(loop.buffers)
         body = settle(loop.body, place.inside(loop)[0], own)

@@ -12,14 +12,17 @@ from halo.backend_ascend.hoisting import hoist_invariants
 from halo.backend_ascend.loads import name_loads
 from halo.backend_ascend.memory import plan_memory
 from halo.backend_ascend.pipelining import count_copies, overlap_copies
+from halo.backend_ascend.prefetching import prefetch
 from halo.backend_ascend.printing.names import Names
 from halo.backend_ascend.printing.source import print_source, print_statements
 from halo.backend_ascend.program import Routine, Slow
 from halo.backend_ascend.rotation import rotate_buffers
 from halo.backend_ascend.selection import blocks_of, translate
+from halo.backend_ascend.sharing import share_results
 from halo.backend_ascend.subexpressions import name_subexpressions
 from halo.backend_ascend.sync import synchronize
 from halo.backend_ascend.traversal import statements_in
+from halo.backend_ascend.unswitching import unswitch
 from halo.chips import Chip
 from halo.errors import ArgumentError, CapacityError, suggest
 from halo.lang.indexing import less, negate
@@ -35,16 +38,10 @@ def lower(selected: Routine, chip: Chip, facts: Facts, *, until_planned: bool = 
     """The routine after each pass, by the pass's name."""
     facts = _launched(selected, facts)
     stages = {"selection": selected}
-    routine = stages["loads"] = name_loads(flatten_scopes(selected))
+    routine = stages["loads"] = name_loads(flatten_scopes(unswitch(selected, facts)))
     routine = stages["control"] = settle_control(count_copies(routine), facts)
     routine = stages["dead code"] = remove_dead_code(routine)
-    hoisted = hoist_invariants(routine)
-    try:
-        stages |= _planned(hoisted, chip)
-    except CapacityError:
-        if (hoisted.vector, hoisted.cube) == (routine.vector, routine.cube):
-            raise
-        stages |= _planned(routine, chip)
+    stages |= _planned(routine, chip)
     if not until_planned:
         routine = stages["synchronisation"] = synchronize(stages["memory"], facts)
         routine = stages["rotation"] = rotate_buffers(routine)
@@ -52,9 +49,30 @@ def lower(selected: Routine, chip: Chip, facts: Facts, *, until_planned: bool = 
     return stages
 
 
-def _planned(hoisted: Routine, chip: Chip) -> Stages:
-    pipelined = overlap_copies(hoisted)
-    return {"hoisting": hoisted, "pipelining": pipelined, "memory": plan_memory(pipelined, chip)}
+def _planned(routine: Routine, chip: Chip) -> Stages:
+    """Sharing and hoisting save work by holding buffers longer, so each is given up if it does not fit."""
+    shared = share_results(routine)
+    tried = []
+    for start, hoists in ((shared, True), (routine, True), (shared, False), (routine, False)):
+        hoisted = hoist_invariants(start) if hoists else start
+        if (hoisted.vector, hoisted.cube) in tried:
+            continue
+        tried.append((hoisted.vector, hoisted.cube))
+        pipelined = overlap_copies(hoisted)
+        prefetched = remove_dead_code(prefetch(pipelined, chip))
+        try:
+            planned = plan_memory(prefetched, chip)
+        except CapacityError as error:
+            overflow = error
+        else:
+            return {
+                "sharing": start,
+                "hoisting": hoisted,
+                "pipelining": pipelined,
+                "prefetch": prefetched,
+                "memory": planned,
+            }
+    raise overflow
 
 
 def selections(launch: tiles.Launch, chip: Chip, facts: Facts) -> Iterator[Routine]:

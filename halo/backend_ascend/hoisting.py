@@ -21,7 +21,8 @@ def hoist_invariants(routine: Routine) -> Routine:
             if isinstance(statement, Loop):
                 own = list(statement.buffers)
                 body = hoist(statement.body, own)
-                rebuilt += _split(replace(statement, body=body, buffers=tuple(own)), owner, rings)
+                changed = replace(statement, body=body, buffers=tuple(own))
+                rebuilt += _split(statement if body == statement.body else changed, owner, rings)
             elif isinstance(statement, Together):
                 rebuilt.append(statement)
             else:

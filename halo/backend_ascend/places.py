@@ -81,7 +81,7 @@ class Place:
         """The rest of the block that holds `statement`."""
         if isinstance(statement, Let) and statement.value.dtype != "bool" and self.is_steady(statement.value):
             bounds = statement.value, index(poly(statement.value) + 1)
-            return Place(self, self.changing, statement.variable, bounds)
+            return Place(self, self.changing, statement.variable, bounds, self._steady(*statement.known))
         if isinstance(statement, Let) or (isinstance(statement, Assign) and statement.declares):
             return Place(self, self.changing, statement.variable)
         return self
@@ -95,7 +95,7 @@ class Place:
             known = self._steady(at_most(start, variable), less(variable, stop), *statement.known)
             return (Place(self, self.changing, variable, None, known),)
         if isinstance(statement, If):
-            conditions = statement.condition, negate(statement.condition)
+            conditions = all_of([statement.condition, *statement.known]), negate(statement.condition)
             return tuple(Place(self, self.changing, condition=self._steady(each)) for each in conditions)
         return (self,) * len(blocks_in(statement))
 

@@ -38,7 +38,7 @@ BYTES = {
 # cores this is.
 CORE = Variable("core")
 CORES = Variable("cores")
-HALF = Variable("subCore")
+HALF = Variable("sub_core")
 
 
 class Local(Tensor):
@@ -138,15 +138,13 @@ class Call:
     """`AscendC::name<template>(args)`, which runs on `pipe`. A type's name in `template` is translated.
 
     A call that writes no operand (a mode register, a cross-core flag) is never moved or removed, unless
-    with the `Together` that it is in. If `in_place`, the result may be given the very bytes of a source
-    that has the same width and offset and is not needed afterwards.
+    with the `Together` that it is in.
     """
 
     name: str
     pipe: Pipe
     args: tuple[Argument, ...] = ()
     template: tuple[str, ...] = ()
-    in_place: bool = False
     origin: Tile | None = field(default=None, repr=False)  # Filled in by `selection.attribute`.
 
 
@@ -165,6 +163,7 @@ class Let:
 
     variable: Variable
     value: Node
+    known: tuple[Node, ...] = ()
 
 
 @dataclass(frozen=True, eq=False)
@@ -202,6 +201,7 @@ class Loop:
     stage: str = ""
     parallel: bool = False
     known: tuple[Node, ...] = ()
+    label: str = ""  # The user's name for it, where that is not its variable's.
     step: Node = field(default=Const(1, "int32"))
     # Filled in by later passes.
     entered: bool = False  # It is certain to run at least once.
@@ -214,6 +214,9 @@ class If:
     condition: Node
     body: Block
     otherwise: Block = ()
+    known: tuple[Node, ...] = ()  # In `body`.
+    # It is skipped only for whole rounds of its loop's slots, so its body repeats as a loop's would.
+    regular: bool = False
 
 
 @dataclass(frozen=True, eq=False)

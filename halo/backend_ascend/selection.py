@@ -22,7 +22,7 @@ from halo.backend_ascend.program import (
     Store,
 )
 from halo.backend_ascend.traversal import instantiate, transform
-from halo.lang.indexing import Poly, constant, index, leaves, less, maximum, minimum, negate, poly
+from halo.lang.indexing import Poly, at_most, constant, index, leaves, less, maximum, minimum, negate, poly
 from halo.lang.nodes import Node, Read, Variable
 from halo.schedule import tiles
 from halo.schedule.facts import Facts
@@ -114,11 +114,12 @@ def _deal(parallel: tiles.Parallel, body: Block, scalar: Callable[[Node], Node],
         task, tasks = parallel.variables[0], poly(extents[0])
         known += parallel.known
     else:
-        task = Variable("_".join(variable.name for variable in parallel.variables))
+        task = Variable("task")
         tasks = _tasks(extents, Facts())
-        body = (*_coordinates(task, parallel.variables, extents), *body)
+        body = (*_coordinates(task, parallel, extents), *body)
     known = [condition for condition in known if not facts.holds(condition)]
-    return (Loop(task, CORE, tasks.node, body, parallel.depth, parallel.stage, True, tuple(known), CORES),)
+    dealt = Loop(task, CORE, tasks.node, body, parallel.depth, parallel.stage, parallel=True)
+    return (replace(dealt, step=CORES, known=tuple(known), label=parallel.variables[-1].name),)
 
 
 def _tasks(extents: Iterable[Node], facts: Facts) -> Poly:
@@ -130,9 +131,11 @@ def _tasks(extents: Iterable[Node], facts: Facts) -> Poly:
     return math.prod(factors, start=poly(1))
 
 
-def _coordinates(task: Variable, variables: Iterable[Variable], extents: list[Node]) -> Iterator[Let]:
-    for position, variable in enumerate(variables):
+def _coordinates(task: Variable, parallel: tiles.Parallel, extents: list[Node]) -> Iterator[Let]:
+    for position, variable in enumerate(parallel.variables):
         quotient = poly(task)
         for inner in reversed(extents[position + 1 :]):
             quotient = quotient // inner
-        yield Let(variable, index(quotient % extents[position] if position else quotient))
+        known = at_most(0, variable), less(variable, extents[position])
+        more = parallel.known if position == len(extents) - 1 else ()
+        yield Let(variable, index(quotient % extents[position] if position else quotient), known + more)

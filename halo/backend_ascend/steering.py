@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import functools
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from typing import Any
 
 from halo.backend_ascend.host import Step
 from halo.backend_ascend.program import Call, Local
@@ -26,14 +28,7 @@ def steering_of(steps: Iterable[Step]) -> Steering:
     makers: dict[object, list[tuple[set[object], bool]]] = defaultdict(list)
     pending: list[object] = []
     for number, step in enumerate(steps):
-        instead: dict[object, object] = dict(zip(step.entry.buffers, step.buffers, strict=True))
-
-        def own(things: Iterable[object]) -> set[object]:
-            sources = (each.source if isinstance(each, Read) else each for each in things)
-            return {
-                (number, each) if isinstance(each, Local) else instead.get(each, each) for each in sources
-            }  # noqa: B023
-
+        own = functools.partial(_in_step, number, dict(zip(step.entry.buffers, step.buffers, strict=True)))
         for statement in statements_in(step.entry.routine.cube + step.entry.routine.vector):
             indices, values = expressions_of(statement)
             indices += [index for read in loads_of(statement) for index in read.args]
@@ -52,3 +47,9 @@ def steering_of(steps: Iterable[Step]) -> Steering:
                 pending += made_from
                 computed |= computes
     return Steering(frozenset(reached), computed)
+
+
+def _in_step(number: int, instead: Mapping[Any, object], things: Iterable[object]) -> set[object]:
+    """What an entry's buffers, loads and variables stand for in launch `number`."""
+    sources = (each.source if isinstance(each, Read) else each for each in things)
+    return {(number, each) if isinstance(each, Local) else instead.get(each, each) for each in sources}

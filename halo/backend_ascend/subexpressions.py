@@ -6,19 +6,31 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 
 from halo.backend_ascend.loads import certain_nodes
-from halo.backend_ascend.program import Assign, Block, Let, Routine, Statement
+from halo.backend_ascend.program import Assign, Block, Call, Let, Local, Loop, Routine, Statement
 from halo.backend_ascend.traversal import (
     blocks_in,
+    effects_of,
     expressions_of,
     on_sides,
     statements_in,
+    views_of,
     with_blocks,
     with_expressions,
 )
-from halo.lang.indexing import is_loaded, is_op, leaves
-from halo.lang.nodes import Node, Op, Read, Variable, substitute, walk
+from halo.lang.indexing import constant, is_loaded, is_op, leaves
+from halo.lang.nodes import Node, Op, Parameter, Read, Size, Variable, substitute, walk
 
 _DEEPEST = 6
+_LONGEST_STEM = 24
+_INFIXES = {"floordiv": "div", "mod": "mod", "mul": "x"}
+_NOUNS = {
+    "min": "count",
+    "max": "bound",
+    "floordiv": "quotient",
+    "mod": "rest",
+    "mul": "total",
+    "sub": "left",
+}
 _EXACT = ("add", "sub", "mul", "neg", "floordiv", "mod", "min", "max", "where", "cast")
 _ORDER = ("lt", "le", "eq", "ne")
 _INTEGERS = ("int32", "int64")
@@ -49,6 +61,7 @@ class _Indices:
         self._changing = {each.variable for each in assignments if not each.declares}
         self._uses: Counter[Node] = Counter()
         self._homes: dict[Node, Path] = {}
+        self._loops: dict[Path, set[Node]] = {}  # With the variables that each defines.
         self._hints: dict[Node, str] = {}
         self._names: dict[Node, Node] = {}
         self._lets: dict[Path, list[Let]] = defaultdict(list)
@@ -68,14 +81,20 @@ class _Indices:
                 if root.args:
                     self._uses[root] += 1
                     self._homes[root] = _common(self._homes.get(root, path), path)
-            if origin := getattr(statement, "origin", None):
-                self._hints.update((axis.extent, f"{axis.variable.name} count") for axis in origin.axes)
+            for node, hint in _hints(statement):
+                self._hints.setdefault(node, hint)
+            if isinstance(statement, Loop):
+                self._loops[path] = effects_of(statement).defines
             for inner in blocks_in(statement):
                 self._survey(inner, path)
 
     def _choose(self) -> None:
         nodes = [node for node in walk(list(self._homes), is_exact) if is_exact(node)]
         for node in reversed(nodes):
+            while (loop := self._homes[node][:-1]) in self._loops and leaves(node).isdisjoint(
+                self._loops[loop]
+            ):
+                self._homes[node] = loop
             for arg in node.args:
                 self._uses[arg] += self._uses[node] if is_op(node, "cast") else 1
                 self._homes[arg] = _common(self._homes.get(arg, self._homes[node]), self._homes[node])
@@ -86,8 +105,9 @@ class _Indices:
             wanted = self._uses[node] >= (4 if cheap else 2) or size > 2 * _DEEPEST
             steady = not is_loaded(node) and leaves(node).isdisjoint(self._changing)
             if wanted and steady and not is_op(node, "cast"):
-                name = Variable(self._hints.get(node) or _suggest(node), dtype=node.dtype)
-                self._lets[self._homes[node]].append(Let(name, self._rewritten(node)))
+                value = self._rewritten(node)
+                name = Variable(self._hints.get(node) or _suggest(value), dtype=node.dtype)
+                self._lets[self._homes[node]].append(Let(name, value))
                 self._names[node], sizes[node] = name, 0
 
     def _rewritten(self, root: Node) -> Node:
@@ -117,12 +137,29 @@ def _common(first: Path, second: Path) -> Path:
     return min(first, second, key=len)
 
 
-def _suggest(node: Node) -> str:
-    if node.dtype == "bool":
-        return "holds"
-    if is_op(node, "min", "max"):
-        return "count" if is_op(node, "min") else "bound"
-    return "whole" if is_op(node, "floordiv") else "rest" if is_op(node, "mod") else "n"
+def _hints(statement: Statement) -> Iterator[tuple[Node, str]]:
+    """Names for indices, from what `statement` uses them for."""
+    if isinstance(statement, Loop):
+        yield statement.stop, f"{statement.variable.name} stop"
+    if isinstance(statement, Call):
+        for axis in statement.origin.axes if statement.origin else ():
+            yield axis.extent, f"{axis.variable.name} count"
+        for view in views_of(statement):
+            if not isinstance(view.buffer, Local):
+                yield view.offset, f"{view.buffer.name} offset"
+
+
+def _suggest(value: Node) -> str:
+    """A name from what an index is made of."""
+    operands = [node.name for node in walk([value]) if isinstance(node, Variable | Size | Parameter)]
+    if value.dtype == "bool" or not operands:
+        return "condition" if operands else "number"
+    subject = operands[0].removesuffix(" count") if len(operands[0]) < _LONGEST_STEM else "n"
+    number = constant(value.args[-1])
+    if is_op(value, "floordiv", "mod", "mul") and number is not None and len(set(operands)) == 1:
+        assert isinstance(value, Op)
+        return f"{subject} {_INFIXES[value.name]}{number}"
+    return _NOUNS.get(getattr(value, "name", ""), "index")
 
 
 def _name_values(block: Block) -> Block:

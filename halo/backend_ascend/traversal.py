@@ -181,7 +181,7 @@ def instantiate(block: Block, values: Mapping[Node, Node]) -> Block:
         new = with_expressions(old, on_index, on_value, on_view)
         if isinstance(new, Let | Loop | Assign) and new.variable in values:
             new = replace(new, variable=values[new.variable])  # type: ignore[arg-type]
-        if isinstance(new, Loop):
+        if isinstance(new, Loop | Let | If):
             new = replace(new, known=tuple(map(on_value, new.known)))
         if isinstance(new, Call | Store | Assign) and new.origin:
             if id(new.origin) not in origins:

@@ -93,7 +93,8 @@ def _definition(interface: Interface) -> Iterator[str]:
     for role, buffers in (("Input", interface.inputs), ("Output", interface.outputs)):
         for each in buffers:
             traits = f"ParamType(REQUIRED).DataType({{ge::DT_{_type(each)}}}).Format({{ge::FORMAT_ND}})"
-            yield f'this->{role}("{interface.name_of(each)}").{traits}{".AutoContiguous()" * (role == "Input")};'
+            traits += ".AutoContiguous()" * (role == "Input")
+            yield f'this->{role}("{interface.name_of(each)}").{traits};'
     for scalar in interface.passed_scalars:
         yield f'this->Attr("{interface.name_of(scalar)}").AttrType(REQUIRED).{_attribute(scalar)}();'
 

@@ -36,8 +36,9 @@ def write_files(folder: Path, files: Mapping[str, bytes]) -> None:
 def _check_free(folder: Path, files: Mapping[str, bytes], ours: Mapping[str, list[str]]) -> None:
     taken = [name for name in files if name not in ours and _is_in_the_way(folder, name, files[name])]
     if taken:
+        listed = ", ".join(taken[:6]) + (", ..." if len(taken) > 6 else "")
         raise ArgumentError(
-            f'Exporting to "{folder}" would overwrite {", ".join(taken[:6])}{", ..." if len(taken) > 6 else ""}',
+            f'Exporting to "{folder}" would overwrite {listed}',
             "halo did not write that, or it was changed since. Nothing was written.",
             "Move it away, or export to another folder.",
         )

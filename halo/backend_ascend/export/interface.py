@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import builtins
 import keyword
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -20,8 +19,8 @@ from halo.schedule.tiles import Buffer
 
 # What the templates call their own fields, arguments and variables.
 _TAKEN = """
-    at blocks constants context data error executor inputs offsets op outputs results scratch self stream t tensors tiling
-    torch variant workspace workspaceBytes workspaceSize Tensor Tiling
+    at blocks c10_npu executor offsets scratch self stream t tiling torch variant workspace workspaceBytes
+    workspaceSize Call Require Tiling
 """.split()  # noqa: SIM905
 
 
@@ -44,8 +43,7 @@ class Interface:
         self.tensors = list(dict.fromkeys([*self.inputs, *self.outputs]))
         self.scalars: list[Size | Parameter] = [*program.sizes, *program.parameters]
         self.stem = Names().stem(program.name).lower()
-        python = [*keyword.kwlist, *(name for name in dir(builtins) if name in ("tuple", "list", "range"))]
-        names = Names([*_TAKEN, *HELPER_NAMES, *python])
+        names = Names([*_TAKEN, *HELPER_NAMES, *keyword.kwlist])
         self._names: dict[Any, str] = {
             each: names.of(each, each.name) for each in (*self.scalars, *self.tensors)
         }

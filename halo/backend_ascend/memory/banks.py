@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
@@ -14,6 +14,7 @@ from halo.lang.indexing import constant, poly
 # Addresses this far apart are in one bank group, and each region has banks of its own in every group.
 PERIOD = 512
 REGION = 65536
+_WRITE_CONFLICT = 0.8  # Against two reads that collide throughout.
 _TRIPS_IF_UNKNOWN = 8
 
 
@@ -23,7 +24,7 @@ class Meeting(NamedTuple):
     other: Local
     shift: int  # The other operand's offset, less this one's, in bytes.
     both_read: bool
-    weight: float
+    weight: int
 
 
 class Banks:
@@ -44,19 +45,25 @@ class Banks:
             both_read = view.access == other.access == "read"
             self._meetings[view.buffer].append(Meeting(other.buffer, shift, both_read, weight))
 
-    def cost(self, buffer: Local, address: int, addresses: Mapping[Local, int]) -> float:
-        """In proportion to the cycles lost against the buffers that already have `addresses`."""
-        total = 0.0
+    def best(self, buffer: Local, choices: list[int], addresses: Mapping[Local, int]) -> int:
+        """The first of `choices` at which `buffer` loses the least against those that have `addresses`."""
+        weights: Counter[tuple[int, int, bool]] = Counter()
         for other, shift, both_read, weight in self._meetings.get(buffer, ()):
-            if other not in addresses or other is buffer:
-                continue
-            distance = (addresses[other] + shift - address) % PERIOD
-            apart = min(distance, PERIOD - distance) / (PERIOD / 2)
-            if both_read:
-                total += weight * (1 - apart)
-            elif distance:
-                total += weight * 0.8 * _share_of_regions(address, addresses[other], buffer.nbytes)
-        return total
+            if other in addresses:
+                weights[addresses[other], shift, both_read] += weight
+
+        def loss(address: int) -> float:
+            return sum(weight * _loss(address, *each, buffer.nbytes) for each, weight in weights.items())
+
+        return min(choices, key=loss)
+
+
+def _loss(address: int, other: int, shift: int, both_read: bool, nbytes: int) -> float:
+    """The share by which an instruction is slowed."""
+    distance = (other + shift - address) % PERIOD
+    if both_read:
+        return 1 - min(distance, PERIOD - distance) / (PERIOD / 2)
+    return _WRITE_CONFLICT * _share_of_regions(address, other, nbytes) if distance else 0
 
 
 def _share_of_regions(first: int, second: int, nbytes: int) -> float:

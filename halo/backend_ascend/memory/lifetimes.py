@@ -6,7 +6,12 @@ from dataclasses import dataclass
 from enum import IntEnum
 
 from halo.backend_ascend.program import Block, Call, Local, Loop, Statement, Together
-from halo.backend_ascend.traversal import COPY_PIPES, blocks_in, buffers_of, statements_in
+from halo.backend_ascend.traversal import (
+    COPY_PIPES,
+    blocks_in,
+    buffers_of,
+    statements_in,
+)
 
 
 class Hold(IntEnum):
@@ -45,6 +50,16 @@ class Lifetime:
         if rotates or (self.copied and hold is Hold.FOR_ITS_LOOP and self.home.loop):
             return self.home.first, self.home.last
         return self.start.first, self.end.last
+
+
+@dataclass(eq=False)
+class Claim:
+    """`buffer` needs `nbytes` from position `first` to `last`."""
+
+    buffer: Local
+    nbytes: int
+    first: int
+    last: int
 
 
 class Lifetimes:

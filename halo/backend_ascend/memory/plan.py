@@ -3,30 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from halo.backend_ascend.memory.banks import PERIOD, REGION, Banks
-from halo.backend_ascend.memory.lifetimes import Hold, Lifetimes
+from halo.backend_ascend.memory.lifetimes import Claim, Hold, Lifetimes
+from halo.backend_ascend.memory.overflow import overflow_error
 from halo.backend_ascend.program import Block, Local, Routine
 from halo.backend_ascend.traversal import calls_in
 from halo.chips import Chip
-from halo.errors import CapacityError
 
 _ALIGNMENT = {"UB": 32, "L1": 32, "L0A": 512, "L0B": 512, "L0C": 1024, "BT": 64}
 # The vendor's headers keep the end of L1 for messages, and that of UB for Select.
 _L1_RESERVE = 128
 _SELECT_RESERVE = 8192
-_MOST_LISTED = 12
-
-
-@dataclass(frozen=True)
-class Claim:
-    """`buffer` needs `nbytes` from position `first` to `last`."""
-
-    buffer: Local
-    nbytes: int
-    first: int
-    last: int
 
 
 def plan_memory(routine: Routine, chip: Chip) -> Routine:
@@ -50,15 +39,7 @@ def _plan(
     capacity = chip.memories[memory] - _reserved(block, memory)
     banks = Banks(block) if memory == "UB" else None
     for hold in Hold:
-        claims = [
-            Claim(
-                buffer,
-                stride_of(buffer) * copies.get(buffer, 1),
-                *life.interval(hold, buffer in copies, lifetimes.end),
-            )
-            for buffer, life in lifetimes.of.items()
-            if buffer.memory == memory
-        ]
+        claims = _claims(lifetimes, copies, memory, hold)
         needed, peak = _peak(claims)
         if needed > capacity:
             continue
@@ -68,7 +49,19 @@ def _plan(
             needed = max(addresses[claim.buffer] + claim.nbytes for claim in claims)
             if needed <= capacity:
                 return addresses
-    raise _overflow(claims, peak, needed, capacity, lifetimes, copies, chip)
+    raise overflow_error(claims, peak, needed, capacity, lifetimes, copies, chip)
+
+
+def _claims(lifetimes: Lifetimes, copies: Mapping[Local, int], memory: str, hold: Hold) -> list[Claim]:
+    return [
+        Claim(
+            buffer,
+            stride_of(buffer) * copies.get(buffer, 1),
+            *life.interval(hold, buffer in copies, lifetimes.end),
+        )
+        for buffer, life in lifetimes.of.items()
+        if buffer.memory == memory
+    ]
 
 
 def _reserved(block: Block, memory: str) -> int:
@@ -97,37 +90,37 @@ def _peak(claims: list[Claim]) -> tuple[int, int]:
     return most, place
 
 
-def _rivals(claims: list[Claim]) -> dict[Local, list[Claim]]:
-    """For each buffer, the claims that overlap its own in time."""
-    rivals: dict[Local, list[Claim]] = {}
+def _rivals(claims: list[Claim]) -> dict[Claim, list[Claim]]:
+    """For each claim, those that overlap it in time."""
+    rivals: dict[Claim, list[Claim]] = {}
     active: list[Claim] = []
     for claim in sorted(claims, key=lambda claim: claim.first):
         active = [other for other in active if other.last >= claim.first]
-        rivals[claim.buffer] = list(active)
+        rivals[claim] = list(active)
         for other in active:
-            rivals[other.buffer].append(claim)
+            rivals[other].append(claim)
         active.append(claim)
     return rivals
 
 
 def _place(
-    claims: list[Claim], rivals: Mapping[Local, list[Claim]], capacity: int, banks: Banks | None
+    claims: list[Claim], rivals: Mapping[Claim, list[Claim]], capacity: int, banks: Banks | None
 ) -> dict[Local, int]:
     """The lowest free address for each in turn, or with `banks` the one with the fewest conflicts."""
     addresses: dict[Local, int] = {}
+    taken: dict[Claim, tuple[int, int]] = {}
     for claim in claims:
-        placed = (rival for rival in rivals[claim.buffer] if rival.buffer in addresses)
-        taken = sorted((addresses[rival.buffer], addresses[rival.buffer] + rival.nbytes) for rival in placed)
-        gaps = list(_gaps(taken, claim.nbytes, capacity))
+        gaps = list(
+            _gaps(sorted(taken[each] for each in rivals[claim] if each in taken), claim.nbytes, capacity)
+        )
         address = gaps[0][0]
         if banks and claim.nbytes >= PERIOD:
             choices = [
                 each for low, high in gaps for each in _starts(low, min(high, capacity) - claim.nbytes)
             ]
-            address = min(
-                choices, key=lambda each: banks.cost(claim.buffer, each, addresses), default=address
-            )
+            address = banks.best(claim.buffer, choices or [address], addresses)
         addresses[claim.buffer] = address
+        taken[claim] = address, address + claim.nbytes
     return addresses
 
 
@@ -149,43 +142,3 @@ def _starts(lowest: int, highest: int) -> list[int]:
 
 def _round_up(value: int, multiple: int) -> int:
     return -(-value // multiple) * multiple
-
-
-def _overflow(
-    claims: list[Claim],
-    peak: int,
-    needed: int,
-    capacity: int,
-    lifetimes: Lifetimes,
-    copies: Mapping[Local, int],
-    chip: Chip,
-) -> CapacityError:
-    held = sorted((claim for claim in claims if claim.first <= peak <= claim.last), key=_by_size)
-    memory, largest = held[0].buffer.memory, lifetimes.of[held[0].buffer]
-    around = [each.loop for each in lifetimes.loops if each.first <= largest.home.first <= each.last]
-    loop = next((each for each in reversed(around) if each and each.stage), None)
-    stage, name = (loop.stage, loop.variable.name) if loop else (largest.stage, "")
-    subject = f'One iteration of "{name}" in "{stage}"' if loop else f'"{stage}"'
-    kept = chip.memories[memory] - capacity
-    reserve = f", besides {kept:,} that the vendor's library keeps" if kept else ""
-    error = CapacityError(
-        f"{subject} needs {needed:,} bytes of {memory}; the {chip.name} has {capacity:,}{reserve}",
-        *_table(held, needed, copies),
-    )
-    error.memory, error.needed, error.available = memory, needed, capacity
-    error.stage, error.loop = stage, name
-    return error
-
-
-def _table(held: list[Claim], needed: int, copies: Mapping[Local, int]) -> list[str]:
-    rows = []
-    for claim in held[:_MOST_LISTED]:
-        buffer = claim.buffer
-        times = f", {copies[buffer]} copies" if buffer in copies else ""
-        rows.append((buffer.name, f"{buffer.layout} {buffer.dtype}{times}", claim.nbytes))
-    if rest := held[_MOST_LISTED:]:
-        rows.append((f"{len(rest)} more", "", sum(claim.nbytes for claim in rest)))
-    if unused := needed - sum(claim.nbytes for claim in held):
-        rows.append(("gaps", "between buffers", unused))
-    names, layouts = (max(len(row[column]) for row in rows) for column in (0, 1))  # type: ignore[arg-type]
-    return [f"{name:<{names}}   {layout:<{layouts}}   {nbytes:>9,}" for name, layout, nbytes in rows]

@@ -38,6 +38,8 @@ class CoreFunction:
         self._sharers: dict[object, list[Local]] = defaultdict(list)
         for buffer in locals_in(block):
             self._sharers[self._identity(buffer)].append(buffer)
+        for variable in (CORE, CORES, HALF):
+            self._names.of(variable, variable.name)
         self._printer = StatementPrinter(block, facts, self._names, self._tensor)
         self.helpers = self._printer.scalars.helpers
         buffers = {buffer for buffer, _ in self._globals}
@@ -79,7 +81,7 @@ class CoreFunction:
     def _local_name(self, buffer: Local) -> str:
         clashes = any(getattr(each, "name", None) == buffer.name for each in self._parameters)
         return self._names.of(
-            self._identity(buffer), f"{buffer.name} {buffer.memory.title()}" if clashes else buffer.name
+            self._identity(buffer), f"{buffer.name} {buffer.memory}" if clashes else buffer.name
         )
 
     def _placed(self) -> dict[str, list[tuple[Local, int, int]]]:

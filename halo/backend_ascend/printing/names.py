@@ -5,7 +5,8 @@ from __future__ import annotations
 import json
 import re
 import unicodedata
-from collections.abc import Hashable, Iterable
+from collections.abc import Container, Hashable, Iterable, Iterator
+from contextlib import contextmanager
 
 _LONGEST = 48
 _RESERVED = frozenset(
@@ -25,33 +26,55 @@ _RESERVED = frozenset(
     """.split()  # noqa: SIM905
 )
 # What the C library and the vendor's headers use for macros and types.
-_LIKE_A_MACRO = re.compile(r"[A-Z]{3}|[A-Z]{1,2}[0-9]*_|[A-Z][A-Z0-9]{3,}$|(s[aiit]|sigev|d|h)_|.*_t$")
+_LIKE_A_MACRO = re.compile(
+    r"[A-Z][A-Z0-9_]{2,}$|(PRI|SCN)\w+|SYS_|M_[A-Z0-9]|[LP]_(tmp|ctermid|cuserid)|.*_t$"
+    r"|s[ai]_(?!gm$|ub$)|st_[acm]time$|sigev_|d_fileno$|h_(addr|errno)$"
+)
 
 
 class Names:
-    """Distinct identifiers within one function."""
+    """Distinct identifiers within one function, each as near to its `wish` as is safe."""
 
     def __init__(self, taken: Iterable[str] = ()) -> None:
         self._taken = set(taken)
+        self._retired: set[str] = set()  # Free again for a local name, but not for a lasting one.
         self._given: dict[Hashable, str] = {}
+        self._scopes: list[list[Hashable]] = [[]]
         self._counts: dict[str, int] = {}
 
     def of(self, thing: Hashable, wish: str) -> str:
-        """The identifier of `thing`: as near to `wish` as is safe, the first time that it is asked for."""
+        """The identifier of `thing` in the whole function."""
         if thing not in self._given:
             self._given[thing] = self.fresh(wish)
         return self._given[thing]
 
+    def local(self, thing: Hashable, wish: str) -> str:
+        """The identifier of `thing` until the present `scope` ends."""
+        if thing not in self._given:
+            self._given[thing] = self._distinct(identifier(wish), frozenset())
+            self._scopes[-1].append(thing)
+        return self._given[thing]
+
+    @contextmanager
+    def scope(self) -> Iterator[None]:
+        self._scopes.append([])
+        yield
+        for thing in self._scopes.pop():
+            name = self._given.pop(thing)
+            self._taken.remove(name)
+            self._retired.add(name)
+        self._counts.clear()
+
     def fresh(self, wish: str) -> str:
-        return self._distinct(identifier(wish))
+        return self._distinct(identifier(wish), self._retired)
 
     def stem(self, wish: str) -> str:
         """A part for longer identifiers, which is why it may be a reserved word."""
-        return self._distinct(identifier(wish.replace(" ", "_")).rstrip("_"))
+        return self._distinct(identifier(wish).rstrip("_"), self._retired)
 
-    def _distinct(self, stem: str) -> str:
+    def _distinct(self, stem: str, avoided: Container[str]) -> str:
         name = stem
-        while name in self._taken:
+        while name in self._taken or name in avoided:
             self._counts[stem] = self._counts.get(stem, 1) + 1
             name = f"{stem}{'_' if stem[-1].isdigit() else ''}{self._counts[stem]}"
         self._taken.add(name)
@@ -59,13 +82,10 @@ class Names:
 
 
 def identifier(wish: str) -> str:
-    """Words that `wish` separates with spaces are joined in camel case; other marks become underscores."""
-    plain = unicodedata.normalize("NFKD", wish).encode("ascii", "ignore").decode()
-    words = [word for each in plain.split() if (word := re.sub(r"[\W_]+", "_", each).strip("_"))] or ["v"]
-    words[0] = words[0][-_LONGEST:].lstrip("_")
-    name = "".join([words[0], *(word[0].upper() + word[1:] for word in words[1:])])[: 2 * _LONGEST].rstrip(
-        "_"
-    )
+    """In snake case, if `wish` has several words; marks become underscores."""
+    first, *others = unicodedata.normalize("NFKD", wish).encode("ascii", "ignore").decode().split() or [""]
+    words = "_".join([first[-_LONGEST:], *map(str.lower, others)])[: 2 * _LONGEST]
+    name = re.sub(r"[\W_]+", "_", words).strip("_") or "v"
     if name[0].isdigit():
         name = f"v{name}"
     return f"{name}_" if name in _RESERVED or _LIKE_A_MACRO.match(name) else name

@@ -16,7 +16,7 @@ from halo.backend_ascend.places import Place
 from halo.backend_ascend.program import BYTES
 from halo.backend_ascend.subexpressions import is_exact
 from halo.errors import InternalError
-from halo.lang.indexing import at_most, is_op, less
+from halo.lang.indexing import at_most, constant, is_op, less
 from halo.lang.nodes import Const, Node, Op, Parameter, Read
 
 C_TYPES = {
@@ -131,6 +131,11 @@ class Scalars:
         if node.name in ("min", "max"):
             return self._call(node.name.title(), *args)
         if node.name in ("floordiv", "mod") and not self._is_plain_division(node):
+            if (divisor := constant(node.args[1]) or 0) > 0 and divisor.bit_count() == 1:
+                operation = (
+                    f">> {divisor.bit_length() - 1}" if node.name == "floordiv" else f"& {divisor - 1}"
+                )
+                return Text(f"{_wide(args[0]).within(PREFIX)} {operation}", BITS, True)
             return self._call("FloorDiv" if node.name == "floordiv" else "FloorMod", *args)
         if node.name in ("lt", "le") and isinstance(node.args[0], Const):
             return _infix({"lt": ">", "le": ">="}[node.name], COMPARISON, *reversed(args))

@@ -13,6 +13,9 @@ from halo.backend_ascend.printing.layout import INDENT, comment, folded
 from halo.backend_ascend.printing.names import Names, quoted
 from halo.backend_ascend.printing.scalars import C_TYPES, SUM, Scalars, carrier_of
 from halo.backend_ascend.program import (
+    CORE,
+    CORES,
+    HALF,
     Argument,
     Array,
     Assign,
@@ -62,11 +65,13 @@ class StatementPrinter:
 
     def name_of(self, node: Node) -> str:
         self.mentioned.add(node)
-        return self._names.of(node, getattr(node, "name", "v"))
+        lasting = not isinstance(node, Variable) or node in (CORE, CORES, HALF)
+        return (self._names.of if lasting else self._names.local)(node, getattr(node, "name", "v"))
 
     def _inside(self, block: Block, place: Place) -> None:
         self._depth += 1
-        self._block(block, place)
+        with self._names.scope():
+            self._block(block, place)
         self._depth -= 1
 
     def _block(self, block: Block, place: Place) -> None:
@@ -135,8 +140,16 @@ class StatementPrinter:
         if loop.stage:
             self._separate()
             traits = ", parallel" * loop.parallel + (f", {loop.depth} buffers" if loop.depth > 1 else "")
-            label = f"loop {quoted(loop.variable.name)} of {quoted(loop.stage)}{traits}"
+            label = f"loop {quoted(loop.label or loop.variable.name)} of {quoted(loop.stage)}{traits}"
             self.lines += comment(label, self._depth, keep=len(label))
+        if any(isinstance(each, If) and each.regular for each in loop.body):
+            self.lines += comment(
+                f"Loads run {max(loop.slots)} turns ahead, so it starts that much early.", self._depth
+            )
+        with self._names.scope():
+            self._for(loop, place)
+
+    def _for(self, loop: Loop, place: Place) -> None:
         name = self.name_of(loop.variable)
         advance = f"++{name}" if constant(loop.step) == 1 else f"{name} += {self._index(loop.step)}"
         stop = self.scalars.index(loop.stop).within(SUM)
@@ -191,7 +204,7 @@ class StatementPrinter:
             case Array():
                 return self._array(argument)
             case Unused():
-                name = self._names.fresh("unused")
+                name = self._names.local(object(), "unused")
                 self._line(f"{C_TYPES[argument.dtype]} {name} = 0;")
                 return name
 
@@ -203,7 +216,7 @@ class StatementPrinter:
         inline = f"{kind}{{{', '.join(fields)}}}"
         if not struct.members and len(inline) + len(INDENT) * self._depth < 110:
             return inline
-        name = self._names.fresh("params")
+        name = self._names.local(object(), "params")
         self.lines += folded(f"{kind} {name}{{", fields, "};", self._depth)
         for member, value in struct.members:
             self._line(f"{name}.{member} = {self._argument(value)};")
@@ -211,7 +224,7 @@ class StatementPrinter:
 
     def _array(self, array: Array) -> str:
         views = [item for item in array.items if isinstance(item, View)]
-        name = self._names.fresh("blocks" if views else "list")
+        name = self._names.local(object(), "blocks" if views else "list")
         head = f"{C_TYPES[array.dtype]} {name}[{len(array.items)}]"
         if len(views) == len(array.items) and (step := _common_step(views)) is not None:
             position = Variable("line")

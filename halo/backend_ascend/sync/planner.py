@@ -93,7 +93,10 @@ class Planner:
             parts = [self._solve(step.plans[0], statement, closes=True)]
             ways = [parts[0].exit] if statement.entered else [parts[0].exit, KNOWN]
         else:
-            parts = [self._solve(plan, None, closes=False) for plan in step.plans]
+            carriers = step.plans[0].loop if getattr(statement, "regular", False) else None, None
+            parts = [
+                self._solve(*each, closes=bool(each[1])) for each in zip(step.plans, carriers, strict=True)
+            ]
             ways = [part.exit for part in parts]
         step.events = [event for part in parts for event in part.events]
         step.open_flags = [flag for part in parts for flag in part.open_flags]

@@ -1,0 +1,99 @@
+"""Issues a loop's loads some iterations early, where the scalar unit cannot run that far ahead by itself."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from halo.backend_ascend.program import Assign, Block, Call, If, Let, Loop, Routine, Statement
+from halo.backend_ascend.traversal import (
+    blocks_in,
+    effects_of,
+    instantiate,
+    loads_of,
+    on_sides,
+    statements_in,
+    transform,
+)
+from halo.chips import Chip
+from halo.lang.indexing import at_most, index, less, maximum, poly
+from halo.lang.nodes import Variable, substitute
+
+_TRIPS_IF_UNKNOWN = 4
+
+
+def prefetch(routine: Routine, chip: Chip) -> Routine:
+    """Turn `for i: load(i); work(i)` into `for i: work(i); load(i + copies)`, begun that much earlier.
+
+    The load refills the copy that the work has just left. Needs loops with their `slots`.
+    """
+
+    def rule(statement: Statement) -> Block:
+        if isinstance(statement, Loop) and len(statement.slots) == 1 and _holds_up_issue(statement, chip):
+            loads = _movable_loads(statement, routine)
+            return (_shifted(statement, loads) if loads else statement,)
+        return (statement,)
+
+    return on_sides(routine, lambda block: transform(block, rule))
+
+
+def _holds_up_issue(loop: Loop, chip: Chip) -> bool:
+    """Whether an iteration makes the scalar unit wait for a pipe, or overfills a pipe's queue."""
+    written = effects_of(loop).writes
+    statements = list(statements_in(loop.body))
+    if any(read.source in written for each in statements for read in loads_of(each)):
+        return True
+    # Most calls bring a barrier or a flag, which takes a place in the queue too.
+    return 2 * _calls_made(loop.body) > chip.scalar.queue_depth
+
+
+def _calls_made(block: Block) -> int:
+    """An estimate, leaving out the loads."""
+    total = 0
+    for statement in block:
+        trips = 1
+        if isinstance(statement, Loop):
+            trips = (poly(statement.stop) - statement.start).constant or _TRIPS_IF_UNKNOWN
+        total += isinstance(statement, Call) and statement.pipe != "MTE2"
+        total += trips * max(map(_calls_made, blocks_in(statement)), default=0)
+    return total
+
+
+def _movable_loads(loop: Loop, routine: Routine) -> list[Statement]:
+    """The loads that nothing in the loop affects, with the names that they need, in order."""
+    whole = effects_of(loop)
+    unstable = whole.writes | set(routine.rings)
+    rotating = {buffer for buffer in loop.buffers if buffer in routine.copies}
+    names: list[Statement] = []
+    loads: list[Statement] = []
+    unavailable, touched = set(whole.assigns), set()
+    for statement in loop.body:
+        effects = effects_of(statement)
+        steady = (
+            effects.reads.isdisjoint(unstable) and effects.uses.isdisjoint(unavailable) and not effects.pinned
+        )
+        if steady and isinstance(statement, Let | Assign) and not effects.assigns:
+            names.append(statement)
+        elif steady and effects.pipes == {"MTE2"} and effects.writes <= rotating - touched:
+            loads.append(statement)
+        else:
+            unavailable |= effects.defines
+            touched |= effects.reads | effects.writes
+    return [each for each in loop.body if each in loads or each in names] if loads else []
+
+
+def _shifted(loop: Loop, loads: list[Statement]) -> Loop:
+    (copies,) = loop.slots
+    lead, ahead = poly(loop.step) * copies, Variable(f"{loop.variable.name} ahead")
+    work = tuple(each for each in loop.body if each not in loads or isinstance(each, Let | Assign))
+    body = (
+        If(at_most(loop.start, loop.variable), work, known=loop.known, regular=True),
+        Let(ahead, index(lead + loop.variable)),
+        If(
+            less(ahead, loop.stop),
+            instantiate(tuple(loads), {loop.variable: ahead}),
+            known=substitute(loop.known, {loop.variable: ahead}),
+        ),
+    )
+    # With no iterations, a stop far below the start would cut the early round short.
+    stop = loop.stop if loop.entered else index(maximum(loop.stop, loop.start))
+    return replace(loop, start=index(loop.start - lead), stop=stop, body=body, known=(), entered=True)

@@ -1,0 +1,95 @@
+"""Computes once what several stages would each load or compute alike."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Mapping
+
+from halo.backend_ascend.program import Block, Call, Local, Loop, Routine, Statement, Together
+from halo.backend_ascend.traversal import blocks_in, effects_of, rename, statements_in, with_blocks
+from halo.lang.indexing import Poly, leaves
+from halo.lang.nodes import Node, Tensor, Variable, substitute
+
+# Stand for the variables of an instruction's own loops, so that two such instructions can be equal.
+_PLACEHOLDERS = tuple(Variable("own") for _ in range(16))
+_IMMATERIAL = ("origin", "span", "known", "slots")
+
+
+def share_results(routine: Routine) -> Routine:
+    """Drop an instruction if an earlier one in its block has left the same result in another buffer.
+
+    Needs flat scopes. That buffer is then held longer, so it may not fit.
+    """
+    writers = Counter(buffer for each in _instructions(routine.vector) for buffer in effects_of(each).writes)
+    instead: dict[Local, Local] = {}
+
+    def share(block: Block, own: frozenset[Tensor] | None) -> Block:
+        known: dict[Hashable, Local] = {}
+        readers: dict[object, list[Hashable]] = defaultdict(list)
+        kept = []
+        for statement in block:
+            effects = effects_of(statement)
+            for changed in (*effects.writes, *effects.assigns, *(routine.rings if effects.pinned else ())):
+                for key in readers.pop(changed, ()):
+                    known.pop(key, None)
+            result = _sole_result(statement, writers)
+            if result and (own is None or result in own):
+                key = _key(statement, result, instead)
+                if key in known and known[key].size >= result.size:
+                    instead[result] = known[key]
+                    continue
+                known[key] = result
+                for source in (*effects.reads, *effects.uses):
+                    readers[instead.get(source, source)].append(key)  # type: ignore[call-overload]
+            if not isinstance(statement, Together):
+                inner = frozenset(statement.buffers if isinstance(statement, Loop) else ())
+                statement = with_blocks(statement, lambda body: share(body, inner))  # noqa: B023
+            kept.append(statement)
+        return tuple(kept)
+
+    shared = share(routine.vector, None)
+    return dataclasses.replace(routine, vector=rename(shared, instead)) if instead else routine
+
+
+def _instructions(block: Block) -> list[Statement]:
+    found: list[Statement] = []
+    for statement in block:
+        inner = () if isinstance(statement, Together) else blocks_in(statement)
+        found += [each for body in inner for each in _instructions(body)] if inner else [statement]
+    return found
+
+
+def _sole_result(statement: Statement, writers: Mapping[Tensor, int]) -> Local | None:
+    """The buffer that `statement` fills from other things, if nothing else ever writes it."""
+    effects = effects_of(statement)
+    if (
+        not isinstance(statement, Call | Together)
+        or len(effects.writes) != 1
+        or effects.writes & effects.reads
+    ):
+        return None
+    (result,) = effects.writes
+    alone = writers[result] == 1 and len(effects.defines) <= len(_PLACEHOLDERS)
+    return result if alone and isinstance(result, Local) else None
+
+
+def _key(statement: Statement, result: Local, instead: Mapping[Local, Local]) -> Hashable:
+    defined = (getattr(each, "variable", None) for each in statements_in([statement]))
+    own = dict(zip(dict.fromkeys(filter(None, defined)), _PLACEHOLDERS, strict=False))
+
+    def key(thing: object) -> Hashable:
+        if isinstance(thing, Poly):
+            thing = thing.node
+        if isinstance(thing, Node):
+            return thing if leaves(thing).isdisjoint(own) else substitute([thing], own)[0]
+        if isinstance(thing, Local):
+            return None if thing is result else instead.get(thing, thing)
+        if isinstance(thing, tuple):
+            return tuple(map(key, thing))
+        if isinstance(thing, Tensor) or not dataclasses.is_dataclass(thing):
+            return thing
+        names = (each.name for each in dataclasses.fields(thing) if each.name not in _IMMATERIAL)
+        return type(thing), *(key(getattr(thing, name)) for name in names)
+
+    return result.dtype, key(statement)

@@ -1,0 +1,59 @@
+"""Takes one flag pair or barrier at a time out of a kernel's text, and asks the simulator if it is missed."""
+
+import dataclasses
+import re
+
+import numpy as np
+from halo.sim.driver import run_launches
+
+from halo.sim import KernelFault
+
+_SYNC = re.compile(r"\s*AscendC::(?:(?:Set|Wait)Flag(<.*)|PipeBarrier<.*)")
+_FUNCTION = re.compile(r"\b(run_\w+|\w+_side_of_\w+|\w+_kernel)\(")
+
+
+def removable(source):
+    """The line numbers of each barrier, and of each set with the wait of that id in the same block."""
+    groups, blocks = [], [{}]
+    for number, line in enumerate(source.splitlines()):
+        code = line.partition("//")[0].strip()
+        if code.startswith("}"):
+            blocks.pop()
+        if code.endswith("{"):
+            blocks.append({})
+        if match := _SYNC.fullmatch(line):
+            if not match[1]:
+                groups.append((number,))
+            elif match[1] in blocks[-1]:
+                groups.append((blocks[-1].pop(match[1]), number))
+            else:
+                blocks[-1][match[1]] = number
+    return groups
+
+
+def survivors(source, runs, chip="910B2"):
+    """The removals that no run notices, as text. `runs` are functions that each give a list of launches.
+
+    All mutants are in one source, chosen by an argument, so that it is compiled once.
+    """
+    groups, lines = removable(source), source.splitlines()
+    mutated = list(lines)
+    for mutant, group in enumerate(groups):
+        for number in group:
+            mutated[number] = f"if (mutant != {mutant}) {{ {lines[number]} }}"
+    for number, line in enumerate(mutated):
+        if not line.lstrip().startswith("//"):
+            mutated[number] = _FUNCTION.sub(rf"\1({'int64_t ' * (' void ' in line)}mutant, ", line)
+
+    def passes(mutant, make):
+        launches = [dataclasses.replace(each, args=[np.int64(mutant), *each.args]) for each in make()]
+        try:
+            run_launches("\n".join(mutated), launches, chip=chip)
+        except KernelFault as fault:
+            assert mutant >= 0 and fault.kind in ("race", "flag", "deadlock", "state", "uninitialized"), fault
+            return False
+        return True
+
+    assert all(passes(-1, make) for make in runs)
+    missed = (group for mutant, group in enumerate(groups) if all(passes(mutant, make) for make in runs))
+    return [f"line {group[0] + 1}: {lines[group[0]].strip()}" for group in missed]
