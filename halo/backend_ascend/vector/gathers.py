@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 from halo.backend_ascend.program import BYTES, Let
 from halo.backend_ascend.vector import moves, shuffles
 from halo.backend_ascend.vector.access import affine, axes_in, in_bounds
+from halo.backend_ascend.vector.code import Code
 from halo.backend_ascend.vector.layouts import buffer_of
 from halo.backend_ascend.vector.strided import Space, Strided, new_axis, restricted, without
 from halo.lang.indexing import (
@@ -34,6 +35,7 @@ if TYPE_CHECKING:
 
 _LARGEST_WINDOW = 48 * 1024  # Bytes.
 _BYTES_PER_COPY = 256  # What can be brought in with the time that a copy of one element takes.
+_SHORT_ROW = 128  # Lanes. A Gather of fewer leaves part of a repeat idle.
 _LEAST_CAPACITY = 64  # Elements of a dimension whose size is known only at launch.
 
 
@@ -167,39 +169,59 @@ def _through_window(reader: Reader, read: Read, space: Space, ranges: dict[int, 
 
 
 def _pick(reader: Reader, read: Read, space: Space, source: Strided, address: Poly) -> Strided:
-    """The elements at `address` in the buffer of `source`, a row at a time."""
+    """The elements at `address` in the buffer of `source`."""
     code, dtype = reader.code, source.dtype
     source = replace(source, offset=poly(source.buffer.size), strides={})
     source = moves.widened(code, (), source) if source.width == 1 else source
-    place = affine(address, reader.variables)
-    # The axes that only move the base need no offsets of their own, unless the base could leave the buffer.
-    based = [each for each in place.strides if (place.step(each) or 0) > 0 and place.irregular]
-    if read in reader.guards and buffer_of(read).memory == "UB":
-        based = []
-    base = sum((poly(each) * place.strides[each] for each in based), poly(0))
-    limit = (
-        source.buffer.size
-        - 1
-        - sum((place.step(axis.variable) or 0) * (axis.bound - 1) for axis in restricted(space, based))
-    )
-    offsets = _offsets(reader, address - base, source.width, limit if read in reader.guards else None)
-    lanes = without(space, based)[-1]
-    rows = tuple(axis for axis in space if axis is not lanes)
-    frame = reader.frame if lanes is space[-1] else reader.frame.over((*rows, lanes))
-    offsets = moves.materialized(code, frame, (*without(rows, based), lanes), offsets)
+    guarded = read in reader.guards
+    # A base that is added to the offsets is not kept within the buffer as they are.
+    steps = {} if guarded and buffer_of(read).memory == "UB" else _base_steps(reader, space, address)
+    base = sum((poly(variable) * step for variable, step in steps.items()), poly(0))
+    limit = source.buffer.size - 1 - replace(source, strides=steps).reach(space)[1]
+    offsets = _offsets(reader, address - base, source.width, limit if guarded else None)
+    lanes = without(space, steps)[-1]
+    frame = reader.frame if lanes is space[-1] else reader.frame.over(space)
+    space = (*without(space, {lanes.variable}), lanes)
+    offsets = moves.materialized(code, frame, without(space, steps), offsets)
+    source, name = replace(source, offset=poly(0), strides=steps), f"{read.source.name} picked"
+    if source.width == 8:
+        half = new_axis("half", 2, 2)
+        words = source.in_parts("int32")
+        halves = code.temporary(name, "int32", frame, (half, *space))
+        _gather_rows(
+            code, (half, *space), halves, replace(words, strides={**words.strides, half.variable: 1}), offsets
+        )
+        return moves.joined(code, frame, space, halves, half)
+    target = code.temporary(name, source.dtype, frame, space)
+    _gather_rows(code, space, target, source, offsets)
+    return moves.narrowed(code, target, dtype)
 
-    halves = (new_axis("half", 2, 2),) if source.width == 8 else ()
-    words = source.in_parts("int32") if halves else source
-    target = code.temporary(f"{source.buffer.name} picked", words.dtype, frame, (*halves, *rows, lanes))
-    with code.together(), code.points((*halves, *rows)):
-        start = base * (source.width // words.width) + sum(poly(axis.variable) for axis in halves)
-        here, table = (replace(each, offset=each.fixed(lanes, 0).address()) for each in (target, offsets))
-        shuffles.gather_call(code, here, replace(words, offset=start), table, lanes.extent, lanes.bound)
-    return (
-        moves.joined(code, frame, (*rows, lanes), target, halves[0])
-        if halves
-        else moves.narrowed(code, target, dtype)
-    )
+
+def _base_steps(reader: Reader, space: Space, address: Poly) -> dict[Variable, int]:
+    """The axes that need no offsets of their own, since each step moves all lanes alike."""
+    place = affine(address, reader.variables)
+    steps = {each: step for each in place.strides if (step := place.step(each) or 0) > 0 and place.irregular}
+    if len(space) > 1 and space[-1].variable not in steps and not is_loaded(address):
+        rows, lanes = space[-2:]
+        whole = constant(lanes.extent) == reader.frame.strides(space)[rows.variable]
+        if whole and lanes.bound < _SHORT_ROW:
+            steps.pop(rows.variable, None)
+    return steps
+
+
+def _gather_rows(code: Code, space: Space, target: Strided, source: Strided, offsets: Strided) -> None:
+    """One call for each row, or for all rows that have no padding: offsets there would be undefined."""
+    *rows, lanes = space
+    count, most = poly(lanes.extent), lanes.bound
+    while (
+        rows and count == target.stride(rows[-1]) == offsets.stride(rows[-1]) and not source.stride(rows[-1])
+    ):
+        axis = rows.pop()
+        count, most = count * axis.extent, most * axis.bound
+    for axis in rows:
+        target, source, offsets = (each.fixed(axis, axis.variable) for each in (target, source, offsets))
+    with code.together(), code.points(tuple(rows)):
+        shuffles.gather_call(code, target, source, offsets, count, most)
 
 
 def _offsets(reader: Reader, address: Poly, width: int, limit: int | None) -> Strided:

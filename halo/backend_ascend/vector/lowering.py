@@ -101,7 +101,7 @@ def _lower(reader: Reader, tile: Tile, writes_last: bool) -> Lowered:
     if tile.combiner is None:
         values = reader.compute(tile.values, into)
     else:
-        parts = reduce_tile(reader, tile)
+        parts = reduce_tile(reader, tile, into if tile.fresh else None)
         holders = tuple(Variable("reduced", dtype=part.dtype) for part in tile.combiner.right)
         bound: dict[Node, Strided] = dict(zip(holders, parts, strict=True))
         values = reader.evaluate(_accumulated(tile, holders), bound, into, replace(reader.frame, axes=space))

@@ -34,8 +34,8 @@ _SHORT_COMBINER = 4  # Nodes. A longer one is written once, in a loop over the l
 _FEW_ROWS = 12  # Up to here WholeReduce, at 7 cycles a row, beats more instructions of 1.
 
 
-def reduce_tile(reader: Reader, tile: Tile) -> list[Strided]:
-    """The tile's values, combined over its reduced axes."""
+def reduce_tile(reader: Reader, tile: Tile, into: Strided | None = None) -> list[Strided]:
+    """The tile's values, combined over its reduced axes; in `into` if that saves a copy."""
     combiner, space = tile.combiner, reader.frame.axes
     assert combiner is not None
     axes = restricted(space, tile.reduced)
@@ -43,7 +43,7 @@ def reduce_tile(reader: Reader, tile: Tile) -> list[Strided]:
         position = affine(tile.values[1], tile.reduced)
         if (position.step(axes[0].variable) or 0) > 0:
             return _extreme_and_position(reader, tile, axes[0])
-    return _reduce(reader, combiner, space, axes, reader.compute(tile.values))
+    return _reduce(reader, combiner, space, axes, reader.compute(tile.values), into)
 
 
 def _extreme_and_position(reader: Reader, tile: Tile, axis: Axis) -> list[Strided]:
@@ -64,7 +64,12 @@ def _extreme_and_position(reader: Reader, tile: Tile, axis: Axis) -> list[Stride
 
 
 def _reduce(
-    reader: Reader, combiner: Combiner, space: Space, axes: Space, parts: list[Strided]
+    reader: Reader,
+    combiner: Combiner,
+    space: Space,
+    axes: Space,
+    parts: list[Strided],
+    into: Strided | None = None,
 ) -> list[Strided]:
     varying = {variable for part in parts for variable in part.strides}
     tree = _Tree(reader, combiner, restricted(space, varying | {axis.variable for axis in axes}), parts)
@@ -73,7 +78,7 @@ def _reduce(
             tree.fold(axis.variable, 1)
             tree.drop(axis.variable)
         elif combiner.kind in _INSTRUCTIONS and parts[0].dtype == "float32":
-            tree.reduce_lanes()
+            tree.reduce_lanes(into)
         else:
             tree.fold_lanes()
     return tree.parts
@@ -171,7 +176,7 @@ class _Tree:
         self.drop(variable)
         self.parts = [replace(part.fixed(SINGLE, 0), spare=frozenset()) for part in self.parts]
 
-    def reduce_lanes(self) -> None:
+    def reduce_lanes(self, into: Strided | None) -> None:
         """A float32 sum, maximum or minimum of each row."""
         variable = self.space[-1].variable
         many = math.prod(axis.bound for axis in self.space[:-1]) > _FEW_ROWS
@@ -182,7 +187,7 @@ class _Tree:
             if length and in_blocks and self._pitch() == length:
                 self._reduce_blocks(length)
             elif lanes.bound <= (_BLOCK if many else _REPEAT):
-                self._reduce_repeats()
+                self._reduce_repeats(into)
             else:
                 self.halve(variable, _power_below(lanes.bound), padded=True)
         self.drop(variable)
@@ -197,14 +202,14 @@ class _Tree:
             step *= axis.bound
         return None if part.spread or pitch < lanes.bound else pitch
 
-    def _shortened(self, pitch: int, length: int) -> tuple[Strided, Poly, int]:
+    def _shortened(self, pitch: int, length: int, into: Strided | None = None) -> tuple[Strided, Poly, int]:
         """A new buffer for rows of `length`, and how many rows there are and can be, counting those between."""
         rows = self.space[:-1]
         strides = {axis.variable: self.parts[0].stride(axis) // pitch for axis in rows}
         count = sum(((poly(axis.extent) - 1) * strides[axis.variable] for axis in rows), poly(1))
         self.space = resized(self.space, self.space[-1].variable, length)
         strides = {**{each: stride * length for each, stride in strides.items()}, self.space[-1].variable: 1}
-        target = self.code.strided(f"{self.code.name} partial", "float32", self.space, strides)
+        target = into or self.code.strided(f"{self.code.name} partial", "float32", self.space, strides)
         return replace(target, spare=frozenset()), count, math.prod(axis.bound for axis in rows)
 
     def _reduce_blocks(self, length: int) -> None:
@@ -227,12 +232,17 @@ class _Tree:
                 call(whole, 1, rest, 1)
         self.parts = [target]
 
-    def _reduce_repeats(self) -> None:
+    def _reduce_repeats(self, into: Strided | None) -> None:
         code, kind, mask = self.code, self.combiner.kind, poly(self.space[-1].extent)
         if self._pitch() is None:
             self.parts = [moves.materialized(code, self.frame, self.space, self.parts[0])]
         source, pitch = self.parts[0], self._pitch() or 0
-        target, rows, most = self._shortened(pitch, 1)
+        fits = (
+            into
+            and into.dtype == "float32"
+            and into.strides == {axis.variable: 1 for axis in self.space[:-1]}
+        )
+        target, rows, most = self._shortened(pitch, 1, into if fits and len(self.space) <= 2 else None)
         order = [] if kind == "sum" else ["AscendC::ReduceOrder::ORDER_ONLY_VALUE"]
         with code.together(), code.chunks("part", rows, most, MOST_REPEATS - 7) as (start, count):
             operands = target.operand("write", start), source.operand("read", start * pitch)

@@ -70,7 +70,7 @@ class Selector:
         return block, parts
 
     def _pieces(self, tile: Tile, facts: Facts) -> tuple[Block, list[Lowered]]:
-        pieces = pieces_of(shaped(tile, facts), self.layouts, facts)
+        pieces = pieces_of(shaped(tile, self.layouts.address_of, facts), self.layouts, facts)
         written = {buffer_of(target) for target in tile.targets}
         writes_last = len(pieces) > 1 and any(read.source in written for read in reads_in(*tile.values))
         writes_last = writes_last and bool(tile.axes)

@@ -10,24 +10,27 @@ from dataclasses import replace
 
 from halo.backend_ascend.vector.access import affine, axes_in, guards_of
 from halo.backend_ascend.vector.strided import Space, new_axis, variables_of, without
-from halo.lang.indexing import Index, Poly, constant, index, is_loaded, is_op, poly
-from halo.lang.nodes import Node, Read, Variable, reads_in, rewrite, substitute, walk
+from halo.lang.indexing import Index, Poly, at_most, constant, index, is_loaded, is_op, less, poly
+from halo.lang.nodes import Node, Op, Read, Variable, reads_in, rewrite, substitute, walk
 from halo.lang.operations import cast
 from halo.lang.simplify import fold
 from halo.schedule.facts import Facts
 from halo.schedule.tiles import Axis, Tile
 
 _LEAST_SPLIT = 8  # Lanes. Shorter periods are cheaper to gather than to make rows of.
+_LEAST_WRAP = 256  # Elements. Shorter periods are cheaper to gather from than to cut at.
 _MOST_TAPS = 64
 _MOST_UNROLLED_NODES = 1200
 
 
-def shaped(tile: Tile, facts: Facts) -> Tile:
-    """`tile` with as many affine indices as it can have."""
+def shaped(tile: Tile, address: Callable[[Read], Poly], facts: Facts) -> Tile:
+    """`tile` with as many affine indices as it can have. `address` locates a read."""
     tile = without_unit_axes(tile)
     if not tile.axes:
         return tile
-    return _with_taps_unrolled(_without_divisions(tile, facts))
+    return _with_wraps_as_choices(
+        _with_taps_unrolled(_without_divisions(tile, address, facts)), address, facts
+    )
 
 
 def substituted(tile: Tile, axes: Space, replacements: Mapping[Node, Node]) -> Tile:
@@ -71,11 +74,11 @@ def _index_nodes(tile: Tile) -> list[Node]:
     return list(walk(arg for read in reads_in(*tile.targets, *tile.values) for arg in read.args))
 
 
-def _without_divisions(tile: Tile, facts: Facts) -> Tile:
+def _without_divisions(tile: Tile, address: Callable[[Read], Poly], facts: Facts) -> Tile:
     """Turn `a // n` and `a % n` into axes of their own, where a whole number of periods fits the tile."""
     while any(is_op(node, "floordiv", "mod", "xor") for node in _index_nodes(tile)):
         tile = _with_periods_resolved(tile, facts)
-        split = next(filter(None, (_period(node, tile, facts) for node in _index_nodes(tile))), None)
+        split = next(filter(None, (_period(node, tile, address, facts) for node in _index_nodes(tile))), None)
         if split is None:
             break
         axis, period = split
@@ -87,18 +90,15 @@ def _without_divisions(tile: Tile, facts: Facts) -> Tile:
     return tile
 
 
-def _period(node: Node, tile: Tile, facts: Facts) -> tuple[Axis, int] | None:
+def _period(node: Node, tile: Tile, address: Callable[[Read], Poly], facts: Facts) -> tuple[Axis, int] | None:
     if not is_op(node, "floordiv", "mod") or (period := constant(node.args[1]) or 0) < 2:
         return None
-    for axis in tile.axes:
-        plain = poly(node.args[0]) == axis.variable and axis.bound > period
-        if (
-            plain
-            and (period >= _LEAST_SPLIT or axis is not tile.axes[-1])
-            and facts.divides(period, axis.extent)
-        ):
-            return axis, period
-    return None
+    axis = next((each for each in tile.axes if poly(node.args[0]) == each.variable), None)
+    if axis is None or axis.bound <= period or not facts.divides(period, axis.extent):
+        return None
+    places = (affine(address(read), {axis.variable}) for read in reads_in(*tile.targets, *tile.values))
+    is_lanes = any(place.step(axis.variable) == 1 for place in places)
+    return None if is_lanes and period < _LEAST_SPLIT else (axis, period)
 
 
 def _with_periods_resolved(tile: Tile, facts: Facts) -> Tile:
@@ -147,6 +147,38 @@ def _resolved(node: Node, left: Poly, right: int, bounds: Mapping[Variable, int]
     if is_op(node, "floordiv"):
         return (whole + rest.offset) // right
     return rest.offset % right + (left - whole - rest.offset)
+
+
+def _with_wraps_as_choices(tile: Tile, address: Callable[[Read], Poly], facts: Facts) -> Tile:
+    """Where a tile crosses the end of a long period at most once, read each side with a plain index."""
+    variables = variables_of(tile.axes)
+    reads = [
+        node for node in walk(tile.values, lambda node: not isinstance(node, Read)) if isinstance(node, Read)
+    ]
+    choices: dict[Node, Node] = {read: read for read in reads}
+    for read in reads:
+        if affine(address(read), variables).irregular:
+            found = (_wrapped(read, node, tile.axes, facts) for node in walk(read.args))
+            choices[read] = next(filter(None, found), read)
+    return replace(tile, values=substitute(tile.values, choices))
+
+
+def _wrapped(read: Read, division: Node, axes: Space, facts: Facts) -> Node | None:
+    if not is_op(division, "floordiv", "mod") or is_loaded(division):
+        return None
+    dividend, period = affine(division.args[0], variables_of(axes)), poly(division.args[1])
+    axis = next((each for each in axes if dividend.strides == {each.variable: 1}), None)
+    if axis is None or dividend.irregular or axes_in(period, variables_of(axes)):
+        return None
+    if (period.constant or math.inf) < _LEAST_WRAP or not facts.holds(at_most(axis.extent, period)):
+        return None
+    quotient, remainder = (Op(name, division.args, division.dtype) for name in ("floordiv", "mod"))
+    turn, phase = dividend.offset // period, dividend.offset % period + axis.variable
+    before, after = (
+        _canonical(*substitute([read], {quotient: index(turn + n), remainder: index(phase - period * n)}))
+        for n in (0, 1)
+    )
+    return Op("where", (less(phase, period), before, after), read.dtype)
 
 
 def _with_taps_unrolled(tile: Tile) -> Tile:

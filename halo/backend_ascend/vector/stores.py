@@ -82,15 +82,15 @@ def _to_gm(
 ) -> None:
     code, looped = reader.code, restricted(space, place.irregular)
     value = _for_bursts(reader, frame, space, place, value)
-    # Rows that are added may be the same row, so each is an instruction of its own.
-    with ExitStack() if adding else code.together(), code.points(looped), code.together():
-        for axis in looped:
-            value = value.fixed(axis, axis.variable)
+    for axis in looped:
+        value = value.fixed(axis, axis.variable)
+    with code.together():
         if adding:
             code.call("SetAtomicAdd", "MTE3", (), 0, template=(value.dtype,))
-        transfers.store(code, without(space, place.irregular), value, buffer_of(target), place)
+        with code.points(looped):
+            transfers.store(code, without(space, place.irregular), value, buffer_of(target), place)
         if adding:
-            code.call("SetAtomicNone", "MTE3", (), code.chip.paths["ub_to_gm"].latency_cycles)
+            code.call("SetAtomicNone", "MTE3", (), 0)
 
 
 def _for_bursts(reader: Reader, frame: Frame, space: Space, place: Affine, value: Strided) -> Strided:
