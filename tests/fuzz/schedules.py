@@ -17,7 +17,13 @@ class Scheduler:
     def __init__(self, draft, lines, stage):
         self.draft, self.random, self.lines, self.stage = draft, draft.random, lines, stage
         self.loops = list(stage.loops)
-        self.outer = []  # The loops that other work can be placed in.
+        self.outer = []  # The loops that are neither vectorized nor tensorized.
+        self.reader = self  # After an rfactor, the partial stage does the reading.
+
+    def sites(self):
+        """The loops of which one iteration reads a bounded part of each operand."""
+        unbounded = [at for at, loop in enumerate(self.loops) if loop.bound is None]
+        return self.outer if self.blindly() else self.outer[max(unbounded, default=0) :]
 
     def give(self, directive, *arguments, made=()):
         call = f"{self.stage.handle}.{directive}({', '.join(map(str, arguments))})"
@@ -96,10 +102,14 @@ class Scheduler:
             *(each for each in self.loops if each.reduces and each != axis),
         ]
         self.loops = [*kept, axis]
-        if self.random.random() > 0.5:
-            other = Scheduler(self.draft, self.lines, Stage(f"s[{partial}]", loops, self.stage.reads))
-            other.give("reorder", *(loop.name for loop in loops))
-            other.schedule(at_root=True)
+        self.reader = Scheduler(self.draft, self.lines, Stage(f"s[{partial}]", loops, self.stage.reads))
+        inside = kept and self.random.random() > 0.7 and axis.bound is not None
+        if inside:
+            self.reader.give("compute_at", self.stage.handle, kept[-1].name)
+        if self.random.random() > 0.4:
+            self.reader.give("reorder", *(loop.name for loop in loops))
+            self.reader.schedule(at_root=not inside)
+        self.stage = replace(self.stage, reads=[])
 
     def vectorize(self):
         if self.loops[-1].bound is None or self.loops[-1].bound > _MOST_LANES:
@@ -161,9 +171,9 @@ class Scheduler:
         if short and random.random() > 0.7:
             self.give("unroll", random.choice(short).name)
         inputs = [tensor for tensor in self.stage.reads if not tensor.stages]
-        if inputs and not cube and random.random() > 0.8:
-            place = random.choice([*(loop.name for loop in self.outer[-2:] * 3), None])
-            self.give("stage", random.choice(inputs).name, '"UB"', f"at={place}")
+        places = [loop.name for loop in self.sites()] + [None] * all(loop.bound for loop in self.loops)
+        if inputs and places and not cube and random.random() > 0.75:
+            self.give("stage", random.choice(inputs).name, '"UB"', f"at={random.choice(places)}")
 
 
 def _alike(a, b):
@@ -178,19 +188,18 @@ def _place(draft, lines, func, readers, is_output):
     """Say where `func` is computed. True if that leaves it at the root."""
     random = draft.random
     roll = random.random()
-    sites = [each for each in readers if each.outer] if len(readers) == 1 or roll > 0.9 else []
-    if is_output or roll < 0.15:
+    if is_output or roll < 0.1:
         return True
-    if sites and roll > 0.45:
-        reader = random.choice(sites)
-        depth = random.randrange(len(reader.outer))
-        lines.append(f"s[{func.name}].compute_at({reader.stage.handle}, {reader.outer[depth].name})")
-        if depth and random.random() > 0.6:
-            lines.append(
-                f"s[{func.name}].store_at({reader.stage.handle}, {random.choice(reader.outer[:depth]).name})"
-            )
+    reader = random.choice(readers) if len(readers) == 1 or (readers and roll > 0.97) else None
+    if reader and roll > 0.35 and (sites := reader.sites()):
+        at = random.randrange(len(sites))
+        lines.append(f"s[{func.name}].compute_at({reader.stage.handle}, {sites[at].name})")
+        further_out = reader.outer[: reader.outer.index(sites[at])]
+        if further_out and random.random() > 0.6:
+            place = random.choice([further_out[-1], *sites[:at]])
+            lines.append(f"s[{func.name}].store_at({reader.stage.handle}, {place.name})")
         return False
-    if roll < 0.35 and len(func.stages) == 1:
+    if roll < 0.3 and len(func.stages) == 1:
         lines.append(f"s[{func.name}].inline()")
         return None
     lines.append(f"s[{func.name}].compute_root()")
@@ -201,7 +210,7 @@ def random_directives(draft, outputs):
     random, lines, done, roots = draft.random, [], [], []
     share = random.choice((1, 1, 0.6))
     for func in reversed([tensor for tensor in draft.tensors if tensor.stages]):
-        readers = [each for each in done if func in each.stage.reads]
+        readers = [each.reader for each in done if func in each.reader.stage.reads]
         at_root = _place(draft, lines, func, readers, func in outputs)
         for stage in func.stages:
             scheduler = Scheduler(draft, lines, stage)
@@ -215,7 +224,9 @@ def random_directives(draft, outputs):
                 _share_loops(scheduler, random.choice(partners))
             else:
                 scheduler.schedule(at_root and "reduction" not in stage.handle)
-                roots += [scheduler] if at_root else []
+                roots += (
+                    [scheduler] if at_root and (scheduler.reader is scheduler or scheduler.blindly()) else []
+                )
     return lines
 
 
