@@ -12,7 +12,7 @@ from halo.backend_ascend.cube.copies import is_box
 from halo.backend_ascend.cube.dimensions import round_up
 from halo.backend_ascend.cube.nests import controls, facts_in
 from halo.backend_ascend.cube.operands import Factor, Operand, as_operand
-from halo.backend_ascend.cube.packing import Packed, pack
+from halo.backend_ascend.cube.packing import Packed, Site, pack
 from halo.backend_ascend.cube.products import FRACTAL
 from halo.backend_ascend.cube.results import Outflow, is_storable, outflow_of
 from halo.errors import InternalError
@@ -34,16 +34,16 @@ class Operands:
 
 
 def operands_of(
-    found: Contraction, factors: Sequence[Factor], left: int | None, outside: Sequence[Facts], facts: Facts
+    found: Contraction, factors: Sequence[Factor], left: int | None, sites: Sequence[Site], facts: Facts
 ) -> Operands:
-    """`left` is the user's choice, if any. `outside` are the facts at each factor's copy into L1."""
+    """`left` is the user's choice, if any. `sites` say where each factor would be packed."""
     operands = [as_operand(factor, facts) for factor in factors]
     packed: list[Packed | None] = [None, None]
 
     def repack(side: int, *, images: bool) -> None:
         other = operands[1 - side]
         column = next(iter(required_lane([other], factors[side].summed)), None) if other else None
-        packed[side] = done = pack(factors[side], found.product, column, outside[side], images=images)
+        packed[side] = done = pack(factors[side], found.product, column, sites[side], images=images)
         operands[side] = as_operand(done.factor, facts, images=images)
 
     def misfits(side: int) -> bool:

@@ -148,7 +148,9 @@ def sliding_dimensions(
         )
         own_pixels, own_taps = (found.intersection(each) for each in (pixels, taps))
         strided = any(
-            within(position.coefficient(each) or 0, 2, MOST_STRIDE) for each in moving if each in pixels
+            within(position.coefficient(each) or 0, 2, MOST_STRIDE)
+            for each in moving
+            if each in pixels and each in in_tile
         )
         if padded or (own_pixels and own_taps):
             (needed if found.intersection(in_tile) else useful).append(dimension)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
@@ -14,14 +13,22 @@ from halo.lang.indexing import Poly, at, index, is_op, mentions, poly
 from halo.lang.nodes import Node, Read, Variable, reads_in, walk
 from halo.lang.text import describe
 from halo.schedule.facts import Facts
-from halo.schedule.tiles import Axis, Block, Buffer, Tile
+from halo.schedule.tiles import Axis, Block, Buffer, If, Loop, Tile
 
 _INTEGERS = ("int32", "int64")
 
 
 @dataclass(frozen=True)
+class Site:
+    """A place outside the loops `nest`, where `facts` hold."""
+
+    nest: tuple[Loop | If, ...]
+    facts: Facts
+
+
+@dataclass(frozen=True)
 class Packed:
-    """`body` fills `buffer` with all that one copy into L1 takes; `factor` reads it there."""
+    """`body` fills `buffer` with all that the tiles inside its site take; `factor` reads it there."""
 
     buffer: Buffer
     body: Block
@@ -37,13 +44,13 @@ class _Coordinate:
     window: bool = False
 
 
-def pack(factor: Factor, product: Tile, column: Axis | None, facts: Facts, *, images: bool) -> Packed:
+def pack(factor: Factor, product: Tile, column: Axis | None, site: Site, *, images: bool) -> Packed:
     """Pack `factor` of the tile `product`. If it is summed along its contiguous axis, that is `column`.
 
     With `images`, overlapping windows are packed as the image that they slide over.
     """
     name = next((read.source.name for read in reversed(reads_in(factor.value))), product.stage)
-    region = gather(f'the operand "{name}"', index_forms(factor.value), factor.axes, factor.nest, facts)
+    region = gather(f'the operand "{name}"', index_forms(factor.value), factor.axes, site.nest, site.facts)
     value = region.over_box(factor.value)
     in_tile = {axis.variable for axis in factor.axes}
     coordinates = [
@@ -74,7 +81,7 @@ def pack(factor: Factor, product: Tile, column: Axis | None, facts: Facts, *, im
         location=product.location,
     )
     read = Read(buffer, map(index, [*leading, *(each.position for each in coordinates)]))
-    return Packed(buffer, _where_needed(tile, region, facts), replace(factor, value=read))
+    return Packed(buffer, _where_needed(tile, region, site.facts), replace(factor, value=read))
 
 
 def index_forms(value: Node) -> list[Poly]:
@@ -121,26 +128,33 @@ def _as_image(
     value: Node, coordinates: list[_Coordinate], summed: set[Variable], factor: Factor
 ) -> tuple[Node, list[_Coordinate], Variable | None]:
     """Join each pixel axis with its tap axis. That needs an axis of channels, which is returned."""
-    joined, rest, image = [], list(coordinates), value
-    pairs: list[tuple[_Coordinate, _Coordinate]] = []
+    joined: list[_Coordinate] = []
+    rest, image = list(coordinates), value
+    own_points = summed_points = 1
     for form in linear_forms(value):
         moving = [each for each in rest if mentions(form, [each.axis.variable])]
-        if len(pairs) == 2 or len(moving) != 2 or len({each.axis.variable in summed for each in moving}) != 2:
+        if (
+            len(joined) == 2
+            or len(moving) != 2
+            or len({each.axis.variable in summed for each in moving}) != 2
+        ):
             continue
         moving.sort(key=lambda each: each.axis.variable in summed)
         if found := _joined(image, form, *moving) or _joined(image, form, *moving[::-1]):
             image = found[0]
             joined.append(found[1])
-            pairs.append((moving[0], moving[1]))
+            own_points, summed_points = (
+                own_points * moving[0].axis.bound,
+                summed_points * moving[1].axis.bound,
+            )
             rest = [each for each in rest if each not in moving]
-    sums_taps = math.prod(pair[1].axis.bound for pair in pairs) <= math.prod(
-        pair[0].axis.bound for pair in pairs
-    )
-    channels = [axis for axis in (factor.summed if sums_taps else factor.own) if axis.bound > 1]
-    channels = [axis for axis in channels if any(each.axis.variable is axis.variable for each in rest)]
-    if not pairs or not channels:
+    still = [each.axis.variable for each in rest]
+    channels = [axis for axis in (*factor.summed, *factor.own) if axis.variable in still]
+    if not joined or not channels:
         return value, coordinates, None
-    return image, [*rest, *joined], max(channels, key=lambda axis: axis.bound).variable
+    # Taps are few and pixels many. The channels go with the taps, and a batch of images with the pixels.
+    channels.sort(key=lambda axis: ((axis in factor.summed) == (own_points >= summed_points), axis.bound))
+    return image, [*rest, *joined], channels[-1].variable
 
 
 def _joined(

@@ -5,10 +5,10 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from halo.backend_ascend.cube.contraction import Contraction
-from halo.backend_ascend.cube.nests import written_by
+from halo.backend_ascend.cube.nests import Path, written_by
 from halo.errors import ScheduleError
-from halo.lang.nodes import Node, reads_in
-from halo.schedule.tiles import Allocate, Staging
+from halo.lang.nodes import Node, Tensor, reads_in
+from halo.schedule.tiles import Allocate, Buffer, If, Loop, Staging
 
 
 @dataclass(frozen=True)
@@ -20,11 +20,13 @@ class Places:
 
     level1: tuple[int, int]
     level0: tuple[int | None, int | None]
+    packing: tuple[int, int]  # Where the Vector cores would prepare it.
     left: int | None
 
     def ordered(self, order: tuple[int, int]) -> Places:
-        first, second = order
-        return Places((self.level1[first], self.level1[second]), (self.level0[first], self.level0[second]), 0)
+        return (
+            self if order == (0, 1) else Places(self.level1[::-1], self.level0[::-1], self.packing[::-1], 0)
+        )
 
 
 def places_of(found: Contraction, pair: tuple[Node, Node]) -> Places:
@@ -57,7 +59,16 @@ def places_of(found: Contraction, pair: tuple[Node, Node]) -> Places:
                     staging, f"it already has a copy in {staging.memory} further out", "Keep one of the two."
                 )
     first, second = (min([len(path), *each.values()]) for each in depths)
-    return Places((first, second), (depths[0].get("L0"), depths[1].get("L0")), left)
+    packing = _packing_depth(path, first, sources[0]), _packing_depth(path, second, sources[1])
+    return Places((first, second), (depths[0].get("L0"), depths[1].get("L0")), packing, left)
+
+
+def _packing_depth(path: Path, staged: int, sources: set[Tensor]) -> int:
+    """What comes from UB is packed as soon as it is there, all at once; anything else as L1 needs it."""
+    if not any(isinstance(each, Buffer) and each.memory == "UB" for each in sources):
+        return staged
+    loops = (at for at in range(staged) if isinstance(path[at], Loop | If))
+    return next((at for at in loops if sources.isdisjoint(written_by(path[at : at + 1]))), staged)
 
 
 def _error(staging: Staging, reason: str, *advice: str) -> ScheduleError:

@@ -15,6 +15,7 @@ from halo.backend_ascend.cube.handover import Finish, finish_of, operands_of
 from halo.backend_ascend.cube.level0 import Side
 from halo.backend_ascend.cube.nests import Selected, controls, depends_on, facts_in, repeat, variables_of
 from halo.backend_ascend.cube.operands import Factor
+from halo.backend_ascend.cube.packing import Site
 from halo.backend_ascend.cube.places import Places, places_of
 from halo.backend_ascend.cube.products import role_of
 from halo.backend_ascend.cube.regions import gather
@@ -39,15 +40,18 @@ def lower(found: Contraction, edits: Edits, facts: Facts) -> None:
         for value, own, at in zip(pair, (first, second), places.level1, strict=True)
     ]
     inside = facts_in((*found.path, tile), facts)
-    outside = [facts_in(found.path[:at], facts) for at in places.level1]
-    chosen = operands_of(found, factors, places.left, outside, inside)
+    sites = [
+        Site((*controls(found.path[at:]), *_loops(axes["batch"])), facts_in(found.path[:at], facts))
+        for at in places.packing
+    ]
+    chosen = operands_of(found, factors, places.left, sites, inside)
     order = chosen.left, 1 - chosen.left
     left, right = (chosen.operands[side] for side in order)
     finish = finish_of(found, left, right, axes["batch"], facts)
     product = joined(finish.product, inside)
     plan = arrange(product, inside)
     stage = _Stage(found, plan, product, finish, (*axes["batch"], *plan.looped), edits, facts)
-    for at, packed in zip(places.level1, chosen.packed, strict=True):
+    for at, packed in zip(places.packing, chosen.packed, strict=True):
         if packed:
             edits.precede(stage.anchor(at), packed.body, [packed.buffer])
     stage.lower(places.ordered(order))

@@ -7,12 +7,13 @@ follows one of the Vector cores starts a phase, and each phase runs some iterati
 from __future__ import annotations
 
 import itertools
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from halo.backend_ascend.cube.edits import Held
 from halo.backend_ascend.cube.mixed.rings import Ring
-from halo.backend_ascend.cube.mixed.turns import closed, conflict, only, opened, side_of, turns_in
+from halo.backend_ascend.cube.mixed.turns import SIDES, closed, conflict, only, opened, side_of, turns_in
 from halo.backend_ascend.cube.nests import (
     Selected,
     map_reads,
@@ -24,7 +25,7 @@ from halo.backend_ascend.cube.nests import (
 )
 from halo.backend_ascend.traversal import instantiate, locals_in
 from halo.lang.indexing import Poly, all_of, at_most, index, less, poly
-from halo.lang.nodes import Node, Read, Variable
+from halo.lang.nodes import Node, Read, Tensor, Variable
 from halo.schedule.tiles import Block, Buffer, If, Loop, Statement, Tile, tiles_in
 
 
@@ -39,51 +40,45 @@ def overlapped(block: Block, rings: list[Ring]) -> Block:
 
 def _in_phases(loop: Loop, rings: list[Ring]) -> Block | None:
     buffers, statements = opened(loop.body)
-    phases = _phases(statements)
-    passed = [ring for ring in rings if ring.buffer in buffers and ring.producer]
-    apart = [*buffers, *(ring.memory for ring in passed)]
-    if len(phases) < 2 or any(conflict(*pair, apart) for pair in itertools.combinations(phases, 2)):
+    phases, lag = _phases(statements), loop.depth - 1
+    passed = [ring for ring in rings if ring.buffer in buffers and ring.channel]
+    if len(phases) < 2 or not _are_independent(phases, buffers, [ring.memory for ring in passed]):
         return None
-    if any(
-        len(_using(ring.memory, [only(side, phase) for phase in phases])) > 1
-        for ring in passed
-        for side in (ring.producer, ring.consumer)
-        if side
-    ):
-        return None
-    held = [
-        {each for tile in tiles_in(phase) if isinstance(tile, Selected) for each in locals_in(tile.code)}
-        for phase in phases
-    ]
-    if any(
-        first & second & {each.local for each in buffers if isinstance(each, Held)}
-        for first, second in itertools.combinations(held, 2)
-    ):
-        return None
-    lag = loop.depth - 1
     for ring in passed:
-        users = _using(ring.memory, phases)
-        ring.deepen((users[-1] - users[0]) * lag + 1)
-    versions = {}
-    for buffer in buffers:
-        if len(users := _using(buffer, phases)) > 1:
-            versions[buffer] = Buffer(
-                buffer.name, (index((users[-1] - users[0]) * lag + 1), *buffer.shape), buffer.dtype
-            )
+        assert ring.channel
+        ring.channel.deepen(_lifetime(ring.memory, phases) * lag + 1)
+    versions: dict[Tensor, Buffer] = {
+        buffer: Buffer(buffer.name, (index(span * lag + 1), *buffer.shape), buffer.dtype)
+        for buffer in buffers
+        if (span := _lifetime(buffer, phases))
+    }
 
     def versioned(read: Read) -> Read:
-        new = versions.get(read.source)  # type: ignore[call-overload]
-        return (
-            Read(new, (index((poly(loop.variable) - loop.start) % new.shape[0]), *read.args)) if new else read
-        )
+        if read.source not in versions:
+            return read
+        new = versions[read.source]
+        return Read(new, (index((poly(loop.variable) - loop.start) % new.shape[0]), *read.args))
 
-    body = [
-        _behind(loop, map_reads(phase, versioned), number * lag, (len(phases) - 1) * lag)
-        for number, phase in enumerate(phases)
-    ]
-    stop = index(poly(loop.stop) + (len(phases) - 1) * lag)
+    longest = (len(phases) - 1) * lag
+    body = [_behind(loop, map_reads(phase, versioned), at * lag, longest) for at, phase in enumerate(phases)]
     inner = closed((buffer for buffer in buffers if buffer not in versions), body)
-    return closed(versions.values(), [replace(loop, stop=stop, body=inner, known=())])
+    return closed(
+        versions.values(), [replace(loop, stop=index(poly(loop.stop) + longest), body=inner, known=())]
+    )
+
+
+def _are_independent(phases: list[Block], own: Sequence[Buffer], rings: Sequence[Buffer]) -> bool:
+    """Whether phases share only what can be kept once for each iteration: the body's `own` UB, and rings."""
+    if any(conflict(first, second, [*own, *rings]) for first, second in itertools.combinations(phases, 2)):
+        return False
+    if any(_lifetime(ring, [only(side, phase) for phase in phases]) for ring in rings for side in SIDES):
+        return False
+    code = [
+        tuple(each for tile in tiles_in(phase) if isinstance(tile, Selected) for each in tile.code)
+        for phase in phases
+    ]
+    uses = Counter(local for block in code for local in locals_in(block))
+    return all(uses[each.local] <= 1 for each in own if isinstance(each, Held) and each.local)
 
 
 def _phases(statements: Block) -> list[Block]:
@@ -104,8 +99,10 @@ def _phases(statements: Block) -> list[Block]:
     return phases
 
 
-def _using(buffer: Buffer, phases: list[Block]) -> list[int]:
-    return [number for number, phase in enumerate(phases) if buffer in read_by(phase) | written_by(phase)]
+def _lifetime(buffer: Buffer, phases: list[Block]) -> int:
+    """The phases from the first use of `buffer` to its last."""
+    users = [number for number, phase in enumerate(phases) if buffer in read_by(phase) | written_by(phase)]
+    return users[-1] - users[0] if users else 0
 
 
 def _behind(loop: Loop, phase: Block, lag: int, longest: int) -> If:

@@ -2,21 +2,31 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from functools import partial
+from typing import NamedTuple
 
 from halo.backend_ascend import program
 from halo.backend_ascend.cube.edits import depth_around
 from halo.backend_ascend.cube.mixed.arrivals import with_arrivals
-from halo.backend_ascend.cube.mixed.turns import Side, closed, only, opened, side_of, turns_in
+from halo.backend_ascend.cube.mixed.turns import (
+    SIDES,
+    Side,
+    closed,
+    only,
+    opened,
+    other_side,
+    side_of,
+    turns_in,
+)
 from halo.backend_ascend.cube.nests import Path, Selected, map_tiles, read_by, with_bodies, written_by
+from halo.backend_ascend.cube.products import address_of
 from halo.backend_ascend.program import CORE, Assign, View, await_cores, signal_cores
 from halo.backend_ascend.traversal import transform, with_expressions
 from halo.errors import UnsupportedError
 from halo.lang.indexing import Poly, index, poly
-from halo.lang.nodes import Const, Node, Read, Tensor, Variable, rewrite
+from halo.lang.nodes import Node, Read, Tensor, Variable, rewrite
 from halo.schedule.tiles import Block, Buffer, Statement, Tile, Unit
 
 _FLAGS = 11  # The cross-core flags that the vendor's library leaves free.
@@ -33,37 +43,53 @@ def signal(side: Side, *code: program.Statement) -> Signal:
 
 
 @dataclass(eq=False)
-class Ring:
-    """Each core's `depth` places in GM for the on-chip buffer `buffer`, which both sides use in turn."""
+class Channel:
+    """Orders the uses of rings that one turn fills and another empties. Each side counts its own `slot`.
 
-    buffer: Buffer
-    memory: Buffer
-    slot: Node
+    The flag `filled` says that a place is ready, and the next flag that it is free again.
+    """
+
+    producer: Side
+    filled: int
+    slot: Variable
+    memories: list[Buffer] = field(default_factory=list)
     depth: int = 1
-    producer: Side | None = None  # None where the sides use one place, and meet around each use.
-    flag: int = 0  # Says that a place is filled; the next one, that it is free again.
-
-    def element(self, read: Read) -> Read:
-        return Read(self.memory, (self.slot, CORE, *read.args))
-
-    def offset(self, cores: int) -> Poly:
-        return (poly(self.slot) * cores + CORE) * math.prod(map(poly, self.buffer.shape), start=poly(1))
-
-    def deepen(self, depth: int) -> None:
-        self.depth = max(self.depth, depth)
-        self.memory.shape = (index(self.depth), *self.memory.shape[1:])
 
     @property
     def consumer(self) -> Side:
-        return "vector" if self.producer == "cube" else "cube"
+        return other_side(self.producer)
+
+    def deepen(self, depth: int) -> None:
+        self.depth = max(self.depth, depth)
+        for memory in self.memories:
+            memory.shape = (index(self.depth), *memory.shape[1:])
 
     def waiting(self, side: Side) -> Signal:
-        return signal(side, await_cores(self.flag + (side == self.producer)))
+        return signal(side, await_cores(self.filled + (side == self.producer)))
 
     def passing(self, side: Side) -> Signal:
-        assert isinstance(self.slot, Variable)
-        pipe, flag = (_WRITES[side], self.flag) if side == self.producer else ("MTE2", self.flag + 1)
+        pipe, flag = (_WRITES[side], self.filled) if side == self.producer else ("MTE2", self.filled + 1)
+        # The step is filled in by `Rings.around`, once the depth is settled.
         return signal(side, signal_cores(pipe, flag), Assign(self.slot, self.slot, declares=False))
+
+
+@dataclass(frozen=True, eq=False)
+class Ring:
+    """Each core's places in GM for the on-chip buffer `buffer`.
+
+    Without a `channel` there is one place, and the sides meet around each use of it.
+    """
+
+    buffer: Buffer
+    memory: Buffer
+    channel: Channel | None
+
+    def element(self, read: Read) -> Read:
+        return Read(self.memory, (self.channel.slot if self.channel else index(0), CORE, *read.args))
+
+    @property
+    def offset(self) -> Poly:
+        return address_of(self.element(Read(self.buffer, [index(0)] * len(self.buffer.shape))))
 
 
 @dataclass
@@ -72,6 +98,7 @@ class Rings:
 
     cores: int
     rings: list[Ring] = field(default_factory=list)
+    channels: list[Channel] = field(default_factory=list)
     _flags: int = 0
     _meeting: int | None = None
 
@@ -81,22 +108,20 @@ class Rings:
         sides = only("cube", block), only("vector", block)
         reads, writes = ([each(side) for side in sides] for each in (read_by, written_by))
         shared = writes[0] & (reads[1] | writes[1]) | reads[0] & writes[1]
-        shared -= {ring.memory for ring in self.rings if ring.producer}
+        shared -= {ring.memory for ring in self.rings if ring.channel}
         return self._with_meetings(block, shared) if shared else block
 
     def around(self, side: Side, block: program.Block) -> program.Block:
         """`block` with all places free at the start, and no flag left up at the end."""
         start: list[program.Statement] = []
         end: list[program.Statement] = []
-        steps: dict[Node, Node] = {}
-        for ring in self.rings:
-            if ring.producer and isinstance(ring.slot, Variable):
-                start.append(Assign(ring.slot, index(0)))
-                steps[ring.slot] = index((poly(ring.slot) + 1) % ring.depth)
-                if side == ring.producer:
-                    end += [await_cores(ring.flag + 1) for _ in range(ring.depth)]
-                else:
-                    start += [signal_cores("MTE2", ring.flag + 1) for _ in range(ring.depth)]
+        for channel in self.channels:
+            start.append(Assign(channel.slot, index(0)))
+            if side == channel.producer:
+                end += [await_cores(channel.filled + 1) for _ in range(channel.depth)]
+            else:
+                start += [signal_cores("MTE2", channel.filled + 1) for _ in range(channel.depth)]
+        steps = {each.slot: index((poly(each.slot) + 1) % each.depth) for each in self.channels}
 
         def advance(statement: program.Statement) -> program.Block:
             if isinstance(statement, Assign) and statement.variable in steps:
@@ -109,46 +134,37 @@ class Rings:
         """The rings whose accesses need no order but that of their flags."""
         cube, vector = only("cube", block), only("vector", block)
         both = read_by(cube) & written_by(cube) | read_by(vector) & written_by(vector)
-        return tuple(ring.memory for ring in self.rings if ring.producer and ring.memory not in both)
+        return tuple(ring.memory for ring in self.rings if ring.channel and ring.memory not in both)
 
     def _connect(self, block: Block, path: Path) -> Block:
         buffers, statements = opened(block)
-        statements = tuple(
-            with_bodies(each, partial(self._connect, path=(*path, each))) for each in statements
-        )
-        cube = only("cube", statements)
+        turns = turns_in(with_bodies(each, partial(self._connect, path=(*path, each))) for each in statements)
+        cube = only("cube", tuple(each for turn in turns for each in turn))
         used = read_by(cube) | written_by(cube)
-        rings = [self._ring(buffer, statements, path) for buffer in buffers if buffer in used]
-        if not rings:
-            return closed(buffers, statements)
-        turns = turns_in(statements)
-        for ring in rings:
-            turns = self._through(ring, turns)
-        return closed(buffers, (statement for turn in turns for statement in turn))
-
-    def _ring(self, buffer: Buffer, statements: Block, path: Path) -> Ring:
-        memory = Buffer(
-            f"{buffer.name}_ring", (index(1), index(self.cores), *buffer.shape), buffer.dtype, memory="GM"
-        )
-        ring = Ring(buffer, memory, Const(0, "int32"))
-        self.rings.append(ring)
-        sides: tuple[Side, Side] = ("cube", "vector")
-        for producer, consumer in (sides, sides[::-1]):
-            fills = _positions(statements, producer, buffer, written_by)
-            uses = _positions(statements, consumer, buffer, read_by)
-            if (
-                fills
-                and uses
-                and fills[-1] < uses[0]
-                and not _positions(statements, consumer, buffer, written_by)
-            ):
-                ring.producer, ring.flag, ring.slot = (
-                    producer,
-                    self._take_flags(2),
-                    Variable(f"{buffer.name}_slot"),
+        routes = {buffer: _route(turns, buffer) for buffer in buffers if buffer in used}
+        channels: dict[_Route, Channel] = {}
+        for buffer, route in routes.items():
+            if route and route not in channels:
+                channels[route] = Channel(
+                    route.producer, self._take_flags(2), Variable(f"{buffer.name} slot")
                 )
-                ring.deepen(depth_around(path)[0])
-        return ring
+            shape = (index(1), index(self.cores), *buffer.shape)
+            ring = Ring(
+                buffer,
+                Buffer(f"{buffer.name}_ring", shape, buffer.dtype, memory="GM"),
+                route and channels[route],
+            )
+            self.rings.append(ring)
+            turns = _through(ring, turns)
+            if ring.channel:
+                ring.channel.memories.append(ring.memory)
+                ring.channel.deepen(depth_around(path)[0])
+        for route, channel in channels.items():
+            for side, (first, last) in ((channel.producer, route.fills), (channel.consumer, route.uses)):
+                turns[first] = (channel.waiting(side), *turns[first])
+                turns[last] = (*turns[last], channel.passing(side))
+        self.channels += channels.values()
+        return closed(buffers, (statement for turn in turns for statement in turn))
 
     def _take_flags(self, count: int) -> int:
         if self._flags + count > _FLAGS:
@@ -158,26 +174,6 @@ class Rings:
             )
         self._flags += count
         return self._flags - count
-
-    def _through(self, ring: Ring, turns: list[Block]) -> list[Block]:
-        buffer = ring.buffer
-        kept = buffer in read_by(only("vector", tuple(each for turn in turns for each in turn)))
-
-        def rule(tile: Tile) -> Iterable[Statement]:
-            if tile.unit == "cube" or ring.producer is None:
-                return [_relocated(tile, ring, self.cores)]
-            return _departing(tile, ring, kept) if ring.producer == "vector" else [tile]
-
-        turns = [map_tiles(turn, rule) for turn in turns]
-        if ring.producer is None:
-            return turns
-        if ring.producer == "cube":
-            turns = [with_arrivals(turn, buffer, ring.element) for turn in turns]
-        for side, accessed in ((ring.producer, written_by), (ring.consumer, read_by)):
-            users = [at for at, turn in enumerate(turns) if ring.memory in accessed(only(side, turn))]
-            turns[users[0]] = (ring.waiting(side), *turns[users[0]])
-            turns[users[-1]] = (*turns[users[-1]], ring.passing(side))
-        return turns
 
     def _with_meetings(self, block: Block, shared: set[Tensor]) -> Block:
         """Stop the Vector cores while the Cube uses any of `shared`, which no ring orders."""
@@ -205,10 +201,37 @@ def _handshake(leaving: Side, entering: Side, flag: int) -> tuple[Signal, Signal
     return done, signal(entering, await_cores(flag), await_cores(flag + 1))
 
 
-def _positions(
-    statements: Block, side: Side, buffer: Buffer, accessed: Callable[[Block], set[Tensor]]
-) -> list[int]:
-    return [at for at, each in enumerate(statements) if buffer in accessed(only(side, (each,)))]
+class _Route(NamedTuple):
+    """The first and last turns in which one side fills a buffer, and those in which the other then uses it."""
+
+    producer: Side
+    fills: tuple[int, int]
+    uses: tuple[int, int]
+
+
+def _route(turns: list[Block], buffer: Buffer) -> _Route | None:
+    def positions(side: Side, accessed: Callable[[Block], set[Tensor]]) -> list[int]:
+        return [at for at, turn in enumerate(turns) if buffer in accessed(only(side, turn))]
+
+    for producer in SIDES:
+        fills, uses = positions(producer, written_by), positions(other_side(producer), read_by)
+        if fills and uses and fills[-1] < uses[0] and not positions(other_side(producer), written_by):
+            return _Route(producer, (fills[0], fills[-1]), (uses[0], uses[-1]))
+    return None
+
+
+def _through(ring: Ring, turns: list[Block]) -> list[Block]:
+    """The Cube uses the ring itself, and the Vector cores copy between it and UB."""
+    producer = ring.channel and ring.channel.producer
+    kept = any(ring.buffer in read_by(only("vector", turn)) for turn in turns)
+
+    def rule(tile: Tile) -> Iterable[Statement]:
+        if tile.unit == "cube" or producer is None:
+            return [_relocated(tile, ring)]
+        return _departing(tile, ring, kept) if producer == "vector" else [tile]
+
+    turns = [map_tiles(turn, rule) for turn in turns]
+    return [with_arrivals(turn, ring.buffer, ring.element) for turn in turns] if producer == "cube" else turns
 
 
 def _departing(tile: Tile, ring: Ring, kept: bool) -> Block:
@@ -227,7 +250,7 @@ def _departing(tile: Tile, ring: Ring, kept: bool) -> Block:
     return (tile, *copies)
 
 
-def _relocated(tile: Tile, ring: Ring, cores: int) -> Tile:
+def _relocated(tile: Tile, ring: Ring) -> Tile:
     """`tile` using the ring where it used the ring's buffer."""
 
     def moved(node: Node) -> Node:
@@ -236,7 +259,7 @@ def _relocated(tile: Tile, ring: Ring, cores: int) -> Tile:
     def on_view(view: View) -> View:
         if view.buffer is not ring.buffer:
             return view
-        return replace(view, buffer=ring.memory, offset=index(ring.offset(cores) + view.offset))
+        return replace(view, buffer=ring.memory, offset=index(ring.offset + view.offset))
 
     targets = tuple(each for each in rewrite(tile.targets, moved) if isinstance(each, Read))
     tile = replace(tile, targets=targets, values=rewrite(tile.values, moved))

@@ -10,6 +10,11 @@ from halo.backend_ascend.cube.nests import map_tiles, read_by, with_bodies, writ
 from halo.schedule.tiles import Allocate, Block, Buffer, Statement, Tile, tiles_in
 
 Side = Literal["cube", "vector"]
+SIDES: tuple[Side, Side] = ("cube", "vector")
+
+
+def other_side(side: Side) -> Side:
+    return SIDES[side == "cube"]
 
 
 def side_of(statement: Statement) -> Side | None:
@@ -51,17 +56,18 @@ def closed(buffers: Iterable[Buffer], statements: Iterable[Statement]) -> Block:
 
 
 def in_few_turns(block: Block) -> Block:
-    """Move Vector statements up to the turn that computes what they read, so that it need not be kept."""
+    """Move each Vector statement up to the earliest turn that it can join, so that less is kept or awaited."""
     buffers, statements = opened(block)
     ordered: list[Statement] = []
     for statement in (with_bodies(each, in_few_turns) for each in statements):
         position = len(ordered)
         if side_of(statement) == "vector":
-            while position and not conflict([ordered[position - 1]], [statement]):
-                position -= 1
-            follows_vector = position and side_of(ordered[position - 1]) == "vector"
-            while position < len(ordered) and (not follows_vector or side_of(ordered[position]) == "vector"):
-                position += 1
+            earliest = max(
+                (at + 1 for at, each in enumerate(ordered) if conflict([each], [statement])), default=0
+            )
+            sides = [*map(side_of, ordered), None]
+            ends = (at for at in range(max(earliest, 1), position) if sides[at - 1] == "vector" != sides[at])
+            position = next(ends, position)
         ordered.insert(position, statement)
     return closed(buffers, ordered)
 
