@@ -1,0 +1,160 @@
+"""A launch's arguments, and the memory through which tensors reach the engine and come back."""
+
+from __future__ import annotations
+
+import io
+import mmap
+import os
+import struct
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from halo.errors import ArgumentError
+
+# A timing run is sent arrays up to this size. It asks for the others if the kernel turns out to read them.
+_SMALL_BYTES = 1 << 20
+_CHUNK_BYTES = 1 << 24
+
+
+@dataclass(frozen=True, eq=False)
+class Scratch:
+    """Global memory that starts undefined and is never copied back. A timing run does not allocate it."""
+
+    nbytes: int
+    warm: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class Output:
+    """Global memory that starts undefined, must be written in full, and ends up in `array`."""
+
+    array: np.ndarray
+
+
+@dataclass(frozen=True)
+class Launch:
+    entry: str
+    args: Sequence[object]
+    blocks: int = 1
+    label: str = ""
+
+
+class Argument(NamedTuple):
+    """As read_argument in runtime/engine/main.cpp takes it."""
+
+    kind: str
+    name: str
+    description: str
+    data: bytes
+
+
+@dataclass
+class Tensor:
+    name: str
+    given: np.ndarray | Scratch | Output
+    offset: int = -1  # In the shared file, if it is there.
+
+    @property
+    def array(self) -> np.ndarray | None:
+        return None if isinstance(self.given, Scratch) else getattr(self.given, "array", self.given)
+
+    @property
+    def nbytes(self) -> int:
+        return self.given.array.nbytes if isinstance(self.given, Output) else int(self.given.nbytes)
+
+
+class Tensors:
+    """The tensors of a run. The caller's arrays change only in `copy_back`."""
+
+    def __init__(self) -> None:
+        self.all: list[Tensor] = []
+        self._numbers: dict[object, int] = {}
+
+    def encode(self, value: object, name: str) -> Argument:
+        if isinstance(value, np.ndarray | Scratch | Output):
+            return Argument("t", name, "an array", struct.pack("q", self._number(value, name)))
+        if value is None:
+            return Argument("n", name, "None", b"")
+        if isinstance(value, bytes | bytearray | np.void):
+            data = value.tobytes() if isinstance(value, np.void) else bytes(value)
+            return Argument("s", name, f"a struct of {len(data)} bytes", data)
+        if isinstance(value, np.generic) and value.dtype.kind in "biufV":
+            kind = "i" if value.dtype.kind in "biu" else "f"
+            return Argument(kind, name, f"a {value.dtype.name}", np.asarray(value).tobytes())
+        if isinstance(value, int) and -(2**63) <= value < 2**63:
+            return Argument("I", name, str(value), struct.pack("q", value))
+        if isinstance(value, float):
+            return Argument("F", name, str(value), struct.pack("d", value))
+        raise ArgumentError(
+            f"The argument for {name} is a {type(value).__name__}",
+            "Give a NumPy array for a pointer, a NumPy scalar for a number, or bytes for a struct.",
+        )
+
+    def _number(self, value: np.ndarray | Scratch | Output, name: str) -> int:
+        tensor = Tensor(name, value)
+        array = tensor.array
+        if array is not None and (array.dtype.hasobject or not array.dtype.isnative):
+            raise ArgumentError(f"The array for {name} has the type {array.dtype}, which a kernel cannot read")
+        # Two views of exactly the same bytes are one tensor, as their pointers would be on the chip.
+        is_plain = isinstance(value, np.ndarray) and value.flags.c_contiguous and value.size > 0
+        key = (value.ctypes.data, value.nbytes) if is_plain else id(value)  # type: ignore[union-attr]
+        if key not in self._numbers:
+            self._numbers[key] = len(self.all)
+            self.all.append(tensor)
+        return self._numbers[key]
+
+    def share(self, file: io.FileIO, *, small_only: bool, outputs: bool) -> None:
+        """Lays the arrays out in `file`, and writes those that start defined."""
+        size = 0
+        for tensor in self.all:
+            is_output = isinstance(tensor.given, Output)
+            is_sent = outputs if is_output else not small_only or tensor.nbytes <= _SMALL_BYTES
+            tensor.offset = size if tensor.array is not None and is_sent else -1
+            if tensor.offset >= 0:
+                size += (tensor.nbytes // mmap.PAGESIZE + 1) * mmap.PAGESIZE
+        file.truncate(0)
+        file.truncate(size)
+        for tensor in self.all:
+            if tensor.offset >= 0 and isinstance(tensor.given, np.ndarray):
+                _write(file, tensor.given, tensor.offset)
+
+    def copy_back(self, file: io.FileIO, written: Sequence[int]) -> None:
+        changed = [(self.all[number], array) for number in written if (array := self.all[number].array) is not None]
+        for tensor, array in changed:
+            self._require_writable(tensor, array)
+        for tensor, array in changed:
+            _read(file, array, tensor.offset)
+
+    def _require_writable(self, tensor: Tensor, array: np.ndarray) -> None:
+        if not array.flags.writeable:
+            raise ArgumentError(f"The kernel writes {tensor.name}, and its array is read-only", "Give a copy.")
+        for other in self.all:
+            if other is not tensor and other.array is not None and np.shares_memory(array, other.array):
+                raise ArgumentError(
+                    f"The kernel writes {tensor.name}, whose array overlaps that of {other.name}",
+                    "Give the very same array for both, or a copy for one.",
+                )
+
+
+def _bytes_of(array: np.ndarray) -> memoryview:
+    return np.asarray(array).reshape(-1).view(np.uint8).data
+
+
+def _write(file: io.FileIO, array: np.ndarray, offset: int) -> None:
+    data = _bytes_of(np.ascontiguousarray(array))
+    done = 0
+    while done < len(data):
+        done += os.pwrite(file.fileno(), data[done : done + _CHUNK_BYTES], offset + done)
+
+
+def _read(file: io.FileIO, array: np.ndarray, offset: int) -> None:
+    target = array if array.flags.c_contiguous else np.empty(array.shape, array.dtype)
+    data = _bytes_of(target)
+    done = 0
+    while done < len(data):
+        done += os.preadv(file.fileno(), [data[done:]], offset + done)
+    if target is not array:
+        array[...] = target

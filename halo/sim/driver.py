@@ -1,0 +1,157 @@
+"""Runs kernels in the engine, a child process, and turns what it reports into a profile or an error."""
+
+from __future__ import annotations
+
+import math
+import numbers
+import os
+import signal
+import subprocess
+import sys
+from collections.abc import Mapping, Sequence
+
+from halo import chips
+from halo.chips import Chip
+from halo.errors import ArgumentError, HaloError, InternalError, Location
+from halo.sim.arguments import Launch, Output, Scratch
+from halo.sim.compiling import Build
+from halo.sim.faults import KernelFault, fault_at, resolve
+from halo.sim.job import Files, Job, Mode, Settings, contents, open_files, path_of
+from halo.sim.profile import Profile, read_profile
+from halo.sim.source import Source
+from halo.sim.toolchain import child
+
+__all__ = ["Launch", "Output", "Scratch", "run", "run_launches"]
+
+ChipLike = Chip | str | os.PathLike[str]
+# The engine watches its own time. This much later it is killed.
+_GRACE_SECONDS = 10
+
+
+def run(
+    source: str | os.PathLike[str],
+    entry: str,
+    args: Sequence[object] = (),
+    blocks: int = 1,
+    chip: ChipLike = "910B2",
+    *,
+    warm: bool = False,
+    values: bool = True,
+    auto_sync: bool = True,
+    timeout: float | None = 600,
+    tiling_key: int = 0,
+    defines: Mapping[str, object] | None = None,
+    include: Sequence[str | os.PathLike[str]] = (),
+) -> Profile:
+    """Runs the Ascend C kernel `entry` on `blocks` blocks, and returns its simulated time.
+
+    `source` is text or a `pathlib.Path`. Arrays in `args` are global memory, and are updated in place once
+    the kernel has ended without a fault. NumPy scalars and `bytes` (a struct) pass by value.
+
+    `warm` starts with the arrays in L2. `values=False` only times the kernel, and changes no array.
+    `auto_sync` assumes the barriers and flags that the vendor's compiler inserts. `timeout` is in seconds.
+    `tiling_key` is what TILING_KEY_IS sees, `defines` are macros, and `include` are folders of headers.
+
+    Raises KernelFault if the kernel would misbehave on the chip.
+    """
+    settings = make_settings(chip, warm, auto_sync, timeout, tiling_key)
+    return _run(Job(Source.of(source, defines, include), [make_launch(entry, args, blocks)], settings), values)
+
+
+def run_launches(
+    source: str | os.PathLike[str],
+    launches: Sequence[Launch],
+    *,
+    chip: ChipLike = "910B2",
+    warm: bool = False,
+    values: bool = True,
+    auto_sync: bool = False,
+    timeout: float | None = None,
+    trace: bool = True,
+) -> Profile:
+    """Runs several launches of one source in turn. One object among their arguments is one memory.
+
+    Without `trace` the profile has all its figures, but no timeline.
+    """
+    settings = make_settings(chip, warm, auto_sync, timeout, 0, trace)
+    return _run(Job(Source.of(source), launches, settings), values)
+
+
+def make_launch(entry: str, args: Sequence[object], blocks: int) -> Launch:
+    if not isinstance(args, list | tuple):
+        raise ArgumentError(f"args is a {type(args).__name__}", "Give a list, with one item for each parameter.")
+    return Launch(entry, args, blocks)
+
+
+def make_settings(
+    chip: ChipLike, warm: bool, auto_sync: bool, timeout: float | None, tiling_key: int, trace: bool = True
+) -> Settings:
+    if timeout is not None and not (isinstance(timeout, numbers.Real) and timeout > 0):
+        raise ArgumentError(f"timeout is {timeout!r}, and must be a number of seconds above 0, or None")
+    if not (isinstance(tiling_key, numbers.Integral) and 0 <= int(tiling_key) < 2**63):
+        raise ArgumentError(f"tiling_key is {tiling_key!r}, and must be a whole number, 0 or more")
+    seconds = None if timeout is None or math.isinf(timeout) else min(float(timeout), 1e6)
+    loaded = chip if isinstance(chip, Chip) else chips.load(chip)
+    return Settings(loaded, bool(warm), bool(auto_sync), seconds, int(tiling_key), trace)
+
+
+def _run(job: Job, values: bool) -> Profile:
+    mode: Mode = "check" if values else "time"
+    build: Build = "plain"
+    while True:
+        with open_files() as files:
+            job.write(files, mode, build, parent=os.getpid())
+            status = _run_engine(job, files)
+            started, outcome = split_report(contents(files.report))
+            # Few kernels follow pointers, or are steered by values, so only those pay for it.
+            if outcome == "again pointers":
+                build = "instrumented"
+            elif outcome == "again values":
+                mode = "follow"
+            else:
+                if printed := contents(files.printed):
+                    sys.stdout.write(printed)
+                if not outcome.startswith("done"):
+                    raise failure(job, started, outcome, status)
+                name = job.launches[0].entry if job.launches else "kernel"
+                profile = read_profile(path_of(files.record), job.settings.chip, job.source.text, name)
+                if values:
+                    job.tensors.copy_back(files.tensors, [int(number) for number in outcome.split()[1:]])
+                return profile
+
+
+def _run_engine(job: Job, files: Files) -> int | None:
+    """The engine's exit status, or None if it had to be killed."""
+    timeout = job.settings.timeout
+    command = [job.engine.program, path_of(files.job)]
+    with child(command, pass_fds=files.descriptors, stdout=files.printed, stderr=subprocess.PIPE) as engine:
+        try:
+            # A plain wait with a timeout would poll. This wakes as soon as the engine closes its pipe.
+            engine.communicate(timeout=timeout and timeout + _GRACE_SECONDS)
+        except subprocess.TimeoutExpired:
+            return None
+    return engine.returncode
+
+
+def split_report(report: str) -> tuple[int, str]:
+    """How many launches the engine started, and what it said at the end."""
+    started = 0
+    while report.startswith("launch\n"):
+        started, report = started + 1, report.removeprefix("launch\n")
+    return started, report
+
+
+def failure(job: Job, started: int, outcome: str, status: int | None) -> HaloError:
+    if status is None:
+        return KernelFault("timeout", "The kernel did not end in the time allowed")
+    if not outcome.startswith("fault "):
+        cause = signal.strsignal(-status) if status < 0 else f"Exit status {status}"
+        advice = "The machine may be out of memory." if status == -signal.SIGKILL else ""
+        return KernelFault("crash", "The kernel's process died", f"{cause}.", advice)
+    kind, file, line, core, message = outcome.removeprefix("fault ").split("\n", 4)
+    if kind in ("argument", "internal"):
+        return (ArgumentError if kind == "argument" else InternalError)(*message.split("\n"))
+    launch, entry = job.launches[started - 1], job.entries[started - 1]
+    place = resolve(file, int(line)) or (Location(job.source.name, entry.line) if entry.line else None)
+    of_launch = f", in launch {started} ({launch.label or launch.entry})" if len(job.launches) > 1 else ""
+    return fault_at(job.source, kind, message, place, f"This is on {core}{of_launch}." if core else "")

@@ -1,0 +1,47 @@
+// The chip's arithmetic, on arrays. A destination is one of its sources or overlaps none.
+#pragma once
+
+#include "basics.h"
+
+#if defined(__clang__)
+#define HALO_SIMD _Pragma("clang loop vectorize(assume_safety)")
+#else
+#define HALO_SIMD _Pragma("GCC ivdep")
+#endif
+
+namespace halo {
+
+// Everything that a lane-by-lane call computes from, but its operands.
+struct Formula {
+  Op op;
+  Type to, from;
+  uint8_t mode;     // Cast: a RoundMode. ShiftRight: whether it rounds.
+  uint64_t scalar;  // Or the scale of a dequantisation.
+};
+
+void compute(const Formula&, void* dst, const void* a, const void* b, size_t count);
+void cast(Type to, Type from, RoundMode, void* dst, const void* src, size_t count);
+void combine_atomically(Fold, Type, void* dst, const void* src, size_t bytes);
+
+// Exact, but for 32- and 64-bit integers, which round to nearest even.
+void widen(Type from, float* dst, const void* src, size_t count);
+// To a floating type, rounding to nearest even.
+void narrow(Type to, void* dst, const float* src, size_t count);
+
+inline float as_float(Type type, uint64_t bits) {
+  float value;
+  widen(type, &value, &bits, 1);
+  return value;
+}
+
+// NaN wins, and -0 is below +0.
+inline float maximum(float a, float b) {
+  const float equal = __builtin_bit_cast(float, __builtin_bit_cast(uint32_t, a) & __builtin_bit_cast(uint32_t, b));
+  return a == b ? equal : a > b ? a : a < b ? b : a + b;
+}
+inline float minimum(float a, float b) {
+  const float equal = __builtin_bit_cast(float, __builtin_bit_cast(uint32_t, a) | __builtin_bit_cast(uint32_t, b));
+  return a == b ? equal : a < b ? a : a > b ? b : a + b;
+}
+
+}  // namespace halo

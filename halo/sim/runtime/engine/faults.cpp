@@ -1,0 +1,91 @@
+#include "faults.h"
+
+#include <unistd.h>
+
+#include <cstdarg>
+#include <cstdio>
+#include <optional>
+
+#include "core.h"
+
+namespace halo {
+namespace {
+
+struct Suspicion {
+  Fault kind;
+  Site site;
+  std::string core, message;
+  const Core* blocked_core;  // Null if what it awaits is another core's write.
+};
+
+int report = STDERR_FILENO;
+std::optional<Suspicion> suspicion;
+
+void put(const char* words) {
+  if (write(report, words, std::strlen(words)) < 0) _exit(2);
+}
+
+[[noreturn]] void stand(const Suspicion& held) { stop(held.kind, held.site, held.core.c_str(), held.message.c_str()); }
+
+}  // namespace
+
+std::string text(const char* format, ...) {
+  char buffer[4096];
+  va_list arguments;
+  va_start(arguments, format);
+  std::vsnprintf(buffer, sizeof buffer, format, arguments);
+  va_end(arguments);
+  return buffer;
+}
+
+std::string line_of(Site site) { return text("\1L%s\2%ld\3", site.file ? site.file : "", site.line); }
+std::string buffer_at(Site site) { return text("\1B%s\2%ld\3", site.file ? site.file : "", site.line); }
+
+void report_to(int descriptor) { report = descriptor; }
+void report_line(const std::string& line) { put((line + "\n").c_str()); }
+
+void stop(Fault kind, Site site, const char* core, const char* message) {
+  static const char* const kKinds[] = {"race",  "deadlock",      "flag",        "alignment", "bounds", "capacity",
+                                       "range", "uninitialized", "unsupported", "state",     "crash",  "timeout",
+                                       "argument", "internal"};
+  char head[4352];
+  std::snprintf(head, sizeof head, "fault %s\n%s\n%ld\n%s\n", kKinds[int(kind)], site.file ? site.file : "",
+                site.line, core);
+  put(head);
+  put(message);
+  std::fflush(stdout);
+  _exit(1);
+}
+
+void fault(Fault kind, Site site, const std::string& message) {
+  if (suspicion && kind != (suspicion->blocked_core ? Fault::Deadlock : Fault::Race)) stand(*suspicion);
+  stop(kind, site, running ? running->name : "", message.c_str());
+}
+
+void suspect(Fault kind, Site site, const std::string& message) {
+  const bool may_be_race = kind == Fault::Uninitialized && machine.has_read_unwritten;
+  if (!running->is_blocked() && !may_be_race) fault(kind, site, message);
+  if (!suspicion) suspicion = {kind, site, running->name, message, running->is_blocked() ? running : nullptr};
+}
+
+void confirm_suspicion(bool launch_has_ended) {
+  if (suspicion && (launch_has_ended || suspicion->blocked_core == running)) stand(*suspicion);
+}
+
+void start_again(const char* need) {
+  put("again ");
+  put(need);
+  _exit(1);
+}
+
+void out_of_range(const Call& call, const char* field, int64_t value, int64_t least, int64_t most) {
+  const std::string allowed = least == most ? text("%ld", least) : text("from %ld to %ld", least, most);
+  fault(Fault::Range, call.site, text("%s has %s = %ld, which must be %s", call.name, field, value, allowed.c_str()));
+}
+
+void unsupported_type(const Call& call, Type type, const char* supported) {
+  fault(Fault::Unsupported, call.site,
+        text("Atlas A2 has no %s for %s\nIt takes %s.", call.name, name_of(type), supported));
+}
+
+}  // namespace halo

@@ -1,0 +1,126 @@
+"""A kernel's source text, and what can be read off it without a compiler."""
+
+from __future__ import annotations
+
+import functools
+import os
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from halo.errors import ArgumentError, FormatError, suggest
+
+_NOT_CODE = re.compile(r'//[^\n]*|/\*.*?\*/|"(?:\\.|[^"\\\n])*"', re.DOTALL)
+_LAUNCH = re.compile(r"<<<[^;]*?>>>")
+_INCLUDE = re.compile(r'^[ \t]*#[ \t]*include[ \t]*["<]([^">\n]+)[">]', re.MULTILINE)
+_ENTRY = re.compile(r"\b__global__\b([^;{}]*?)\bvoid\b[^;{}()]*?(\w+)\s*\(([^;{}]*)\)\s*\{")
+_ENTRY_NAME = re.compile(r"(?:[A-Za-z_]\w*::)*([A-Za-z_]\w*)(<[\w:, <>-]*>)?", re.ASCII)
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A `__global__` function."""
+
+    name: str
+    line: int | None = None
+    parameters: tuple[str, ...] = ()
+    attributes: str = ""  # What stands between `__global__` and `void`.
+
+
+@dataclass(frozen=True)
+class Source:
+    text: str
+    path: Path | None = None
+    defines: Mapping[str, str] = field(default_factory=dict)
+    include: tuple[Path, ...] = ()
+
+    @staticmethod
+    def of(source: object, defines: Mapping[str, object] | None = None, include: object = ()) -> Source:
+        macros = {name: str(value) for name, value in (defines or {}).items()}
+        for name, value in macros.items():
+            if not re.fullmatch(r"[A-Za-z_]\w*", str(name), re.ASCII) or "\n" in value:
+                raise ArgumentError(f"{name!r} cannot be defined as {value!r}", "Give a name, and one line of C++.")
+        folders = [include] if isinstance(include, str | os.PathLike) else include
+        searched = tuple(Path(folder).absolute() for folder in folders)  # type: ignore[attr-defined]
+        if isinstance(source, os.PathLike):
+            path = Path(source).absolute()
+            return Source(_read(path), path, macros, searched)
+        if not isinstance(source, str):
+            raise ArgumentError(f"The source is a {type(source).__name__}", "Give its text, or a pathlib.Path.")
+        if re.fullmatch(r"[^\s;{}]+\.(cpp|cc|cce|asc|h)", source):
+            raise ArgumentError(f'The source is the text "{source}"', f'For a file, give pathlib.Path("{source}").')
+        return Source(source.removeprefix("\ufeff"), None, macros, searched)
+
+    @property
+    def name(self) -> str:
+        """What the compiler calls the main file."""
+        return str(self.path) if self.path else "kernel.cpp"
+
+    @property
+    def folders(self) -> tuple[Path, ...]:
+        return (self.path.parent, *self.include) if self.path else self.include
+
+    @functools.cached_property
+    def files(self) -> dict[str, str]:
+        """The text of the main file, and of every file of the user's that it may include."""
+        found = {self.name: self.text}
+        waiting = [(self.folders, self.text)]
+        while waiting:
+            folders, text = waiting.pop()
+            for name in _INCLUDE.findall(text):
+                path = next((folder / name for folder in folders if (folder / name).is_file()), None)
+                if path and (key := os.path.normpath(path)) not in found:
+                    found[key] = _read(path)
+                    waiting.append(((path.parent, *self.folders), found[key]))
+        return found
+
+    @functools.cached_property
+    def code(self) -> str:
+        """All the files, the main one first, without comments and strings."""
+        return "\n".join(_NOT_CODE.sub(_blank, text) for text in self.files.values())
+
+    def device_text(self) -> str:
+        """The main file with its host-side launches made plain calls, which nothing runs."""
+        return _LAUNCH.sub(_blank, self.text) if "<<<" in self.code else self.text
+
+    def line(self, file: str, number: int) -> str:
+        lines = self.files.get(file, self.files.get(os.path.normpath(file), "")).split("\n")
+        return lines[number - 1].strip() if 0 < number <= len(lines) else ""
+
+    def entry(self, name: object) -> Entry:
+        """The entry that `name` calls, which may have a namespace and template arguments."""
+        parts = _ENTRY_NAME.fullmatch(name) if isinstance(name, str) else None
+        if parts is None:
+            raise ArgumentError(f"{name!r} is not the name of a function")
+        entries = {found[2]: found for found in _ENTRY.finditer(self.code)}
+        if found := entries.get(parts[1]):
+            line = self.code.count("\n", 0, found.start(2)) + 1
+            is_in_main_file = line <= self.text.count("\n") + 1
+            return Entry(parts[1], line if is_in_main_file else None, _parameter_names(found[3]), found[1])
+        # A macro can make an entry too, and then the compiler decides.
+        if entries and "##" not in self.code and not re.search(rf"\b{parts[1]}\b", self.code):
+            raise ArgumentError(f'The source has no entry "{name}"', suggest(parts[1], entries))
+        return Entry(parts[1])
+
+
+def _read(path: Path) -> str:
+    try:
+        data = path.read_bytes()
+    except OSError as error:
+        raise ArgumentError(f"{path} cannot be read: {error.strerror}") from None
+    if data.startswith((b"\xff\xfe", b"\xfe\xff")):
+        return data.decode("utf-16", errors="replace").replace("\r\n", "\n")
+    if b"\0" in data:
+        raise FormatError(f"{path} is not a text file")
+    # Comments are often in GBK, and mean nothing to the compiler.
+    return re.sub(r"\r\n?", "\n", data.decode("utf-8-sig", errors="replace"))
+
+
+def _blank(found: re.Match[str]) -> str:
+    return " " + "\n" * found[0].count("\n")
+
+
+def _parameter_names(parameters: str) -> tuple[str, ...]:
+    flat = re.sub(r"<[^()]*?>|\[.*?\]|=[^,]*", "", parameters)
+    return tuple((re.findall(r"\w+", each) or ["?"])[-1] for each in flat.split(","))
