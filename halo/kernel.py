@@ -12,10 +12,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 import halo
-from halo import check
+from halo import check, launching
 from halo.backend_ascend import Compiled, export
 from halo.backend_ascend.steering import Steering, steering_of
 from halo.backend_ascend.summary import summarize
+from halo.check import Report
 from halo.chips import Chip
 from halo.errors import ArgumentError, BoundsError, PerformanceWarning, UnsupportedError
 from halo.lang.arguments import Arguments, bind
@@ -23,12 +24,7 @@ from halo.lang.func import Func
 from halo.lang.nodes import Parameter, Tensor
 from halo.lang.pipeline import Pipeline
 from halo.lang.text import describe_shape
-
-try:
-    from halo import launching
-    from halo.sim.driver import run_launches
-except ModuleNotFoundError:
-    pass
+from halo.sim.driver import run_launches
 
 if TYPE_CHECKING:
     from halo.schedule.algorithm.bounds import BoundsCheck
@@ -84,7 +80,7 @@ class Kernel:
         ]
         return results[0] if self._pipeline.single else tuple(results)
 
-    def check(self, /, **args: Any) -> check.Report:
+    def check(self, /, **args: Any) -> Report:
         """Compare every element with the reference, or raise `MismatchError`. Inputs left out are random.
 
         Unless the algorithm has arguments of these names, `seed` chooses the random inputs, `edges=True`
@@ -93,7 +89,7 @@ class Kernel:
         """
         names = [name for name in ("standard", "edges", "seed") if name not in self._pipeline.arguments]
         options = {name: args.pop(name) for name in names if name in args}
-        return check.verify(self._pipeline, self, args, build=self._build_alone, **options)
+        return self._verify(args, **options)
 
     def profile(self, /, *, warm: bool = False, **args: Any) -> Profile:
         """The simulated time. Sizes alone are enough, unless addresses or loop bounds come from data.
@@ -142,6 +138,9 @@ class Kernel:
         ]
         shown = ", ".join(arguments[:8]) + (", ..." if len(arguments) > 8 else "")
         return f"<Kernel ({shown}) -> {', '.join(map(typed, self._pipeline.outputs))} for the {self.chip}>"
+
+    def _verify(self, args: Mapping[str, Any], **options: Any) -> Report:
+        return check.verify(self._pipeline, self, args, build=self._build_alone, **options)
 
     def _bind(self, args: Mapping[str, Any], partial: bool = False) -> Arguments:
         arguments = bind(self._pipeline, args, partial=partial)

@@ -59,7 +59,7 @@ def _planned(routine: Routine, chip: Chip) -> Stages:
             continue
         tried.append((hoisted.vector, hoisted.cube))
         pipelined = overlap_copies(hoisted)
-        prefetched = remove_dead_code(prefetch(pipelined, chip))
+        prefetched = prefetch(pipelined, chip)
         try:
             planned = plan_memory(prefetched, chip)
         except CapacityError as error:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 from halo.backend_ascend.program import CORE, CORES, HALF, Assign, Block, If, Let, Loop, Statement
 from halo.backend_ascend.traversal import blocks_in, statements_in
@@ -21,7 +21,7 @@ from halo.lang.indexing import (
     negate,
     poly,
 )
-from halo.lang.nodes import Node, Read, Variable
+from halo.lang.nodes import Const, Node, Op, Read, Size, Variable
 from halo.schedule.facts import Facts
 
 _MOST_CORES = 1 << 16
@@ -45,12 +45,10 @@ class Place:
         """Before `block`, which is all that a core runs."""
         assignments = [each for each in statements_in(block) if isinstance(each, Assign)]
         changing = frozenset(each.variable for each in assignments if not each.declares)
-        facts = facts.within(CORES, 1, _MOST_CORES).within(CORE, 0, CORES).within(HALF, 0, 2)
-        for counter in counters_in(block):
-            facts = facts.assuming(at_most(0, counter))
-        place = cls(None, changing)
-        place.facts = facts
-        return place
+        counters = all_of(at_most(0, counter) for counter in counters_in(block))
+        root = cls(None, changing)
+        root.facts = _with_cores(facts)
+        return cls(root, changing, condition=counters)
 
     @cached_property
     def facts(self) -> Facts:
@@ -77,6 +75,24 @@ class Place:
         """Whether `node` has the same value wherever its variables are in scope."""
         return not any(isinstance(leaf, Read) or leaf in self.changing for leaf in leaves(node))
 
+    def is_natural(self, node: Node) -> bool:
+        """Whether it is plain, without the work of `facts`, that the index `node` is not negative."""
+        if isinstance(node, Const | Size) or node in (CORE, CORES, HALF):
+            return not isinstance(node, Const) or node.value >= 0
+        if is_op(node, "add", "mul", "min", "floordiv", "mod") or (
+            is_op(node, "cast") and node.args[0].dtype == "int32"
+        ):
+            return all(map(self.is_natural, node.args))
+        if is_op(node, "max"):
+            return any(map(self.is_natural, node.args))
+        stated = Op("le", (Const(0, node.dtype), node), "bool")
+        for place in self.chain() if isinstance(node, Variable) else ():
+            if stated in conjuncts(place.condition):
+                return True
+            if place.variable is node:
+                return place.bounds is not None and place.is_natural(place.bounds[0])
+        return False
+
     def after(self, statement: Statement) -> Place:
         """The rest of the block that holds `statement`."""
         if isinstance(statement, Let) and statement.value.dtype != "bool" and self.is_steady(statement.value):
@@ -101,6 +117,11 @@ class Place:
 
     def _steady(self, *conditions: Node) -> Node:
         return all_of(part for each in conditions for part in conjuncts(each) if self.is_steady(part))
+
+
+@lru_cache(maxsize=16)
+def _with_cores(facts: Facts) -> Facts:
+    return facts.within(CORES, 1, _MOST_CORES).within(CORE, 0, CORES).within(HALF, 0, 2)
 
 
 def counters_in(block: Block) -> list[Variable]:

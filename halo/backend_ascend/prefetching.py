@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+from halo.backend_ascend.cleanup import remove_dead_code
 from halo.backend_ascend.program import Assign, Block, Call, If, Let, Loop, Routine, Statement
 from halo.backend_ascend.traversal import (
     blocks_in,
@@ -33,7 +34,13 @@ def prefetch(routine: Routine, chip: Chip) -> Routine:
             return (_shifted(statement, loads) if loads else statement,)
         return (statement,)
 
-    return on_sides(routine, lambda block: transform(block, rule))
+    shifted = on_sides(routine, lambda block: transform(block, rule))
+    # The work keeps the names that the loads needed, some of them in vain.
+    return (
+        routine
+        if (shifted.vector, shifted.cube) == (routine.vector, routine.cube)
+        else remove_dead_code(shifted)
+    )
 
 
 def _holds_up_issue(loop: Loop, chip: Chip) -> bool:

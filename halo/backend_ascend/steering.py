@@ -31,7 +31,7 @@ def steering_of(steps: Iterable[Step]) -> Steering:
         own = functools.partial(_in_step, number, dict(zip(step.entry.buffers, step.buffers, strict=True)))
         for statement in statements_in(step.entry.routine.cube + step.entry.routine.vector):
             indices, values = expressions_of(statement)
-            indices += [index for read in loads_of(statement) for index in read.args]
+            indices = indices + [index for read in loads_of(statement) for index in read.args]
             pending += own(leaf for each in indices for leaf in leaves(each))
             effects = own_effects(statement)
             made_from = own([*effects.reads, *(leaf for each in values for leaf in leaves(each))])

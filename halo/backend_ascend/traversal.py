@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from typing import TypeVar
 
 from halo.backend_ascend.program import (
     Argument,
@@ -28,8 +30,23 @@ from halo.lang.indexing import Poly, index, is_loaded, leaves
 from halo.lang.nodes import Node, Read, Tensor, Variable, reads_in, rewrite, substitute
 from halo.schedule.tiles import Tile
 
+S = TypeVar("S")
+T = TypeVar("T")
 Compound = Together | Loop | If | Scope
 COPY_PIPES = frozenset({"MTE1", "MTE2", "MTE3", "FIX"})
+
+
+def _kept(compute: Callable[[S], T]) -> Callable[[S], T]:
+    """Compute once for each statement, since none ever changes."""
+    name = f"_{compute.__name__}"
+
+    @functools.wraps(compute)
+    def kept(statement: S) -> T:
+        if name not in statement.__dict__:
+            statement.__dict__[name] = compute(statement)
+        return statement.__dict__[name]
+
+    return kept
 
 
 def blocks_in(statement: Statement) -> tuple[Block, ...]:
@@ -83,10 +100,12 @@ def operands_of(arguments: Iterable[Argument]) -> Iterator[Argument]:
             yield argument
 
 
+@_kept
 def views_of(call: Call) -> list[View]:
     return [operand for operand in operands_of(call.args) if isinstance(operand, View)]
 
 
+@_kept
 def expressions_of(statement: Statement) -> tuple[list[Node], list[Node]]:
     """The indices and the values that `statement` itself evaluates."""
     match statement:
@@ -223,16 +242,15 @@ class Effects:
         self.pinned |= other.pinned
 
 
+@_kept
 def effects_of(statement: Statement) -> Effects:
-    if "_effects" not in statement.__dict__:
-        total = own_effects(statement)
-        for block in blocks_in(statement):
-            for inner in block:
-                total.include(effects_of(inner))
-        if isinstance(statement, Together) and total.writes:
-            total.pinned = False
-        statement.__dict__["_effects"] = total
-    return statement.__dict__["_effects"]
+    total = own_effects(statement)
+    for block in blocks_in(statement):
+        for inner in block:
+            total.include(effects_of(inner))
+    if isinstance(statement, Together) and total.writes:
+        total.pinned = False
+    return total
 
 
 def own_effects(statement: Statement) -> Effects:
@@ -274,6 +292,7 @@ def locals_in(block: Block) -> list[Local]:
     return [buffer for buffer in found if isinstance(buffer, Local)]
 
 
+@_kept
 def buffers_of(statement: Statement) -> list[Tensor]:
     """The buffers that `statement` itself touches, in an order that repeats from run to run."""
     buffers: list[Tensor] = [read.source for read in loads_of(statement)]
@@ -284,6 +303,7 @@ def buffers_of(statement: Statement) -> list[Tensor]:
     return buffers
 
 
+@_kept
 def loads_of(statement: Statement) -> list[Read]:
     """The loads that `statement` itself makes on the scalar unit."""
     indices, values = expressions_of(statement)

@@ -4,9 +4,9 @@ import dataclasses
 import re
 
 import numpy as np
-from halo.sim.driver import run_launches
 
 from halo.sim import KernelFault
+from halo.sim.driver import run_launches
 
 _SYNC = re.compile(r"\s*AscendC::(?:(?:Set|Wait)Flag(<.*)|PipeBarrier<.*)")
 _FUNCTION = re.compile(r"\b(run_\w+|\w+_side_of_\w+|\w+_kernel)\(")

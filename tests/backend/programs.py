@@ -3,7 +3,6 @@
 import random
 
 import numpy as np
-from halo.sim.driver import run_launches
 
 from halo import backend_ascend, chips, launching
 from halo.backend_ascend import program as ir
@@ -12,6 +11,7 @@ from halo.lang.arguments import evaluate
 from halo.lang.indexing import TRUE, equal, index, less, poly
 from halo.lang.nodes import Op, Read, Size, Tensor, Variable, reads_in
 from halo.schedule import tiles
+from halo.sim.driver import run_launches
 
 ROWS, WIDTH = 64, 64
 SIZES = A, B = Size("A"), Size("B")
@@ -115,7 +115,8 @@ def interpreted(block, sizes):
                 case ir.If():
                     run(each.body if number(each.condition) else each.otherwise)
                 case ir.Loop():
-                    for values[each.variable] in range(number(each.stop)):
+                    for position in range(number(each.stop)):
+                        values[each.variable] = position
                         run(each.body)
 
     run(block)

@@ -130,23 +130,28 @@ class Scalars:
             return _infix(*_ON_BOOLS[node.name], *args)
         if node.name in ("min", "max"):
             return self._call(node.name.title(), *args)
-        if node.name in ("floordiv", "mod") and not self._is_plain_division(node):
-            if (divisor := constant(node.args[1]) or 0) > 0 and divisor.bit_count() == 1:
-                operation = (
-                    f">> {divisor.bit_length() - 1}" if node.name == "floordiv" else f"& {divisor - 1}"
-                )
-                return Text(f"{_wide(args[0]).within(PREFIX)} {operation}", BITS, True)
-            return self._call("FloorDiv" if node.name == "floordiv" else "FloorMod", *args)
+        if node.name in ("floordiv", "mod"):
+            return self._division(node, [_wide(args[0]), args[1]])
         if node.name in ("lt", "le") and isinstance(node.args[0], Const):
             return _infix({"lt": ">", "le": ">="}[node.name], COMPARISON, *reversed(args))
         if node.dtype != "bool" and not (args[0].wide or args[1].wide):
             args = [_wide(args[0]), args[1]]
         return _infix(*_INFIX[node.name], *args)
 
-    def _is_plain_division(self, node: Op) -> bool:
-        """Whether C's division, which rounds towards zero, gives the same."""
-        dividend, divisor = node.args
-        return self.place.facts.holds(less(0, divisor)) and self.place.facts.holds(at_most(0, dividend))
+    def _division(self, node: Op, args: list[Text]) -> Text:
+        """C's own rounds towards zero, so it serves only where nothing is negative."""
+        (dividend, divisor), place = node.args, self.place
+        number = constant(divisor) or 0
+        if number > 0 and place.is_natural(dividend):
+            return _infix(*_INFIX[node.name], *args)
+        if number > 0 and number.bit_count() == 1:
+            operation = f">> {number.bit_length() - 1}" if node.name == "floordiv" else f"& {number - 1}"
+            return Text(f"{args[0].within(PREFIX)} {operation}", BITS, True)
+        if place.facts.holds(less(0, divisor)) and (
+            place.is_natural(dividend) or place.facts.holds(at_most(0, dividend))
+        ):
+            return _infix(*_INFIX[node.name], *args)
+        return self._call("FloorDiv" if node.name == "floordiv" else "FloorMod", *args)
 
     def _on_integers(self, node: Op, args: list[Text]) -> Text:
         name, dtype = node.name, node.dtype

@@ -36,7 +36,7 @@ from halo.backend_ascend.program import (
     View,
 )
 from halo.backend_ascend.traversal import statements_in
-from halo.lang.indexing import Poly, address, constant, index, poly
+from halo.lang.indexing import Poly, address, constant, index, is_op, poly
 from halo.lang.nodes import Const, Node, Read, Tensor, Variable
 from halo.schedule.facts import Facts
 from halo.schedule.tiles import Tile
@@ -127,14 +127,16 @@ class StatementPrinter:
 
     def _assign(self, statement: Assign, place: Place) -> None:
         variable, value = statement.variable, statement.value
-        text = self._index(value) if variable in self._counters else self.scalars.value(value).code
-        if statement.declares:
-            constness = "" if variable in place.changing else "const "
-            self._line(f"{constness}{carrier_of(variable.dtype)} {self.name_of(variable)} = {text};")
-        elif variable in self._counters and poly(value) == (poly(variable) + 1) % 2:
-            self._line(f"{self.name_of(variable)} = 1 - {self.name_of(variable)};")
+        if variable not in self._counters:
+            text = self.scalars.value(value).code
+        elif is_op(value, "mod") and poly(value) == (poly(variable) + 1) % 2:
+            text = f"1 - {self.name_of(variable)}"
         else:
-            self._line(f"{self.name_of(variable)} = {text};")
+            text = self._index(value)
+        kind = (
+            f"{'const ' * (variable not in place.changing)}{carrier_of(variable.dtype)} " * statement.declares
+        )
+        self._line(f"{kind}{self.name_of(variable)} = {text};")
 
     def _loop(self, loop: Loop, place: Place) -> None:
         if loop.stage:

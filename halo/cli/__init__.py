@@ -1,0 +1,5 @@
+"""The `halo` command."""
+
+from halo.cli.run import main
+
+__all__ = ["main"]

@@ -1,0 +1,140 @@
+"""The commands that compile an algorithm: build, check, profile, tune and export."""
+
+from __future__ import annotations
+
+import dataclasses
+from argparse import Namespace
+from pathlib import Path
+from typing import Any
+
+import halo
+from halo.cli import arrays, targets
+from halo.cli.outcome import Outcome, working
+from halo.cli.simulate import timing_outcome
+from halo.errors import ArgumentError
+from halo.lang.arguments import bind
+from halo.lang.nodes import Tensor
+from halo.lang.pipeline import Pipeline
+
+
+def build(options: Namespace) -> Outcome:
+    arrays.check_free(options.output, options.force)
+    kernel = _kernel(_target(options), options)
+    views = {
+        "source": lambda: kernel.source,
+        "schedule": lambda: str(kernel.schedule),
+        "loops": kernel.schedule.loops,
+        "explanation": kernel.explain,
+    }
+    text = views[options.show]() if options.show in views else kernel.lowering(options.show)
+    if options.output is None:
+        return Outcome(text, {"chip": kernel.chip, options.show: text})
+    Path(options.output).write_text(text.rstrip("\n") + "\n", encoding="utf-8")
+    return Outcome(f"Wrote {options.output}.", {"chip": kernel.chip, "output": options.output})
+
+
+def check(options: Namespace) -> Outcome:
+    target = _target(options)
+    args = _values(options.values, target)
+    kernel = _kernel(target, options, args)
+    with working("Checking"):
+        report = kernel._verify(args, standard=options.standard, edges=options.edges, seed=options.seed)
+    return Outcome(str(report), dataclasses.asdict(report))
+
+
+def profile(options: Namespace) -> Outcome:
+    target = _target(options)
+    args = _values(options.values, target)
+    kernel = _kernel(target, options, args)
+    with working("Simulating"):
+        return timing_outcome(kernel.profile(warm=options.warm, **args), options.save)
+
+
+def tune(options: Namespace) -> Outcome:
+    arrays.check_free(options.output, options.force)
+    target = _target(options)
+    kernel = halo.tune(
+        target.outputs,
+        target.schedule,
+        chip=options.chip or "910B2",
+        typical=_typical(options.typical) or None,
+        trials=options.trials,
+        seed=options.seed,
+        log=options.log,
+        inputs=_values(options.values, target) or None,
+    )
+    if options.output:
+        kernel.schedule.save(options.output)
+    data = {"schedule": str(kernel.schedule), "explanation": kernel.explain(), "output": options.output}
+    return Outcome(f"{kernel.explain()}\n\n{kernel.schedule}", data)
+
+
+def export(options: Namespace) -> Outcome:
+    target = _target(options)
+    example = _values(options.values, target)
+    kernel = _kernel(target, options)
+    with working("Exporting"):
+        folder = kernel.export(options.folder, options.kind, example=example)
+    return Outcome(
+        f"Wrote the project. See {folder / 'README.md'}.", {"folder": str(folder), "kind": options.kind}
+    )
+
+
+def _target(options: Namespace) -> targets.Target:
+    target = targets.load(options.target)
+    if options.schedule is None:
+        return target
+    return targets.Target(target.outputs, halo.Schedule.load(options.schedule, target.outputs))
+
+
+def _kernel(target: targets.Target, options: Namespace, args: dict[str, Any] | None = None) -> halo.Kernel:
+    """Unless others are named, the sizes that it is about to run at are the typical ones."""
+    if target.kernel and not options.chip and not options.typical:
+        return target.kernel
+    sizes = {size.name for size in Pipeline.of(target.outputs).sizes}
+    given = {
+        name: [value]
+        for name, value in (args or {}).items()
+        if name in sizes and type(value) is int and value > 0
+    }
+    with working("Building"):
+        typical = _typical(options.typical) or given or None
+        return halo.build(target.outputs, target.schedule, chip=options.chip or "910B2", typical=typical)
+
+
+def _pairs(words: list[str], form: str) -> dict[str, str]:
+    pairs: dict[str, str] = {}
+    for word in words:
+        name, separator, value = word.partition("=")
+        if not separator or not name:
+            raise ArgumentError(f'"{word}" is not of the form {form}')
+        if name in pairs:
+            raise ArgumentError(f'"{name}" is given twice')
+        pairs[name] = value
+    return pairs
+
+
+def _typical(words: list[str]) -> dict[str, list[Any]]:
+    return {
+        name: list(map(arrays.number, text.split(",")))
+        for name, text in _pairs(words, "SIZE=N[,N...]").items()
+    }
+
+
+def _values(words: list[str], target: targets.Target) -> dict[str, Any]:
+    pipeline, texts = Pipeline.of(target.outputs), _pairs(words, "NAME=VALUE")
+    values = {
+        name: arrays.read(text) if arrays.is_tensor_file(text) else arrays.number(text)
+        for name, text in texts.items()
+    }
+    tensors = {name: each for name, each in pipeline.arguments.items() if isinstance(each, Tensor)}
+    raw = [name for name, text in texts.items() if text.lower().endswith(".bin") and name in tensors]
+    if raw:  # Such a file has no shape, so the other arguments must settle every size.
+        known = bind(
+            pipeline, {name: value for name, value in values.items() if name not in raw}, partial=True
+        )
+        for name in raw:
+            values[name] = arrays.shaped(
+                texts[name], values[name], tensors[name].dtype, known.shape(tensors[name])
+            )
+    return values

@@ -1,0 +1,194 @@
+import importlib.util
+import itertools
+import json
+import shutil
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+import halo
+from halo.backend_ascend import host
+from tests.export import device
+
+needs_cmake = pytest.mark.skipif(not shutil.which("cmake"), reason="needs cmake")
+LAYERS = {"M": 40, "int": 21}
+
+
+def compiled_program(folder, text):
+    (folder / "probe.cpp").write_text(text)
+    subprocess.run(
+        ["c++", "-std=c++11", "-Wall", "-Wextra", "-Werror", "probe.cpp", "-o", "probe"],
+        cwd=folder,
+        check=True,
+    )
+    return lambda lines: (
+        subprocess.run([folder / "probe"], input=lines, capture_output=True, text=True, check=True).stdout
+    )
+
+
+@pytest.mark.parametrize("kind", ["torch", "direct", "aclnn"])
+def test_a_project_has_the_kernel_unchanged_and_turns_automatic_synchronisation_off(norm, tmp_path, kind):
+    norm.export(tmp_path, kind)
+
+    texts = [path.read_bytes() for path in tmp_path.rglob("*") if path.is_file() and path.suffix != ".bin"]
+    assert texts.count(norm.source.encode()) == 1
+    assert any(b"--cce-auto-sync=off" in text for text in texts if text != norm.source.encode())
+    assert not any(b"import halo" in text or str(tmp_path).encode() in text for text in texts)
+
+
+@needs_cmake
+def test_a_direct_project_launches_in_order_and_its_test_can_fail(layers, tmp_path):
+    layers.export(tmp_path, "direct", example=LAYERS)
+    device.build(tmp_path)
+
+    code, printed, launches = device.run([tmp_path / "build" / "test_main"], layers, LAYERS)
+
+    assert code == 0 and "PASSED" in printed and "measured" in printed and "simulated" in printed
+    assert [blocks for _, blocks in launches] == [2, 21, 21, 21, 1]
+
+    wrong = np.fromfile(tmp_path / "data" / "main_.low.bin", "float32")
+    wrong[5] += 1
+    wrong.tofile(tmp_path / "data" / "main_.low.bin")
+    code, printed, _ = device.run([tmp_path / "build" / "test_main"], layers, LAYERS)
+    assert code == 1 and "element 5" in printed
+
+
+@needs_cmake
+@pytest.mark.skipif(not importlib.util.find_spec("torch"), reason="needs torch")
+def test_a_torch_project_runs_and_can_be_traced(layers, tmp_path):
+    layers.export(tmp_path, "torch", example=LAYERS)
+    env = {"PYTHONPATH": ":".join([str(device.DOUBLE), str(tmp_path), *sys.path])}
+    device.build(tmp_path, f"-DPython3_EXECUTABLE={sys.executable}", env=env)
+    script = (
+        "import pytest, torch, main_op, test_main\n"
+        "test_main.test_example()\n"
+        "args = test_main.example()\n"
+        "traced = torch.compile(main_op.run, backend='aot_eager', fullgraph=True, dynamic=True)(**args)\n"
+        "assert all(map(torch.equal, traced, main_op.run(**test_main.example())))\n"
+        "pytest.raises(ValueError, main_op.run, **{**args, 'new_': args['new_'][:, :5]}).match('new_ must have')\n"
+        "pytest.raises(TypeError, main_op.run, **{**args, 'new_': args['new_'].float()}).match('float16')\n"
+    )
+
+    code, printed, _ = device.run([sys.executable, "-c", script], layers, LAYERS, env)
+
+    assert code == 0 and "measured" in printed, printed
+
+
+@pytest.mark.parametrize("name", ["norm", "layers"])
+def test_the_tiling_function_in_cpp_agrees_with_python(name, request, tmp_path):
+    kernel = request.getfixturevalue(name)
+    kernel.export(tmp_path, "direct")
+    sizes, stem = kernel._compiled.program.sizes, {"norm": "y", "layers": "main"}[name]
+    fields = [f"t.{size.name.replace('int', 'int_')}" for size in sizes]
+    probe = compiled_program(
+        tmp_path,
+        f"""#include <iostream>
+        #include "tiling.h"
+        int main() {{
+            for ({stem}_op::Tiling t = {{}}; std::cin >> {" >> ".join(fields)}; t = {{}}) {{
+                if ({stem}_op::ComputeTiling(t).empty()) {{
+                    std::cout << t.variant << ' ' << t.workspaceBytes;
+                    for (auto blocks : t.blocks) std::cout << ' ' << blocks;
+                    for (auto offset : t.offsets) std::cout << ' ' << offset;
+                }}
+                std::cout << '\\n';
+            }}
+        }}""",
+    )
+    cases = list(
+        itertools.product([*range(20), 47, 48, 49, 383, 384, 385, 10**6, 2**31 - 2], repeat=len(sizes))
+    )
+
+    answers = probe("\n".join(" ".join(map(str, case)) for case in cases)).splitlines()
+
+    for case, answer in zip(cases, answers, strict=True):
+        values = dict(zip(sizes, case, strict=True))
+        try:
+            kernel._bounds.check(values)
+        except halo.BoundsError:
+            assert not answer
+            continue
+        tiling = host.tile(kernel._compiled.plans, values)
+        expected = [tiling.variant, tiling.workspace_bytes, *tiling.blocks, *(tiling.offsets[:-1] or [0])]
+        assert list(map(int, answer.split())) == expected
+
+
+def test_the_host_rounds_a_narrow_parameter_as_numpy_does(norm, tmp_path):
+    norm.export(tmp_path, "direct")
+    probe = compiled_program(
+        tmp_path,
+        """#include <cstdio>
+        #include "tiling.h"
+        int main() {
+            for (y_op::Tiling t = {}; std::scanf("%a", &t.eps) == 1; std::printf("%a\\n", t.eps)) y_op::ComputeTiling(t);
+        }""",
+    )
+    numbers = np.float32(
+        [0, 1e-6, -3e-8, 2.9e-8, 2049, 2051, 65519, 65520, -1e30, np.inf, *np.geomspace(1e-9, 1e5, 200)]
+    )
+
+    rounded = [float.fromhex(word) for word in probe(" ".join(float(each).hex() for each in numbers)).split()]
+
+    with np.errstate(over="ignore"):
+        np.testing.assert_array_equal(rounded, numbers.astype("float16"))
+
+
+def test_an_operator_project_names_its_files_and_entry_after_its_prototype(norm, tmp_path):
+    norm.export(tmp_path, "aclnn")
+
+    (prototype,) = json.loads((tmp_path / "y_custom.json").read_text())
+    assert prototype["op"] == "YCustom"
+    assert [each["name"] for part in ("input_desc", "output_desc", "attr") for each in prototype[part]] == [
+        "x",
+        "y",
+        "eps",
+    ]
+    assert "OP_ADD(YCustom)" in (tmp_path / "op_host" / "y_custom.cpp").read_text()
+
+
+@pytest.mark.parametrize("rows", [0, 3, 37])
+def test_an_operators_entry_runs_the_variant_that_the_tiling_chose(norm, tmp_path, rows):
+    norm.export(tmp_path, "aclnn")
+    probe = compiled_program(
+        tmp_path,
+        f"""#include <cstdio>
+        #include "op_host/y_tiling.h"
+        int main() {{
+            y_op::Tiling t = {{}};
+            t.eps = 0.5f;
+            if (!y_op::ReadSizes({{{{{rows}, 100}}}}, t).empty() || !y_op::ComputeTiling(t).empty()) return 1;
+            std::printf("%u %u ", t.variant, t.blocks[0]);
+            for (size_t i = 0; i < sizeof t; ++i) std::printf("%02x", reinterpret_cast<unsigned char*>(&t)[i]);
+        }}""",
+    )
+    variant, blocks, tiling = probe("").split()
+    entry = tmp_path / "op_kernel" / "y_custom.cpp"
+    x = np.random.default_rng(0).normal(size=(rows, 100)).astype("bfloat16")
+    y, data = np.zeros_like(x), np.frombuffer(bytes.fromhex(tiling), np.uint8)
+
+    halo.sim.run(
+        entry,
+        "y_custom",
+        [x, y, None, data],
+        blocks=max(1, int(blocks)),
+        auto_sync=False,
+        tiling_key=int(variant),
+    )
+
+    wide = x.astype("float64")
+    np.testing.assert_allclose(
+        y.astype("float64"), wide / np.sqrt((wide**2).mean(1, keepdims=True) + 0.5), rtol=2**-7
+    )
+
+
+def test_an_operator_of_several_launches_is_refused_with_the_reason(layers, tmp_path):
+    with pytest.raises(halo.UnsupportedError, match="one launch, and this kernel has 5"):
+        layers.export(tmp_path / "op", "aclnn")
+    assert not (tmp_path / "op").exists()
+
+
+def test_a_mistyped_kind_gets_a_suggestion(norm, tmp_path):
+    with pytest.raises(halo.ArgumentError, match='Did you mean "torch"'):
+        norm.export(tmp_path, "pytorch")
