@@ -82,24 +82,22 @@ def cycles_per_element(values: Sequence[Node], chip: Chip | None = None) -> floa
 @lru_cache(maxsize=1024)
 def _cycles(values: tuple[Node, ...], chip: Chip) -> float:
     roots = legalize(values, lambda leaf: isinstance(leaf, Parameter | Size))
-    total = 0.0
-    for node in walk(roots):
-        if (
-            isinstance(node, Primitive)
-            and node.name != "Reinterpret"
-            and (node.name != "Duplicate" or node in roots)
-        ):
-            nbytes = max(_lane_bytes(each.dtype) for each in (node, *node.args))
-            total += (
-                chip.cycles_per_repeat(_MOVES.get(node.name, node.name), 2 if nbytes <= 2 else 4)
-                * nbytes
-                / 256
-            )
-    return total
+    primitives = (node for node in walk(roots) if isinstance(node, Primitive))
+    return sum(
+        primitive_cycles(each, chip) for each in primitives if each.name != "Duplicate" or each in roots
+    )
+
+
+def primitive_cycles(node: Primitive, chip: Chip) -> float:
+    """For one element."""
+    if node.name == "Reinterpret":
+        return 0.0
+    nbytes = max(lane_bytes(each.dtype) for each in (node, *node.args))
+    return chip.cycles_per_repeat(_MOVES.get(node.name, node.name), 2 if nbytes <= 2 else 4) * nbytes / 256
 
 
 _MOVES = {"Low": "GatherMask", "High": "GatherMask", "Join": "Gather"}
 
 
-def _lane_bytes(dtype: str) -> float:
+def lane_bytes(dtype: str) -> float:
     return 1 / 8 if dtype == "mask" else 4 if dtype == "uint32" else dtypes.itemsize(dtype)
