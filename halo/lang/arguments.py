@@ -50,12 +50,17 @@ def evaluate(root: Node, values: Mapping[Any, Any]) -> Any:
 
 def bind(pipeline: Pipeline, args: Mapping[str, Any], *, partial: bool = False) -> Arguments:
     """Check `args` and work out every size. With `partial`, inputs and parameters may be left out."""
-    known = pipeline.arguments
+    known, unread = pipeline.arguments, pipeline.unread
+    accepted = (
+        {size.name: size for each in unread.values() for size in _sizes_in(*each.shape or ())}
+        | unread
+        | known
+    )
     bound = Arguments({each: each.value for each in pipeline.inputs if isinstance(each, ConstantTensor)})
     for name, value in args.items():
-        if name not in known:
+        if name not in accepted:
             raise ArgumentError(f'There is no argument named "{name}"', suggest(name, known))
-        match known[name]:
+        match accepted[name]:
             case Size() as size:
                 bound.values[size] = _size_value(name, value)
             case Parameter() as parameter:
@@ -68,6 +73,8 @@ def bind(pipeline: Pipeline, args: Mapping[str, Any], *, partial: bool = False) 
         raise ArgumentError(f"No value is given for {listed}", f"Arguments go by name: {missing[0]}=...")
     origins = _read_sizes(bound)
     _check_sizes(pipeline, bound, origins)
+    for tensor in unread.values():
+        bound.arrays.pop(tensor, None)
     return bound
 
 
@@ -194,7 +201,8 @@ def _check_sizes(pipeline: Pipeline, bound: Arguments, origins: Mapping[Node, st
         ]
 
     for tensor, array in bound.arrays.items():
-        if array.shape != bound.shape(tensor):
+        settled = all(size in bound.values for size in _sizes_in(*tensor.shape or ()))
+        if settled and array.shape != bound.shape(tensor):
             raise _wrong_shape(tensor, array, *explain(tensor))
     for tensor in (*pipeline.inputs, *pipeline.outputs):
         shape = bound.shape(tensor)

@@ -29,7 +29,7 @@ def as_array(value: Any, name: str) -> np.ndarray:
 
 
 def _from_torch(tensor: Any) -> np.ndarray:
-    import torch  # type: ignore[import-not-found, unused-ignore]
+    import torch
 
     tensor = tensor.detach()
     if tensor.dtype == torch.bfloat16:  # NumPy has no such type of its own, so the bits cross as integers.

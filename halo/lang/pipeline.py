@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import weakref
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -11,6 +12,9 @@ from halo.lang.func import Func
 from halo.lang.nodes import Node, Parameter, Read, Size, Tensor
 from halo.lang.scopes import mentioned, mentioned_by
 from halo.lang.tensors import ConstantTensor
+
+# All the inputs of the file that an output came from. A caller may pass them, whether they are read or not.
+declared_inputs: weakref.WeakKeyDictionary[Tensor, Sequence[Tensor]] = weakref.WeakKeyDictionary()
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,6 +55,13 @@ class Pipeline:
     def arguments(self) -> dict[str, Tensor | Parameter | Size]:
         """What a caller can pass, by name."""
         return {each.name: each for each in _arguments(self)}
+
+    @property
+    def unread(self) -> dict[str, Tensor]:
+        """The declared inputs whose elements nothing needs. Sizes can still be read off them."""
+        known = self.arguments
+        declared = (each for output in self.outputs for each in declared_inputs.get(output, ()))
+        return {tensor.name: tensor for tensor in declared if tensor.name not in known}
 
 
 def producers(tensor: Tensor) -> list[Tensor]:

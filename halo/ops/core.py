@@ -11,6 +11,18 @@ Shape = tuple[Any, ...]  # Of ints and expressions in sizes.
 Element = Callable[..., Any]  # From one index for each axis to the value there.
 
 
+class ShapeError(halo.AlgorithmError):
+    """Shapes disagree. `pairs` are the extents that would have to be equal."""
+
+    pairs: Sequence[tuple[Any, Any]] = ()
+
+    @classmethod
+    def of(cls, headline: str, first: Sequence[Any], second: Sequence[Any]) -> ShapeError:
+        error = cls(headline)
+        error.pairs = list(zip(first, second, strict=True)) if len(first) == len(second) else ()
+        return error
+
+
 class Tensor(Protocol):
     """An `Input`, a `Constant`, a `Func` with a shape, or a `View`."""
 
@@ -40,7 +52,7 @@ def compute(name: str, shape: Sequence[Any], element: Element, dtype: Any = None
     code = getattr(element, "__code__", None)
     names = code.co_varnames[: code.co_argcount] if code else ()
     if len(names) != len(shape):
-        names = tuple("ijkl"[: len(shape)]) if len(shape) <= 4 else tuple(f"i{n}" for n in range(len(shape)))
+        names = tuple("ijuv"[: len(shape)]) if len(shape) <= 4 else tuple(f"i{n}" for n in range(len(shape)))
     variables = tuple(map(halo.Var, names))
     func[variables] = element(*variables)
     return func
@@ -53,7 +65,7 @@ def store(name: str, x: Tensor) -> halo.Func:
 def elementwise(
     function: Element, *tensors: Tensor, dtype: Any = None, name: str = "elementwise"
 ) -> halo.Func:
-    """`function` of corresponding elements, broadcast as in NumPy. Floats keep the type of the first float."""
+    """`function` of corresponding elements, broadcast as in NumPy. A float keeps the first float's type."""
     shape = broadcast_shapes(*map(shape_of, tensors))
 
     def element(*indices: Any) -> Any:
@@ -89,7 +101,9 @@ def same(first: Any, second: Any) -> bool:
 
 def require_same(what: str, first: Sequence[Any], second: Sequence[Any]) -> None:
     if len(first) != len(second) or not all(map(same, first, second)):
-        raise halo.AlgorithmError(f"{what} must agree, but they are {tuple(first)} and {tuple(second)}")
+        raise ShapeError.of(
+            f"{what} must agree, but they are {tuple(first)} and {tuple(second)}", first, second
+        )
 
 
 def axis_of(axis: int, rank: int) -> int:
@@ -115,7 +129,8 @@ def broadcast_shapes(*shapes: Shape) -> Shape:
     for axis in range(-max(map(len, shapes), default=0), 0):
         extents = [shape[axis] for shape in shapes if -axis <= len(shape) and shape[axis] != 1] or [1]
         if not all(same(extent, extents[0]) for extent in extents):
-            raise halo.AlgorithmError(f"The shapes {' and '.join(map(str, shapes))} do not broadcast")
+            headline = f"The shapes {' and '.join(map(str, shapes))} do not broadcast"
+            raise ShapeError.of(headline, extents[1:], extents[:-1])
         result.append(extents[0])
     return tuple(result)
 

@@ -10,6 +10,7 @@ from typing import Any
 import halo
 from halo.ops.core import (
     Shape,
+    ShapeError,
     Tensor,
     View,
     axis_of,
@@ -47,9 +48,8 @@ def reshaped(x: Tensor, shape: Sequence[Any]) -> View:
             total // rest if isinstance(total + rest, int) else plain((total / rest).cancel())
         )
     if not same(math.prod(old), math.prod(new)) or any(isinstance(n, int) and n < 0 for n in new):
-        raise halo.AlgorithmError(
-            f"The shape {old} cannot become {tuple(shape)}: the counts of elements differ"
-        )
+        headline = f"The shape {old} cannot become {tuple(shape)}: the counts of elements differ"
+        raise ShapeError.of(headline, [math.prod(old)], [math.prod(new)])
     groups = list(_groups(old, new))
 
     def element(*indices: Any) -> Any:
@@ -63,6 +63,17 @@ def reshaped(x: Tensor, shape: Sequence[Any]) -> View:
     return View(new, x.dtype, element)
 
 
+def merges_axes(old: Shape, new: Shape) -> bool:
+    """Whether reshaping reads some axis at a quotient or a remainder."""
+    return any(len(old_axes) > 1 for old_axes, _ in _groups(old, new))
+
+
+def mapped(function: Any, operands: Sequence[Tensor], dtype: str) -> View:
+    """`function` of corresponding elements, broadcast as in NumPy."""
+    shape = broadcast_shapes(*map(shape_of, operands))
+    return View(shape, dtype, lambda *i: function(*(broadcast_read(each, i) for each in operands)))
+
+
 def ravel(indices: Sequence[Any], shape: Sequence[Any]) -> Any:
     flat = 0
     for index, extent in zip(indices, shape, strict=True):
@@ -71,15 +82,15 @@ def ravel(indices: Sequence[Any], shape: Sequence[Any]) -> Any:
 
 
 def unravel(flat: Any, shape: Sequence[Any]) -> list[Any]:
-    quotients = [flat // max_one(math.prod(shape[axis + 1 :])) for axis in range(len(shape))]
+    quotients = [flat // _divisor(math.prod(shape[axis + 1 :])) for axis in range(len(shape))]
     return quotients[:1] + [
-        each % max_one(extent) for each, extent in zip(quotients[1:], shape[1:], strict=True)
+        each % _divisor(extent) for each, extent in zip(quotients[1:], shape[1:], strict=True)
     ]
 
 
-def max_one(divisor: Any) -> Any:
+def _divisor(count: Any) -> Any:
     """A divisor that is safe in Python. It is 0 only where there are no elements to find."""
-    return 1 if divisor == 0 else divisor
+    return 1 if count == 0 else count
 
 
 def _groups(old: Sequence[Any], new: Sequence[Any]) -> Iterator[tuple[list[int], list[int]]]:

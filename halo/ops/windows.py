@@ -30,7 +30,10 @@ class Window:
         if any(isinstance(each, int) and each < 1 for each in (*self.size, *self.stride, *self.dilation)):
             raise halo.AlgorithmError("The size, stride and dilation of a window must be 1 or more")
         names = "qrs"[-len(size) :] if len(size) <= 3 else [f"r{axis}" for axis in range(len(size))]
-        self.taps = [halo.RVar(name, extent) for name, extent in zip(names, size, strict=False)]
+        self.taps: list[Any] = [
+            0 if n == 1 else halo.RVar(name, n) for name, n in zip(names, size, strict=False)
+        ]
+        self.axes = [tap for tap in self.taps if isinstance(tap, halo.RVar)]
 
     def reach(self, axis: int) -> Any:
         return (self.size[axis] - 1) * self.dilation[axis] + 1
@@ -76,7 +79,7 @@ def convolved(x: Tensor, weight: Tensor, window: Window, groups: int = 1) -> Vie
     if groups < 1 or outputs % groups:
         raise halo.AlgorithmError(f"{outputs} output channels cannot form {groups} groups")
     source, k = window.padded(x), halo.RVar("k", inputs)
-    channel, axes = (0, window.taps) if inputs == 1 and groups > 1 else (k, [k, *window.taps])
+    channel, axes = (0, window.axes) if inputs == 1 and groups > 1 else (k, [k, *window.axes])
 
     def element(n: Any, c: Any, *place: Any) -> Any:
         first = c // (outputs // groups) * inputs if groups > 1 else 0
@@ -117,7 +120,7 @@ def window_maxima(x: Tensor, window: Window) -> View:
     source = window.padded(x, least)
     shape = (*x.shape[:2], *window.positions(x.shape[2:]))
     return View(
-        shape, x.dtype, lambda n, c, *place: halo.max(source[n, c, *window.offsets(place)], window.taps)
+        shape, x.dtype, lambda n, c, *place: halo.max(source[n, c, *window.offsets(place)], window.axes)
     )
 
 
@@ -136,7 +139,7 @@ def window_means(x: Tensor, window: Window, counted: Sequence[tuple[Any, Any]]) 
         )
 
     def element(n: Any, c: Any, *place: Any) -> Any:
-        total = halo.sum(source[n, c, *window.offsets(place)], window.taps)
+        total = halo.sum(source[n, c, *window.offsets(place)], window.axes)
         return total / math.prod(count(axis, index) for axis, index in enumerate(place))
 
     return View((*x.shape[:2], *window.positions(x.shape[2:])), x.dtype, element)

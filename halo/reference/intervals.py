@@ -32,7 +32,8 @@ from halo.reference.values import Array, Value, merge_flags
 UNIT = 2.0**-24  # The relative error of one float32 rounding.
 _APPROXIMATED = ("exp", "expm1", "log", "log1p", "rsqrt", "tanh", "sigmoid", "erf", "sin", "cos")
 RELATIVE_ERRORS = {**dict.fromkeys(_APPROXIMATED, 2.0**-19), "pow": 2.0**-16}
-_BEFORE_NARROWING = 2.0**-13  # Maths functions are shorter where their result is rounded to 16 bits.
+# Sums such as 1 + erf(x) are computed as one function that does not cancel, with this error.
+_SATURATING, _OF_THEIR_SUMS = ("erf", "tanh", "expm1"), 2.0**-17
 _SMALLEST_NORMAL, _LARGEST = 2.0**-126, float(np.finfo(np.float32).max)
 
 _RISING = ("add", "min", "max", "exp", "expm1", "log", "log1p", "sqrt", "tanh", "sigmoid", "erf")
@@ -45,13 +46,15 @@ class Intervals(Arithmetic):
     gives_bounds = True
 
     def __init__(self, pipeline: Pipeline) -> None:
-        self._approximate = _after_maths(pipeline)
+        self._saturating = _saturating_terms(pipeline)
 
     def apply(self, node: Op, operands: Sequence[Value]) -> Value:
         if node.name == "cast":
             result = self._cast(node, operands[0])
         elif dtypes.is_float(node.dtype):
             result = _float_operation(node.name, operands)
+            if node.name in ("add", "sub") and not self._saturating.isdisjoint(node.args):
+                result = _widened(result, _OF_THEIR_SUMS)
         elif all(operand.exact for operand in operands):
             return super().apply(node, operands)
         else:
@@ -72,8 +75,6 @@ class Intervals(Arithmetic):
     def _cast(self, node: Op, value: Value) -> Value:
         if value.exact:
             return Value(compute(node, [value.lo]))
-        if node.dtype in ("float16", "bfloat16") and node.args[0] in self._approximate:
-            value = _widened(value, _BEFORE_NARROWING)
         result = Value(compute(node, [value.lo]), compute(node, [value.hi]))
         if node.dtype == "bool":
             return Value(result.lo, flag=value.lo != value.hi)
@@ -84,14 +85,16 @@ class Intervals(Arithmetic):
         return _narrowed(result)
 
 
-def _after_maths(pipeline: Pipeline) -> set[Node | Tensor]:
-    """The float32 expressions that a maths function feeds, with no reduction or rounding in between."""
+def _saturating_terms(pipeline: Pipeline) -> set[Node | Tensor]:
+    """The expressions and stages that are a multiple of one of `_SATURATING`."""
     found: set[Node | Tensor] = set()
     for tensor in pipeline.funcs:
         for definition in tensor.definitions:
             for node in walk([definition.value]):
                 if isinstance(node, Op):
-                    fed = node.name in RELATIVE_ERRORS or not found.isdisjoint(node.args)
+                    fed = node.name in _SATURATING or (
+                        node.name in ("mul", "neg") and not found.isdisjoint(node.args)
+                    )
                 else:
                     fed = isinstance(node, Read) and node.source in found
                 if fed and node.dtype == "float32":

@@ -55,9 +55,15 @@ def _declared_range(tensor: Tensor, bound: Arguments) -> tuple[Any, Any] | None:
 
 
 def _loaded_from(node: Node) -> Tensor | None:
-    while isinstance(node, Op) and node.name == "cast":
-        (node,) = node.args
-    return node.source if isinstance(node, Read) and dtypes.is_integer(node.dtype) else None
+    """The input whose element `node` is, but for conversions, copies and a choice that defaults to it."""
+    while dtypes.is_integer(node.dtype):
+        if isinstance(node, Op) and node.name in ("cast", "where"):
+            node = node.args[-1]
+        elif isinstance(node, Read) and node.source.definitions and not node.source.inplace:
+            node = node.source.definitions[0].value
+        else:
+            return node.source if isinstance(node, Read) else None
+    return None
 
 
 def _index_limits(pipeline: Pipeline, bound: Arguments) -> dict[Tensor, tuple[int, int]]:

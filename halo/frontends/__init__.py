@@ -1,0 +1,1 @@
+"""Readers of graph files. They produce ordinary algorithms."""
