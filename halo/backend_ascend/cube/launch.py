@@ -7,6 +7,7 @@ from typing import cast
 
 from halo.backend_ascend import program, vector
 from halo.backend_ascend.cube import stages
+from halo.backend_ascend.cube.absorbing import with_bare_products, with_epilogues, without_empty_sums
 from halo.backend_ascend.cube.contraction import contractions_in
 from halo.backend_ascend.cube.edits import Edits, Held
 from halo.backend_ascend.cube.mixed.overlap import overlapped
@@ -27,12 +28,16 @@ from halo.schedule.tiles import Block, Buffer, Launch, Tile
 def select(launch: Launch, chip: Chip, facts: Facts, squeeze: int = 0) -> Routine:
     """Each step of `squeeze` halves the strips in which the Vector side works, to fit UB."""
     facts = facts.within(HALF, 0, 2)
-    contractions = list(contractions_in(launch.body))
+    body = with_epilogues(with_bare_products(without_empty_sums(launch.body), facts))
+    contractions = list(contractions_in(body))
     edits = Edits(chip, len(contractions))
     for contraction in contractions:
         stages.lower(contraction, edits, facts)
+    body = edits.applied(body)
+    if not contractions:
+        return Routine(launch.name, blocks_of(body, chip.vector_cores), _vector_side(body, chip, facts))
     rings = Rings(chip.cube_cores)
-    body = rings.connect(in_few_turns(edits.applied(launch.body)))
+    body = rings.connect(in_few_turns(body))
     body = overlapped(body, rings.rings)
     ordered = rings.ordered(body)
     cube = rings.around("cube", translate(only("cube", body), _CubeSelector(), facts))

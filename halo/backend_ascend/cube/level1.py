@@ -15,6 +15,7 @@ from halo.backend_ascend.cube.operands import Operand, is_patch, patch_of
 from halo.backend_ascend.cube.products import FRACTAL, address_of, block_width, slack_of
 from halo.backend_ascend.cube.regions import Region, gather
 from halo.backend_ascend.program import Local, view
+from halo.backend_ascend.traversal import instantiate
 from halo.lang.indexing import TRUE, Poly, all_of, ceildiv, conjuncts, index, less, mentions, poly
 from halo.lang.nodes import Node, Read, Variable
 from halo.schedule.facts import Facts
@@ -272,13 +273,13 @@ def _copy(
 
 
 def replayed(region: Region, body: program.Block) -> program.Block:
-    """`body` once for each box of `region`."""
+    """`body` once for each box of `region`, in loops with variables of their own."""
     for control in reversed(region.repeated):
         if isinstance(control, If):
             body = (program.If(control.condition, body),)
         else:
             body = (program.loop(control.variable, control.stop, body, control.start),)
-    return body
+    return instantiate(body, {})
 
 
 def _axis(region: Region, variable: Variable) -> Axis:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 from halo.backend_ascend import program
+from halo.backend_ascend.traversal import instantiate
 from halo.lang.indexing import TRUE, Index, Poly, all_of, index, is_op, leaves, less, negate, poly
 from halo.lang.nodes import Const, Node, Op, Read, Tensor, Variable, reads_in, rewrite, substitute
 from halo.schedule.facts import Facts
@@ -92,14 +93,23 @@ def map_reads(block: Block, rule: Callable[[Read], Read]) -> Block:
 
 
 def repeat(nest: Sequence[Loop | If], body: Block) -> Block:
-    """`body` inside the loops and conditions of `nest`, which is outermost first."""
+    """`body` inside the conditions of `nest`, which is outermost first, and new loops like its loops."""
     for statement in reversed(nest):
         if isinstance(statement, If):
             body = (If(statement.condition, body),)
-        else:
-            body = (
-                Loop("", statement.variable, statement.start, statement.stop, body, known=statement.known),
-            )
+            continue
+        values = {statement.variable: Variable(statement.variable.name)}
+        known = substituted(statement.known, values)
+        body = (
+            Loop(
+                "",
+                values[statement.variable],
+                statement.start,
+                statement.stop,
+                block_at(body, values),
+                known=known,
+            ),
+        )
     return body
 
 
@@ -188,6 +198,24 @@ def tile_at(tile: AnyTile, values: Mapping[Any, Index], axes: Iterable[Axis] | N
         values=substituted(tile.values, values),
         known=substituted(tile.known, values),
     )
+
+
+def block_at(block: Block, values: Mapping[Variable, Index]) -> Block:
+    """`block` with variables replaced."""
+    result: list[Statement] = []
+    for statement in (with_bodies(each, lambda inner: block_at(inner, values)) for each in block):
+        if isinstance(statement, Selected):
+            code = instantiate(statement.code, {old: index(new) for old, new in values.items()})
+            statement = replace(statement, code=code)
+        if isinstance(statement, Tile):
+            statement = tile_at(statement, values)
+        elif isinstance(statement, If):
+            statement = replace(statement, condition=substituted([statement.condition], values)[0])
+        elif isinstance(statement, Loop):
+            start, stop, *known = substituted([statement.start, statement.stop, *statement.known], values)
+            statement = replace(statement, start=index(start), stop=index(stop), known=tuple(known))
+        result.append(statement)
+    return tuple(result)
 
 
 def variables_of(axes: Iterable[Axis]) -> list[Variable]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
@@ -38,6 +39,14 @@ def factors(value: Node) -> tuple[Node, Node] | None:
         (dtype,) = halves
         return _cast(first, dtype), _cast(second, dtype)
     return value.args[0], value.args[1]
+
+
+def without_scale(term: Node) -> tuple[Node, Node | None]:
+    """`a * b * 0.125` as the product and the constant, which can multiply the whole sum instead."""
+    for product, scale in (term.args, term.args[::-1]) if is_op(term, "mul") else ():
+        if isinstance(scale, Const) and 0 < abs(scale.value) < math.inf and is_op(product, "mul"):
+            return product, scale
+    return term, None
 
 
 def role_of(variable: Variable, pair: tuple[Node, Node], summed: bool) -> Role:

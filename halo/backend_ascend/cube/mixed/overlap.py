@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import itertools
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 from halo.backend_ascend.cube.edits import Held
@@ -16,17 +16,16 @@ from halo.backend_ascend.cube.mixed.rings import Ring
 from halo.backend_ascend.cube.mixed.turns import SIDES, closed, conflict, only, opened, side_of, turns_in
 from halo.backend_ascend.cube.nests import (
     Selected,
+    block_at,
     map_reads,
     read_by,
-    substituted,
-    tile_at,
     with_bodies,
     written_by,
 )
-from halo.backend_ascend.traversal import instantiate, locals_in
-from halo.lang.indexing import Poly, all_of, at_most, index, less, poly
-from halo.lang.nodes import Node, Read, Tensor, Variable
-from halo.schedule.tiles import Block, Buffer, If, Loop, Statement, Tile, tiles_in
+from halo.backend_ascend.traversal import locals_in
+from halo.lang.indexing import all_of, at_most, index, less, poly
+from halo.lang.nodes import Read, Tensor
+from halo.schedule.tiles import Block, Buffer, If, Loop, Statement, tiles_in
 
 
 def overlapped(block: Block, rings: list[Ring]) -> Block:
@@ -109,28 +108,4 @@ def _behind(loop: Loop, phase: Block, lag: int, longest: int) -> If:
     """`phase`, `lag` iterations behind in a loop that is `longest` iterations longer than `loop`."""
     own = poly(loop.variable) - lag
     running = [at_most(loop.start, own)] * (lag > 0) + [less(own, loop.stop)] * (lag < longest)
-    return If(all_of(running), _shifted(phase, {loop.variable: own}) if lag else phase)
-
-
-def _shifted(block: Block, values: Mapping[Variable, Poly]) -> Block:
-    def moved(node: Node) -> Node:
-        return substituted([node], values)[0]
-
-    result: list[Statement] = []
-    for statement in block:
-        statement = with_bodies(statement, lambda inner: _shifted(inner, values))
-        if isinstance(statement, Selected):
-            statement = replace(
-                statement, code=instantiate(statement.code, {old: index(new) for old, new in values.items()})
-            )
-        if isinstance(statement, Tile):
-            statement = tile_at(statement, values)
-        elif isinstance(statement, If):
-            statement = replace(statement, condition=moved(statement.condition))
-        elif isinstance(statement, Loop):
-            bounds = (index(moved(each)) for each in (statement.start, statement.stop))
-            statement = replace(
-                statement, start=next(bounds), stop=next(bounds), known=tuple(map(moved, statement.known))
-            )
-        result.append(statement)
-    return tuple(result)
+    return If(all_of(running), block_at(phase, {loop.variable: own}) if lag else phase)

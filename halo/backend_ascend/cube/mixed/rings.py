@@ -202,7 +202,7 @@ def _handshake(leaving: Side, entering: Side, flag: int) -> tuple[Signal, Signal
 
 
 class _Route(NamedTuple):
-    """The first and last turns in which one side fills a buffer, and those in which the other then uses it."""
+    """The first and last turns in which one side fills a buffer, and in which the other then uses it."""
 
     producer: Side
     fills: tuple[int, int]

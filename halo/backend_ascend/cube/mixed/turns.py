@@ -56,7 +56,7 @@ def closed(buffers: Iterable[Buffer], statements: Iterable[Statement]) -> Block:
 
 
 def in_few_turns(block: Block) -> Block:
-    """Move each Vector statement up to the earliest turn that it can join, so that less is kept or awaited."""
+    """Move each Vector statement up to the earliest turn that it can join, so that less is kept."""
     buffers, statements = opened(block)
     ordered: list[Statement] = []
     for statement in (with_bodies(each, in_few_turns) for each in statements):
