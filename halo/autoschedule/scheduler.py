@@ -1,13 +1,21 @@
-"""Completes a schedule and compiles it."""
+"""Completes a schedule and compiles it: variants, open factors, drafts, and repairs until all fits."""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from halo import backend_ascend
+from halo.autoschedule import factors, variants
+from halo.autoschedule.draft import Draft, Steering, draft
+from halo.autoschedule.explanation import explain
+from halo.autoschedule.repair import steered, troubles
 from halo.autoschedule.target import Target
+from halo.errors import CapacityError, HaloError, ScheduleError, UnsupportedError
 from halo.lang.pipeline import Pipeline
 from halo.schedule.schedule import Schedule
+
+_MOST_REPAIRS = 40
 
 
 @dataclass(frozen=True)
@@ -15,8 +23,88 @@ class Result:
     schedule: Schedule
     compiled: backend_ascend.Compiled
     explanation: str
+    cases: Sequence[variants.Case] = ()
+    drafts: Sequence[Draft] = ()
+    steerings: Sequence[Steering] = ()
 
 
 def complete(schedule: Schedule, pipeline: Pipeline, target: Target, *, auto: bool) -> Result:
-    schedule = schedule._fork()
-    return Result(schedule, backend_ascend.compile(schedule._lower(pipeline), target.chip), "")
+    """`schedule` is not changed."""
+    failure: HaloError | None = None
+    for given in factors.resolutions(schedule, target):
+        try:
+            if auto and not given._is_manual:
+                outline, cases = variants.outline(given, target)
+                return finish(outline, cases, [Steering()] * len(cases), pipeline, target)
+            return Result(
+                _closed(given), backend_ascend.compile(given._lower(pipeline), target.chip), explain((), ())
+            )
+        except ScheduleError as error:
+            failure = failure or error
+    assert failure
+    if isinstance(failure, CapacityError):
+        raise factors.with_remedy(failure, schedule, target) from None
+    raise failure
+
+
+def finish(
+    outline: Schedule,
+    cases: Sequence[variants.Case],
+    steerings: Sequence[Steering],
+    pipeline: Pipeline,
+    target: Target,
+    repairs: int = _MOST_REPAIRS,
+) -> Result:
+    """Drafts every case of `outline` and compiles the whole."""
+    steerings = list(steerings)
+    drafts = [
+        case.first if steering == Steering() else _drafted(case, steering)
+        for case, steering in zip(cases, steerings, strict=True)
+    ]
+    while True:
+        schedule = _assembled(outline, drafts)
+        failure: HaloError | None = None
+        if not any(each.refused for each in drafts):
+            try:
+                compiled = backend_ascend.compile(schedule._lower(pipeline), target.chip)
+                return Result(schedule, compiled, explain(cases, drafts), cases, drafts, steerings)
+            except (ScheduleError, UnsupportedError) as error:
+                failure = error
+        before = list(steerings)
+        for number, (case, each) in enumerate(zip(cases, drafts, strict=True) if repairs else ()):
+            faults: list = [
+                (choice, None) for choice in each.choices if choice.group.root.label in each.refused
+            ]
+            for choice, fault in faults or troubles(each, target.chip, case.facts):
+                steerings[number] = steered(steerings[number], each, choice, fault)
+        if steerings == before and repairs:  # The fault lies between launches, or is the user's.
+            for number, each in enumerate(drafts):
+                for choice in (
+                    choice
+                    for choice in each.choices
+                    if any(m.kind in ("open", "sibling") for m in choice.group.members)
+                ):
+                    steerings[number] = steered(steerings[number], each, choice, None)
+        if steerings == before:
+            raise failure or ScheduleError("The automatic scheduler's directives were refused")
+        drafts = [
+            old if new == same else _drafted(case, new)
+            for case, old, new, same in zip(cases, drafts, steerings, before, strict=True)
+        ]
+        repairs -= 1
+
+
+def _drafted(case: variants.Case, steering: Steering) -> Draft:
+    return draft(case.schedule, case.target, case.facts, steering)
+
+
+def _assembled(outline: Schedule, drafts: Sequence[Draft]) -> Schedule:
+    schedule = outline._fork()
+    for (_, _, variant), each in zip(list(schedule._cases()), drafts, strict=True):
+        variant._plan, variant._log = each.schedule._plan, each.schedule._log
+    return _closed(schedule)
+
+
+def _closed(schedule: Schedule) -> Schedule:
+    """So that building it again adds nothing."""
+    return schedule._fork() if schedule._is_manual else schedule._fork().manual()

@@ -106,7 +106,7 @@ def as_condition(cases: Cases) -> Node:
 
 
 def _either(first: Cases, second: Cases) -> Cases:
-    if first == second or first == ALWAYS:
+    if first in (second, ALWAYS):
         return first
     kept: list[tuple[Node, ...]] = []
     for case in sorted((*first, *second), key=len):

@@ -260,7 +260,9 @@ class Facts:
             sign = factor if rising else -factor
             if is_op(atom, "floordiv"):
                 dividend, divisor = map(poly, atom.args)
-                if sign == 1:
+                if (times := factor.coefficient(divisor.node)) and times * divisor == factor:
+                    yield [divisor - 1, rest + times * (dividend - dividend % divisor)]
+                elif sign == 1:
                     yield [
                         divisor - 1,
                         dividend + rest * divisor if rising else (rest + 1) * divisor - 1 - dividend,

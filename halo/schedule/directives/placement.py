@@ -119,9 +119,9 @@ def stage(
         raise Refusal("names no memory that can hold a copy", suggest(str(memory), MEMORIES))
     if loop in nest.tiled:
         raise Refusal("names a loop inside the tile", f"The loops outside it are {nest.listed(nest.serial)}.")
-    if source in graph.stages[label].targets:
+    if source in graph.stages[label].targets and (memory != "UB" or loop is None):
         raise Refusal(
-            f'does not apply: this stage writes "{source.name}"', "To keep it in UB, use write_back()."
+            f'does not apply: this stage writes "{source.name}"', 'It can work on a copy in "UB", at a loop.'
         )
     if not any(source in graph.stages[each].sources for each in _upstream(plan, plan.team(label))):
         read = ", ".join(f'"{each.name}"' for each in graph.stages[label].sources) or "nothing"

@@ -31,7 +31,7 @@ def detach(plan: Plan, label: str) -> tuple[Plan, Producer]:
             "would change the result",
             "The reduction reads the Func that it updates, so it is computed at each step.",
         )
-    variables = _needed_by(stage)
+    variables = needed_by(stage)
     visited = [
         all_of([at_most(stage.ranges[v][0], v), less(v, stage.ranges[v][1])])
         for v in variables
@@ -64,7 +64,7 @@ def detach(plan: Plan, label: str) -> tuple[Plan, Producer]:
     return replace(plan, graph=graph.edited([outer], [producer], before=stage.producer)), producer
 
 
-def _needed_by(stage: Stage) -> list[Variable]:
+def needed_by(stage: Stage) -> list[Variable]:
     assert stage.reduction
     roots = [*stage.reduction.values, stage.reduction.condition, stage.reduction.guard]
     used = {leaf for root in roots for leaf in leaves(root)}

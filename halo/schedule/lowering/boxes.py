@@ -62,7 +62,9 @@ def make_tile(cursor: Cursor, facts: Facts) -> tuple[Node, Tile | None] | None:
 
 
 def _add_axis(box: _Box, cursor: Cursor, loop: Variable) -> bool:
-    span: Span | None = box.domain.span(loop, box.inside)
+    # An axis of the accumulator keeps its whole range, even where it has no terms.
+    domain = box.domain if loop in cursor.nest.reducing else box.domain.unprojected(loop)
+    span: Span | None = domain.span(loop, box.inside)
     if span and mentions(span.extent, box.variables):
         span = _widened(box, span)
     if span is None:
@@ -87,7 +89,7 @@ def _add_axis(box: _Box, cursor: Cursor, loop: Variable) -> bool:
 
 def _widened(box: _Box, span: Span) -> Span | None:
     """A range free of the other axes, if all that it adds are terms which can be masked."""
-    if any(each.kind != "term" and mentions(each.condition, box.variables) for each in span.enforced):
+    if any(each.kind != "term" and mentions(each.condition, box.variables) for each in span.enforced or ()):
         return None
     limits = [Limit(axis.variable, poly(0), poly(axis.extent) - 1) for axis in box.axes]
     sweep = Sweep(limits, box.outside, lambda _: True)

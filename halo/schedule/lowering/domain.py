@@ -47,7 +47,7 @@ class Span:
     start: Poly
     stop: Poly
     extent: Poly
-    enforced: frozenset[Constraint] = frozenset()
+    enforced: frozenset[Constraint] | None = frozenset()  # None if the loop that is used runs further.
 
 
 class Unbounded(Exception):
@@ -87,7 +87,7 @@ class Domain:
     def evaluate(self, roots: Sequence[Node]) -> tuple[Node, ...]:
         return substitute(roots, self.values) if self.values else tuple(roots)
 
-    def bind(self, variable: Variable, value: Index, enforced: Collection[Constraint] = ()) -> Domain:
+    def bind(self, variable: Variable, value: Index, enforced: Collection[Constraint] | None = ()) -> Domain:
         replacement = {variable: index(value)}
 
         def changed(node: Node) -> Node:
@@ -96,7 +96,7 @@ class Domain:
         constraints = []
         for constraint in self.constraints:
             condition, kind = constraint
-            if constraint in enforced:
+            if enforced and constraint in enforced:
                 continue
             if not mentions(condition, [variable]):
                 constraints.append(constraint)
@@ -164,6 +164,12 @@ class Domain:
                 stop = facts.extreme("min", map(facts.simplify, stops))
                 return Span(start, stop, facts.extreme("min", [stop - start]), direct)
         raise Unbounded(variable)
+
+    def unprojected(self, variable: Variable) -> Domain:
+        """The domain without the limits on terms that tie `variable` to other free variables."""
+        others = self.free - {variable}
+        kept = (c for c in self.constraints if c.kind != "term" or not mentions(c.condition, others))
+        return replace(self, constraints=tuple(kept))
 
     def hinted_extent(self, variable: Variable, start: Poly, facts: Facts) -> int | None:
         """The most iterations that the tensors' shapes allow a loop whose range is loaded."""

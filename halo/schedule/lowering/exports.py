@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from halo.lang.indexing import all_of, any_of, at_most, equal, leaves, negate
+from halo.lang.indexing import all_of, at_most, equal, leaves
 from halo.lang.nodes import Node, Variable, substitute
 from halo.schedule.facts import Facts
 from halo.schedule.footprints import Interval
@@ -25,10 +25,18 @@ def export_condition(patch: Patch, place: Place, given: Facts) -> Node | None:
     reached = [*place.facts.conditions, once, _inside(point, patch.box)]
     if not covers([*given.conditions, _inside(point, patch.view.box)], reached, loops, given.describe):
         return None
-    twin = {loop: Variable("twin") for loop in loops}
-    elsewhere = any_of(negate(equal(loop, twin[loop])) for loop in loops if loop in place.parallel)
+    return once if is_exclusive(patch, place.assuming(once)) else None
+
+
+def is_exclusive(patch: Patch, place: Place) -> bool:
+    """Whether no element of `patch` is also in the patch of another core."""
+    if not place.parallel:
+        return True
+    point = [Variable(f"p{axis}") for axis in range(len(patch.box))]
+    reached = [*place.facts.conditions, _inside(point, patch.box)]
+    twin = {limit.variable: Variable("twin") for limit in place.limits}
     both = place.facts.assuming(all_of([*reached, *substitute(reached, twin)]))
-    return once if not place.parallel or both.holds(negate(elsewhere)) else None
+    return both.holds(all_of(equal(loop, other) for loop, other in twin.items() if loop in place.parallel))
 
 
 def _inside(point: list[Variable], box: tuple[Interval, ...]) -> Node:

@@ -151,7 +151,7 @@ class LoopBuilder:
             spans = (
                 spans
                 if union.extent == count
-                else [(lag, replace(span, enforced=frozenset())) for lag, span in spans]
+                else [(lag, replace(span, enforced=None)) for lag, span in spans]
             )
             value, start, stop = union.start + variable, poly(0), poly(count)
             place = replace(place, unrolled=place.unrolled * count)
@@ -209,7 +209,7 @@ class LoopBuilder:
                 lag,
                 span
                 if (span.start + lag, span.stop + lag) == (start, stop)
-                else replace(span, enforced=frozenset()),
+                else replace(span, enforced=None),
             )
             for lag, span in spans
         ]
@@ -234,7 +234,7 @@ def _bound(
     cursors, known = [], []
     for cursor, (lag, span) in zip(team, spans, strict=True):
         taken, domain = cursor.domain.bind(cursor.loops[0], value - lag, span.enforced).settled("known")
-        known += [each.node for each in taken] if span.enforced else []  # Else the loop may overrun.
+        known += [each.node for each in taken] if span.enforced is not None else []
         cursors.append(replace(cursor, loops=cursor.loops[1:], domain=domain))
     return cursors, tuple(dict.fromkeys(known))
 

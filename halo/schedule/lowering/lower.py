@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 
 from halo.errors import Location, ScheduleError, UnsupportedError
-from halo.lang.indexing import index, poly
+from halo.lang.indexing import all_of, index, poly
 from halo.lang.nodes import Node, Read, Tensor, rewrite
 from halo.lang.pipeline import Pipeline
 from halo.schedule.algorithm.regions import regions_of
@@ -32,6 +32,15 @@ def lower(pipeline: Pipeline, variants: Sequence[tuple[Node, Facts, Plan]]) -> T
         pipeline.parameters,
         tuple(Variant(condition, launches(plan, facts, arguments)) for condition, facts, plan in variants),
     )
+
+
+def lower_part(plan: Plan, facts: Facts, stage: str) -> TileProgram:
+    """Just the launches that have to do with the root stage `stage`, to see whether they compile."""
+    pipeline, graph = plan.graph.pipeline, plan.graph
+    roots = dict.fromkeys(graph.stages[label].producer for label in plan.team(stage))
+    own = launches(plan, facts, argument_buffers(pipeline), list(roots))
+    variant = Variant(all_of(facts.conditions), own)
+    return TileProgram(stage, (), (), pipeline.sizes, pipeline.parameters, (variant,))
 
 
 def argument_buffers(pipeline: Pipeline) -> dict[Tensor, Buffer]:

@@ -120,9 +120,10 @@ def find_patches(
     whole_axes: frozenset[int] = frozenset(),
     *,
     single: bool = False,
+    view: View | None = None,
 ) -> list[Patch]:
     """Boxes that hold all that `uses` read while `body` runs once. They span `whole_axes` entirely."""
-    view = _view(uses, region_of(uses[0].element.source, graph), whole_axes)
+    view = view or _view(uses, region_of(uses[0].element.source, graph), whole_axes)
     sweeps: dict[object, Sweep] = {}
     boxes: dict[Read, list[tuple[Interval, ...]]] = {}
     for use in uses:

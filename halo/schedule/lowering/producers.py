@@ -15,7 +15,7 @@ from halo.schedule.footprints import Interval, Limit
 from halo.schedule.lowering import windows
 from halo.schedule.lowering.copies import copy_box, in_buffer, in_tensor
 from halo.schedule.lowering.cursor import Cursor, Place
-from halo.schedule.lowering.exports import export_condition
+from halo.schedule.lowering.exports import export_condition, is_exclusive
 from halo.schedule.lowering.hazards import check_order
 from halo.schedule.lowering.layout import Layout
 from halo.schedule.lowering.loops import LoopBuilder
@@ -225,11 +225,7 @@ class Producers:
         if not uses:
             return body
         if source in written_by(*body):
-            raise ScheduleError(
-                f'"{source.name}" cannot be copied here, because it is written in the same iteration',
-                "Stage it at a loop further in.",
-                location=copy.location,
-            )
+            return self._working_copy(copy, uses, body, place, buffers)
         first = next(position for position, each in enumerate(body) if touches(each, [source]))
         rest, ahead = body[first:], []
         for patch in find_patches(uses, rest, self._graph, place.facts):
@@ -241,6 +237,33 @@ class Producers:
             )
             rest = redirected(rest, {source: buffer}, patch.offsets, patch.reads)
         return *body[:first], *ahead, *rest
+
+    def _working_copy(
+        self, copy: Copy, uses: list[Use], body: Block, place: Place, buffers: list[Buffer]
+    ) -> Block:
+        """`body` updates a copy, and the box that it writes goes back afterwards."""
+        source, label = copy.source, self._layout.label_of(copy.source)
+        (patch,) = find_patches(uses, body, self._graph, place.facts, single=True)
+        writes = [use for use in uses if use.is_write]
+        (written,) = find_patches(writes, body, self._graph, place.facts, single=True, view=patch.view)
+        buffer = _buffer(source, patch, f'stage("{source.name}", "UB")', copy.location)
+        writers = {use.statement.stage for use in writes if isinstance(use.statement, Tile)}
+        if not all(self._graph.stages[each].is_update for each in writers) or not is_exclusive(
+            written, place
+        ):
+            raise ScheduleError(
+                f'"{source.name}" cannot be copied here',
+                "It is being defined in the same iteration, or another core writes within the same box.",
+                "Stage it at a loop further in, or leave it in global memory.",
+                location=copy.location,
+            )
+        buffers.append(buffer)
+        local, whole = in_buffer(buffer, patch.box), in_tensor(source, patch)
+        return (
+            *copy_box(label, patch.box, local, whole, place.facts),
+            *redirected(body, {source: buffer}, patch.offsets),
+            *copy_box(writers.pop(), written.box, whole, local, place.facts),
+        )
 
     def _buffers(self, producer: Producer, patch: Patch) -> dict[Tensor, Buffer]:
         placement = self._plan.placement(producer.label)

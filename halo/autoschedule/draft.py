@@ -1,0 +1,87 @@
+"""Completes one variant of a schedule, for one set of typical sizes."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+
+from halo.autoschedule.products import schedule_products
+from halo.autoschedule.target import Candidate, Target
+from halo.autoschedule.vector.groups import Tiling
+from halo.autoschedule.vector.planner import Caution, Planner
+from halo.autoschedule.vector.search import Choice, Search
+from halo.autoschedule.vector.sketch import Setting
+from halo.autoschedule.vector.spans import Scale
+from halo.autoschedule.vector.writer import write
+from halo.errors import ScheduleError
+from halo.schedule.facts import Facts
+from halo.schedule.schedule import Schedule
+
+
+@dataclass(frozen=True)
+class Steering:
+    """Where a draft departs from the cost model's first choices: after a failure, or as a trial of the tuner."""
+
+    cautions: Mapping[str, Caution] = field(default_factory=dict)  # By a launch's root stage.
+    skipped: Mapping[str, int] = field(
+        default_factory=dict
+    )  # By product, how many candidates are passed over.
+    forced: Mapping[str, str] = field(default_factory=dict)  # By producer, the name of its placement.
+    tilings: Mapping[str, Tiling] = field(default_factory=dict)  # By a launch's root stage.
+
+
+@dataclass(frozen=True)
+class Draft:
+    schedule: Schedule
+    products: Mapping[str, Candidate]
+    choices: list[Choice]
+    alternatives: Mapping[str, list[str]]
+    refused: list[str]  # The launches whose directives were refused.
+
+    @property
+    def cycles(self) -> float:
+        vector = sum(choice.cycles for choice in self.choices if not choice.group.is_foreign)
+        return vector + sum(candidate.cycles for candidate in self.products.values())
+
+
+def setting_of(target: Target, facts: Facts) -> Setting:
+    typical = Scale(facts, target.points[-1])
+    return Setting(target.chip, typical, Scale(facts) if target.points[-1] else typical)
+
+
+def draft(partial: Schedule, target: Target, facts: Facts, steering: Steering) -> Draft:
+    """`partial` is not changed."""
+    schedule = partial._fork()
+    products = schedule_products(schedule, target, steering.skipped)
+    planner = Planner(schedule, setting_of(target, facts), steering.cautions, steering.forced)
+    choices, refused = [], []
+    for choice in planner.plan():
+        label = choice.group.root.label
+        caution = planner.caution(label)
+        tiling = steering.tilings.get(label)
+        if tiling and len(tiling.sizes) == len(choice.tiling.sizes):
+            choice = Search(choice.group, caution.room).choice(tiling)
+        if caution.level == 2:
+            choice = _plainest(choice, caution)
+        before = schedule._plan, schedule._log
+        try:
+            if caution.level < 3:
+                write(schedule, choice)
+        except ScheduleError:
+            schedule._plan, schedule._log = before
+            refused.append(label)
+        choices.append(choice)
+    return Draft(schedule, products, choices, planner.alternatives, refused)
+
+
+def _plainest(choice: Choice, caution: Caution) -> Choice:
+    """Short runs along one loop, and one buffer."""
+    root, sizes = choice.group.root, choice.tiling.sizes
+    lanes = [n for n, role in enumerate(root.roles) if role == "lanes" and sizes[n] > 1][-1:]
+    kept = tuple(
+        size if role == "tiled" else min(size, 64) if n in lanes else 1
+        for n, (role, size) in enumerate(zip(root.roles, sizes, strict=True))
+    )
+    return Search(choice.group, caution.room).choice(
+        replace(choice.tiling, sizes=kept, elements=64, depth=1, staged=False)
+    )

@@ -1,0 +1,40 @@
+"""Hands each reduction to the Cube's rules first."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Mapping
+
+from halo.autoschedule import cube
+from halo.autoschedule.target import Candidate, Target
+from halo.errors import ScheduleError
+from halo.schedule.schedule import Schedule
+
+
+def schedule_products(schedule: Schedule, target: Target, skipped: Mapping[str, int]) -> dict[str, Candidate]:
+    """Gives `schedule` the best candidate of each product that applies, after its `skipped` first ones."""
+    taken: dict[str, Candidate] = {}
+    given = {label for label, nest in schedule._plan.nests.items() if nest.unit == "cube"}
+    for label, stage in reversed(schedule._plan.graph.stages.items()):
+        plan = schedule._plan
+        unit = plan.nest(label).unit
+        if not stage.reduction or unit == "vector" or (unit == "cube" and label not in given):
+            continue
+        if any(
+            each.startswith(f"{label}.") and each not in given
+            for each, nest in plan.nests.items()
+            if nest.unit == "cube"
+        ):
+            continue
+        for candidate in itertools.islice(
+            cube.candidates(schedule, label, target), skipped.get(label, 0), None
+        ):
+            trial = schedule._fork()
+            try:
+                candidate.give(trial)
+            except ScheduleError:
+                continue
+            schedule._plan, schedule._log = trial._plan, trial._log
+            taken[label] = candidate
+            break
+    return taken

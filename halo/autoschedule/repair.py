@@ -1,0 +1,63 @@
+"""The cost model only estimates what fits. This finds the launches that do not compile, and steers around them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from halo import backend_ascend
+from halo.autoschedule.draft import Draft, Steering
+from halo.autoschedule.vector.planner import Caution
+from halo.autoschedule.vector.search import Choice
+from halo.chips import Chip
+from halo.errors import CapacityError, HaloError, ScheduleError, UnsupportedError
+from halo.schedule.facts import Facts
+from halo.schedule.lowering.lower import lower_part
+
+_LEAST_ROOM = 0.08
+_MOST_SKIPPED = 6
+_ALL_SKIPPED = 1 << 20
+
+
+def troubles(draft: Draft, chip: Chip, facts: Facts) -> Iterator[tuple[Choice, HaloError]]:
+    plan = draft.schedule._plan
+    for choice in draft.choices:
+        try:
+            backend_ascend.fit(lower_part(plan, facts, choice.group.root.label), chip)
+        except (ScheduleError, UnsupportedError) as error:
+            yield choice, error
+
+
+def steered(steering: Steering, draft: Draft, choice: Choice, error: HaloError | None) -> Steering:
+    """The next thing to try for the launch of `choice`, or `steering` itself if nothing is left."""
+    label = choice.group.root.label
+    products = [
+        each
+        for each in draft.products
+        if any(name == each or name.startswith(f"{each}.") for name in choice.group.sketches)
+    ]
+    if choice.group.is_foreign and (products := products or list(draft.products)):
+        counts = {each: steering.skipped.get(each, 0) + 1 for each in products[:1]}
+        counts = {each: count if count <= _MOST_SKIPPED else _ALL_SKIPPED for each, count in counts.items()}
+        return replace(steering, skipped={**steering.skipped, **counts})
+    caution = steering.cautions.get(label, Caution())
+    room = 0.0
+    if (
+        isinstance(error, CapacityError)
+        and error.needed
+        and caution.level < 2
+        and choice.cycles < float("inf")
+    ):
+        room = min(
+            caution.room * 0.97,
+            choice.estimate.ub_bytes
+            / error.needed
+            * 0.98
+            * error.available
+            / choice.group.root.setting.chip.memories["UB"],
+        )
+    if room < _LEAST_ROOM and caution.level == 3:
+        return steering
+    changed = replace(caution, room=room) if room >= _LEAST_ROOM else Caution(level=caution.level + 1)
+    tilings = {each: tiling for each, tiling in steering.tilings.items() if each != label}
+    return replace(steering, cautions={**steering.cautions, label: changed}, tilings=tilings)

@@ -1,0 +1,132 @@
+"""Decides which run-time sizes get a variant of the kernel to themselves."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from halo.autoschedule.draft import Draft, Steering, draft, setting_of
+from halo.autoschedule.target import Sizes, Target
+from halo.autoschedule.vector.groups import Group
+from halo.autoschedule.vector.search import Search
+from halo.autoschedule.vector.sketch import Sketch
+from halo.lang.arguments import evaluate
+from halo.lang.indexing import TRUE, all_of, at_most, leaves
+from halo.lang.nodes import Node
+from halo.schedule import size_conditions
+from halo.schedule.facts import Facts
+from halo.schedule.schedule import Schedule
+
+_MOST_VARIANTS = 6
+_WORTHWHILE = 1.07
+_WORTHWHILE_AT_A_GUESS = 1.3
+
+
+@dataclass(frozen=True, eq=False)
+class Case:
+    """A variant before it is completed. The last of the target's points is the one to be fast at."""
+
+    schedule: Schedule
+    facts: Facts
+    target: Target
+    known: Draft | None = None
+
+    @cached_property
+    def first(self) -> Draft:
+        return self.known or draft(self.schedule, self.target, self.facts, Steering())
+
+
+def outline(given: Schedule, target: Target) -> tuple[Schedule, list[Case]]:
+    """`given` with the variants that pay, and all its cases in the order in which they are tried."""
+    if not given._variants and target.points[-1]:
+        return _with_variants(given, target)
+    cases, unserved = [], list(target.points)
+    for condition, facts, variant in given._cases():
+        own = [point for point in unserved if evaluate(condition, point)]
+        unserved = [point for point in unserved if point not in own]
+        cases.append(
+            Case(
+                variant._fork(),
+                facts,
+                replace(target, points=tuple(own) or (_point_within(facts, target.points[-1]),)),
+            )
+        )
+    return given, cases
+
+
+def _with_variants(given: Schedule, target: Target) -> tuple[Schedule, list[Case]]:
+    points = sorted(target.points, key=lambda point: math.prod(max(1, each) for each in point.values()))
+    general = Case(given, Facts(), replace(target, points=(points[-1],)))
+    chosen: list[tuple[Node, Case]] = []
+    for point in reversed(points):
+        condition = _condition(given, point, points)
+        if (
+            condition is TRUE
+            or len(chosen) == _MOST_VARIANTS
+            or any(condition is other for other, _ in chosen)
+        ):
+            continue
+        own = Case(given, Facts().assuming(condition), replace(target, points=(point,)))
+        serving = next((case for other, case in chosen if evaluate(other, point)), general)
+        gain = _WORTHWHILE_AT_A_GUESS if target.guessed else _WORTHWHILE
+        if _cycles_at(serving, own) > own.first.cycles * gain:
+            chosen.insert(0, (condition, own))
+    schedule = given._fork()
+    for condition, _ in chosen:
+        schedule.specialize(size_conditions.to_text(condition))
+    cases = []
+    for case, (_, facts, variant) in zip(
+        [*(case for _, case in chosen), general], schedule._cases(), strict=True
+    ):
+        # The draft was made before the variants were named, so its directives go after theirs.
+        known = case.first.schedule._fork()
+        known._log = (*variant._log, *known._log[len(given._log) :])
+        cases.append(Case(variant._fork(), case.facts, case.target, replace(case.first, schedule=known)))
+    return schedule, cases
+
+
+def _condition(given: Schedule, point: Sizes, points: Sequence[Sizes]) -> Node:
+    """Sizes that are reduced over are bounded tightly, so that a row can stay on chip. Others reach halfway up."""
+    stages = given._plan.graph.stages.values()
+    reduced = {
+        leaf for stage in stages for ends in stage.ranges.values() for end in ends for leaf in leaves(end)
+    }
+    parts = []
+    for size, value in point.items():
+        larger = [each[size] for each in points if each[size] > value]
+        if size in reduced and value <= 1 << 16:
+            parts.append(at_most(size, max(value, 1)))
+        elif larger:
+            parts.append(at_most(size, math.isqrt(max(value, 1) * min(larger))))
+    return all_of(parts)
+
+
+def _cycles_at(serving: Case, own: Case) -> float:
+    """What the draft of `serving` would take at the sizes of `own`."""
+    mine, its = (case.first.products for case in (own, serving))
+    if [each.note for each in mine.values()] != [each.note for each in its.values()]:
+        return math.inf
+    setting = setting_of(own.target, serving.facts)
+
+    def rescaled(sketch: Sketch) -> Sketch:
+        return Sketch(sketch.plan, sketch.stage, sketch.nest, setting)
+
+    total = sum(each.cycles for each in mine.values())
+    for choice in serving.first.choices:
+        if not choice.group.is_foreign:
+            members = tuple(
+                replace(each, sketches=tuple(map(rescaled, each.sketches))) for each in choice.group.members
+            )
+            total += Search(Group(rescaled(choice.group.root), members)).choice(choice.tiling).estimate.cycles
+    return total
+
+
+def _point_within(facts: Facts, near: Sizes) -> Sizes:
+    """Sizes close to `near` that a variant serves."""
+    point = {}
+    for size, value in near.items():
+        low, high = facts.range(size)
+        point[size] = max(low or 0, value if high is None else min(value, high))
+    return point

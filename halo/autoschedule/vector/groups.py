@@ -1,0 +1,239 @@
+"""A launch as the search sees it: a stage at the root, and what is computed inside its loops."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Literal, NamedTuple
+
+from halo.autoschedule.vector.sketch import Sketch
+from halo.autoschedule.vector.work import Pattern
+from halo.lang.nodes import Tensor
+
+
+class Level(NamedTuple):
+    """Inside the first `depth` of a stage's loops, taken in the order that they get outside its tile."""
+
+    stage: str
+    depth: int
+
+
+@dataclass(frozen=True)
+class Member:
+    """A producer inside the launch. `kind` says who places it.
+
+    "open": the scheduler. "given": the user, at `level`. "floating": it stands before each tile that reads
+    it. "sibling": it shares the parallel loops; `shared` maps the root stage's loops to its own, by position.
+    """
+
+    sketches: tuple[Sketch, ...]
+    kind: Literal["open", "given", "floating", "sibling"]
+    level: Level | None = None
+    shared: Mapping[int, int] = field(default_factory=dict)
+    is_output: bool = False
+
+    @property
+    def tensors(self) -> tuple[Tensor, ...]:
+        return self.sketches[0].stage.targets
+
+    @property
+    def label(self) -> str:
+        return self.sketches[0].label
+
+
+@dataclass(frozen=True)
+class Tiling:
+    """A point of the search space.
+
+    `sizes` are the root stage's tile, by loop. Other stages get tiles of up to `elements`. With `nested`, the
+    loops that some member does not depend on run inside the parallel ones, so that it is computed once.
+    """
+
+    sizes: tuple[int, ...]
+    elements: int = 8192
+    depth: int = 2
+    nested: bool = False
+    staged: bool = True  # Whether what several stages read is copied once.
+
+
+Reader = tuple[Sketch, Pattern]
+
+
+@dataclass(frozen=True, eq=False)
+class Group:
+    """`members` stand after their readers."""
+
+    root: Sketch
+    members: tuple[Member, ...] = ()
+
+    def adding(self, member: Member) -> Group:
+        return replace(self, members=(*self.members, member))
+
+    @cached_property
+    def sketches(self) -> dict[str, Sketch]:
+        inner = (sketch for member in self.members for sketch in reversed(member.sketches))
+        return {sketch.label: sketch for sketch in (self.root, *inner)}
+
+    @cached_property
+    def member_of(self) -> dict[str, Member]:
+        return {sketch.label: member for member in self.members for sketch in member.sketches}
+
+    @cached_property
+    def held(self) -> frozenset[Tensor]:
+        """The tensors that are computed on chip."""
+        return frozenset(
+            tensor for member in self.members if member.kind != "sibling" for tensor in member.tensors
+        )
+
+    @cached_property
+    def readers(self) -> dict[Tensor, list[Reader]]:
+        found: dict[Tensor, list[Reader]] = {}
+        for sketch in self.sketches.values():
+            for pattern in sketch.patterns:
+                if not pattern.is_write and pattern.tensor not in sketch.stage.targets:
+                    found.setdefault(pattern.tensor, []).append((sketch, pattern))
+        return found
+
+    @cached_property
+    def is_foreign(self) -> bool:
+        """Whether the Cube takes part, whose rules have the say."""
+        return any(sketch.nest.unit == "cube" for sketch in self.sketches.values())
+
+    @cached_property
+    def shared_inputs(self) -> list[Tensor]:
+        """What several stages read from global memory, at regular indices."""
+        written = {target for sketch in self.sketches.values() for target in sketch.stage.targets}
+        given = {copy.source for sketch in self.sketches.values() for copy in sketch.nest.copies}
+        return [
+            tensor
+            for tensor, readers in self.readers.items()
+            if tensor not in written | given
+            and not self.is_foreign
+            and len({(sketch, pattern.in_reduction) for sketch, pattern in readers}) > 1
+            and not any(
+                atom.args for _, pattern in readers for each in pattern.indices for atom in each.atoms
+            )
+            and any(pattern.variables for _, pattern in readers)
+        ]
+
+    def structure(self, nested: bool) -> Structure:
+        return self._structures[nested]
+
+    @cached_property
+    def _structures(self) -> dict[bool, Structure]:
+        flat = Structure(self, frozenset())
+        idle = frozenset().union(*(flat.idle_loops(member) for member in self.members))
+        return {False: flat, True: Structure(self, idle) if idle else flat}
+
+
+class Structure:
+    """The order of the loops outside the tiles, and the level of each member and each shared input."""
+
+    def __init__(self, group: Group, serial: frozenset[int]) -> None:
+        self.group = group
+        root = group.root
+        positions = range(len(root.nest.loops))
+        self.parallel = [
+            n for n in positions if root.spreadable[n] and (n not in serial or root.nest.parallel)
+        ]
+        if not root.may_reorder:
+            self.parallel = [n for count, n in enumerate(self.parallel) if n == count]
+        self.orders = {label: list(range(len(sketch.nest.loops))) for label, sketch in group.sketches.items()}
+        self.orders[root.label] = [*self.parallel, *(n for n in positions if n not in self.parallel)]
+        self.top = Level(root.label, len(self.parallel))
+        self.levels: dict[str | Tensor, Level] = {}
+        self._moved_by: dict[str, list[frozenset[tuple[str, int]]]] = {}
+        for member in group.members:
+            self._place(member)
+        for tensor in group.shared_inputs:
+            self.levels[tensor] = self._common_level(group.readers[tensor])
+
+    def readers_of(self, member: Member) -> list[Reader]:
+        return [reader for tensor in member.tensors for reader in self.group.readers.get(tensor, ())]
+
+    def path(self, label: str) -> list[Level]:
+        """The levels around the loops of the stage `label`, outermost first."""
+        if label == self.group.root.label:
+            return []
+        level = self.levels[self.group.member_of[label].label]
+        return [*self.path(level.stage), *(Level(level.stage, depth) for depth in range(1, level.depth + 1))]
+
+    def idle_loops(self, member: Member) -> frozenset[int]:
+        """The parallel loops along which a reduction in `member` would be repeated."""
+        if member.kind != "open" or not any(
+            sketch.stage.reduction or sketch.stage.is_update for sketch in member.sketches
+        ):
+            return frozenset()
+        moving = frozenset().union(*self._moved_by[member.label])
+        return frozenset(n for n in self.parallel if (self.group.root.label, n) not in moving)
+
+    def _place(self, member: Member) -> None:
+        readers = self.readers_of(member)
+        if member.kind == "sibling":
+            (sketch,), root = member.sketches, self.group.root.label
+            movers = [
+                frozenset((root, n) for n, own in member.shared.items() if variable in sketch.origins[own])
+                for variable in range(len(sketch.variables))
+            ]
+            self._moved_by[sketch.label], self.levels[member.label] = movers, self.top
+            return
+        whole = self.group.root.plan.graph.producers[member.sketches[0].stage.producer].whole_axes
+        rank = len(member.sketches[0].stage.indices)
+        by_axis = [
+            frozenset().union(
+                *(
+                    self._movers(sketch, pattern.moving[axis])
+                    for sketch, pattern in readers
+                    if axis not in whole
+                )
+            )
+            for axis in range(rank)
+        ]
+        for sketch in member.sketches:
+            plain = sketch.stage.plain
+            self._moved_by[sketch.label] = [
+                by_axis[plain[each]] if each in plain else frozenset() for each in sketch.variables
+            ]
+        if member.kind == "floating" and readers:
+            self.levels[member.label] = Level(readers[0][0].label, len(readers[0][0].nest.loops))
+        else:
+            self.levels[member.label] = member.level or self._common_level(
+                readers, frozenset().union(*by_axis)
+            )
+
+    def _movers(
+        self, sketch: Sketch, variables: tuple[int, ...] | frozenset[int]
+    ) -> frozenset[tuple[str, int]]:
+        """The loops, of `sketch` and around it, that move these variables of it."""
+        own = frozenset(
+            (sketch.label, n) for n, origins in enumerate(sketch.origins) if not origins.isdisjoint(variables)
+        )
+        around = self._moved_by.get(sketch.label)
+        return own.union(*(around[each] for each in variables)) if around else own
+
+    def _common_level(self, readers: list[Reader], movers: frozenset[tuple[str, int]] | None = None) -> Level:
+        """The innermost level around all `readers` whose loop moves what they read, and no further out than the top."""
+        if movers is None:
+            movers = frozenset().union(
+                *(self._movers(sketch, pattern.variables) for sketch, pattern in readers)
+            )
+        paths = []
+        for sketch, pattern in readers:
+            order = self.orders[sketch.label]
+            reach = (
+                len(order)
+                if pattern.in_reduction
+                else next((k for k, n in enumerate(order) if sketch.reducing[n]), len(order))
+            )
+            paths.append(
+                [*self.path(sketch.label), *(Level(sketch.label, depth) for depth in range(1, reach + 1))]
+            )
+        common = [levels[0] for levels in zip(*paths, strict=False) if len(set(levels)) == 1]
+        for level in reversed(common):
+            sketch, position = self.group.sketches[level.stage], self.orders[level.stage][level.depth - 1]
+            if level.stage == self.top.stage and level.depth <= self.top.depth:
+                break
+            if (level.stage, position) in movers and sketch.roles[position] != "tiled":
+                return level
+        return self.top

@@ -1,0 +1,168 @@
+"""Finds the best tiling of a group, by walking downhill from a few good starts."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+from halo.autoschedule.vector.costs import Estimate, estimate
+from halo.autoschedule.vector.groups import Group, Tiling
+from halo.autoschedule.vector.shapes import balanced, count_of, filled
+from halo.autoschedule.vector.spans import loop_extents
+
+_MOST_ELEMENTS = 1 << 16
+_MOST_ROUNDS = 24
+_WORTHWHILE = 0.998
+
+
+@dataclass(frozen=True)
+class Choice:
+    """`cycles` is infinite unless the tiling fits."""
+
+    group: Group
+    tiling: Tiling
+    estimate: Estimate
+    cycles: float
+
+
+class Search:
+    """`room` is the share of UB that the estimate may take."""
+
+    def __init__(self, group: Group, room: float = 1.0) -> None:
+        self.group, self.root = group, group.root
+        setting = self.root.setting
+        self._capacity = math.inf if group.is_foreign else setting.chip.memories["UB"] * room
+        self._typical, self._bounds = (
+            [
+                loop_extents(self.root.nest, self.root.variables, self.root.measures(scale).extents)[loop]
+                for loop in self.root.nest.loops
+            ]
+            for scale in (setting.typical, setting.bounds)
+        )
+        self._open = [
+            n
+            for n in self.root.fill_order
+            if self.root.roles[n] in ("lanes", "steps") and self._bounds[n] > 1
+        ]
+        self._scores: dict[Tiling, tuple[float, Estimate]] = {}
+
+    def best(self, start: Tiling | None = None, rounds: int = _MOST_ROUNDS) -> Choice:
+        starts = sorted(self._starts(start), key=self._score)
+        distinct = {each.nested: each for each in reversed(starts)}.values()
+        return self.choice(min((self._descend(each, rounds) for each in distinct), key=self._score))
+
+    def choice(self, tiling: Tiling) -> Choice:
+        self._score(tiling)
+        found = self._scores[tiling][1]
+        return Choice(
+            self.group, tiling, found, found.cycles if found.ub_bytes <= self._capacity else math.inf
+        )
+
+    def neighbours(self, tiling: Tiling) -> Iterator[Tiling]:
+        for position in self._open:
+            for size in self._sizes_near(tiling, position):
+                yield self._sized(tiling, {position: size})
+        yield replace(tiling, depth=3 - min(tiling.depth, 2))
+        if self.group.members:
+            yield from (
+                replace(tiling, elements=each)
+                for each in (tiling.elements // 2, tiling.elements * 2)
+                if 64 <= each <= _MOST_ELEMENTS
+            )
+        if self.group.shared_inputs:
+            yield replace(tiling, staged=not tiling.staged)
+
+    def trades(self, tiling: Tiling) -> Iterator[Tiling]:
+        """Tilings of about the same volume in another shape."""
+        for grown, shrunk in itertools.permutations(self._open, 2):
+            size = tiling.sizes[grown]
+            if size < self._limit(grown) and tiling.sizes[shrunk] > 1:
+                for factor in {2, min(self._limit(grown) / size, tiling.sizes[shrunk])}:
+                    yield self._sized(tiling, {grown: size * factor, shrunk: tiling.sizes[shrunk] / factor})
+
+    def _starts(self, start: Tiling | None) -> Iterator[Tiling]:
+        extents = [
+            min(self._limit(n), extent) if self.root.roles[n] != "tiled" else extent
+            for n, extent in enumerate(self._bounds)
+        ]
+        nestings = (
+            (False, True) if self.group.structure(True) is not self.group.structure(False) else (False,)
+        )
+        for nested in nestings:
+            if start and len(start.sizes) == len(extents):
+                yield replace(start, nested=nested)
+            for elements in (512, 4096, 16384):
+                sizes = tuple(int(min(each, 2**31)) for each in filled(self.root, extents, elements))
+                yield Tiling(sizes, max(4096, elements), nested=nested)
+                if self.group.shared_inputs:
+                    yield Tiling(sizes, max(4096, elements), nested=nested, staged=False)
+
+    def _descend(self, tiling: Tiling, rounds: int) -> Tiling:
+        for _ in range(rounds):
+            for moves in (self.neighbours, self.trades):
+                better = min(moves(tiling), key=self._score, default=tiling)
+                if self._score(better) < self._score(tiling) * _WORTHWHILE:
+                    tiling = better
+                    break
+            else:
+                break
+        return tiling
+
+    def _score(self, tiling: Tiling) -> float:
+        if tiling not in self._scores:
+            found = estimate(self.group, tiling)
+            # An overflow is scored by its size, so that the walk finds its way back.
+            overflow = found.ub_bytes / self._capacity if found.ub_bytes > self._capacity else 0
+            score = 1e18 * overflow if overflow else found.cycles
+            self._scores[tiling] = (math.inf if math.isnan(score) else score), found
+        return self._scores[tiling][0]
+
+    def _limit(self, position: int) -> float:
+        """The largest size worth trying."""
+        bound, typical = self._bounds[position], self._typical[position]
+        return (
+            math.ceil(bound)
+            if bound <= 2 * typical
+            else max(math.ceil(typical), 64 * (position == self._open[0]) if self._open else 1)
+        )
+
+    def _sizes_near(self, tiling: Tiling, position: int) -> Iterator[float]:
+        size = tiling.sizes[position]
+        yield from (size * 2, size / 2, size * 1.3 + 1, size * 0.85, size * 4, self._limit(position))
+        parallel = self.group.structure(tiling.nested).parallel
+        if position in parallel:  # Sizes that give every core the same number of tiles.
+            cores = self.root.setting.chip.vector_cores
+            others = math.prod(count_of(self._typical[n], tiling.sizes[n]) for n in parallel if n != position)
+            turns = math.ceil(others * count_of(self._typical[position], size) / cores)
+            for count in {each * cores // others for each in (turns - 1, turns, turns + 1)} - {0}:
+                yield -math.ceil(self._typical[position] / count)
+
+    def _sized(self, tiling: Tiling, wanted: dict[int, float]) -> Tiling:
+        """A negative size is a least one; any other is a most."""
+        sizes = list(tiling.sizes)
+        for position, size in wanted.items():
+            is_lanes = self._is_dense(position)
+            if abs(size) >= self._limit(position):
+                sizes[position] = int(self._limit(position))
+            elif size < 0:
+                granule = next((each for each in (256, 64, 16) if is_lanes and -size >= 2 * each), 1)
+                sizes[position] = math.ceil(-size / granule) * granule
+            else:
+                sizes[position] = balanced(self._typical[position], max(1, size), is_lanes=is_lanes)
+        return replace(tiling, sizes=tuple(sizes)) if self._keeps_order(sizes) else tiling
+
+    def _is_dense(self, position: int) -> bool:
+        """Whether some access runs along this loop in memory."""
+        origins = self.root.origins[position]
+        return any(each.moving and not origins.isdisjoint(each.moving[-1]) for each in self.root.patterns)
+
+    def _keeps_order(self, sizes: list[int]) -> bool:
+        """Where loops may not change places, one can be cut only if all inside it are whole."""
+        root = self.root
+        ordered = [n for n, role in enumerate(root.roles) if root.nest.is_reordered or role == "steps"]
+        return not any(
+            sizes[outer] > 1 and root.roles[outer] != "tiled" and sizes[inner] < self._bounds[inner]
+            for outer, inner in itertools.combinations(ordered, 2)
+        )

@@ -1,0 +1,173 @@
+"""The extents, tiles and counts of every stage of a group under one tiling."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from halo.autoschedule.vector.groups import Group, Level, Member, Reader, Tiling
+from halo.autoschedule.vector.sketch import Sketch
+from halo.autoschedule.vector.spans import Scale, Spans, loop_extents, variable_spans
+from halo.autoschedule.vector.work import Pattern
+from halo.lang.nodes import Variable
+
+_LANE_GRANULES = (256, 64, 16)
+
+
+@dataclass
+class Shape:
+    """One stage at one of its executions. The lists go by loop."""
+
+    sketch: Sketch
+    variables: Spans
+    all_extents: dict[Variable, float]
+    extents: list[float]
+    sizes: Sequence[float]
+
+    @property
+    def counts(self) -> list[float]:
+        return [count_of(extent, size) for extent, size in zip(self.extents, self.sizes, strict=True)]
+
+    def spans(self, outer: Sequence[int] | None = None) -> Spans:
+        """What the variables cover in one iteration of the loops at `outer`; by default, in one tile."""
+        covered = [
+            min(size, extent) if outer is None or position in outer else extent
+            for position, (extent, size) in enumerate(zip(self.extents, self.sizes, strict=True))
+        ]
+        return variable_spans(self.sketch.nest, self.sketch.variables, self.all_extents, covered)
+
+
+class Shapes:
+    """`like` gives the tile sizes, if they were found at another scale."""
+
+    def __init__(self, group: Group, tiling: Tiling, scale: Scale, like: Shapes | None = None) -> None:
+        self.group, self.tiling, self.scale = group, tiling, scale
+        self.structure = group.structure(tiling.nested)
+        self.of: dict[str, Shape] = {}
+        self.boxes: dict[str, list[list[float]]] = {}  # By member.
+        self._seen: dict[tuple[str, Level], Spans] = {}
+        root = group.root
+        self._add(root, root.measures(scale).extents, tiling.sizes)
+        for member in group.members:
+            level = self.structure.levels[member.label]
+            for sketch in reversed(member.sketches):
+                self._add(
+                    sketch,
+                    self._variables(member, sketch, level),
+                    like.of[sketch.label].sizes if like else None,
+                )
+
+    def runs(self, level: Level) -> float:
+        """How often `level` is reached in one iteration of the parallel loops."""
+        counts, order = self.of[level.stage].counts, self.structure.orders[level.stage]
+        if level.stage == self.group.root.label:
+            return math.prod(counts[n] for n in order[self.structure.top.depth : level.depth])
+        outer = self.structure.levels[self.group.member_of[level.stage].label]
+        return self.runs(outer) * math.prod(counts[n] for n in order[: level.depth])
+
+    def box(self, sketch: Sketch, pattern: Pattern, spans: Spans) -> list[float]:
+        measures = sketch.measures(self.scale)
+        return [
+            min(span(spans) + halo, whole)
+            for span, halo, whole in zip(
+                measures.spans[pattern], pattern.halo, measures.shapes[pattern.tensor], strict=True
+            )
+        ]
+
+    def footprint(self, readers: Sequence[Reader], level: Level) -> list[list[float]]:
+        """The boxes that `readers` need in one iteration at `level`. Those of different stages are taken to overlap."""
+        by_stage: dict[object, list[list[float]]] = {}
+        for sketch, pattern in readers:
+            by_stage.setdefault((sketch, pattern.in_reduction, pattern.tensor), []).append(
+                self.box(sketch, pattern, self._spans(sketch, level))
+            )
+        boxes = [box for each in by_stage.values() for box in each]
+        widest = [max(column) for column in zip(*boxes, strict=True)]
+        whole = readers[0][0].measures(self.scale).shapes[readers[0][1].tensor]
+        apart = max(by_stage.values(), key=lambda each: sum(map(math.prod, each)))
+        count = (
+            min(len(apart), math.prod(whole) / math.prod(widest)) if math.isfinite(math.prod(widest)) else 1
+        )
+        if count > 1 and widest[-1] < whole[-1] <= widest[-1] * count:  # Windows that make up a row.
+            return [[*widest[:-1], whole[-1]]]
+        return [widest] * max(1, round(count))
+
+    def _spans(self, sketch: Sketch, level: Level) -> Spans:
+        key = (sketch.label, level)
+        if key not in self._seen:
+            member = self.group.member_of.get(sketch.label)
+            if sketch.label == level.stage:
+                self._seen[key] = self.of[sketch.label].spans(
+                    self.structure.orders[sketch.label][: level.depth]
+                )
+            elif member is None or self.structure.levels[member.label] == level:
+                self._seen[key] = self.of[sketch.label].variables
+            else:
+                self._seen[key] = self._variables(member, sketch, level)
+        return self._seen[key]
+
+    def _variables(self, member: Member, sketch: Sketch, level: Level) -> Spans:
+        """What the variables of a member's stage cover in one iteration at `level`."""
+        whole = sketch.measures(self.scale).extents
+        if member.kind == "sibling":
+            root, extents = self.of[self.group.root.label], loop_extents(sketch.nest, sketch.variables, whole)
+            shared = {own: root.sizes[n] for n, own in member.shared.items() if n in self.structure.parallel}
+            covered = [
+                min(shared.get(n, math.inf), extents[loop]) for n, loop in enumerate(sketch.nest.loops)
+            ]
+            return variable_spans(sketch.nest, sketch.variables, extents, covered)
+        readers = self.structure.readers_of(member)
+        if not readers:
+            return whole
+        boxes = self.footprint(readers, level)
+        spanning = sketch.plan.graph.producers[sketch.stage.producer].whole_axes
+        shape = sketch.measures(self.scale).shapes[sketch.stage.targets[0]]
+        boxes = [
+            [shape[axis] if axis in spanning else each for axis, each in enumerate(box)] for box in boxes
+        ]
+        self.boxes.setdefault(member.label, boxes)
+        plain = sketch.stage.plain
+        return [
+            boxes[0][plain[each]] if each in plain else extent
+            for each, extent in zip(sketch.variables, whole, strict=True)
+        ]
+
+    def _add(self, sketch: Sketch, variables: Spans, sizes: Sequence[float] | None) -> None:
+        all_extents = loop_extents(sketch.nest, sketch.variables, variables)
+        extents = [all_extents[loop] for loop in sketch.nest.loops]
+        self.of[sketch.label] = Shape(
+            sketch, variables, all_extents, extents, sizes or filled(sketch, extents, self.tiling.elements)
+        )
+
+
+def count_of(extent: float, size: float) -> float:
+    return 1 if size >= extent else extent if math.isinf(extent) else math.ceil(extent / size - 1e-9)
+
+
+def filled(sketch: Sketch, extents: Sequence[float], elements: float) -> list[float]:
+    """A tile of at most about `elements`, dense loops first."""
+    sizes: list[float] = [
+        extent if role == "tiled" else 1 for role, extent in zip(sketch.roles, extents, strict=True)
+    ]
+    room, is_closed = elements, False
+    for position in sketch.fill_order:
+        role, extent = sketch.roles[position], extents[position]
+        if role in ("lanes", "steps") and not is_closed:
+            sizes[position] = (
+                math.ceil(extent) if extent <= room else balanced(extent, room, is_lanes=room == elements)
+            )
+            room = max(1, room // sizes[position])
+        is_closed |= sizes[position] < extent and (sketch.nest.is_reordered or role == "steps")
+    return sizes
+
+
+def balanced(extent: float, most: float, *, is_lanes: bool) -> int:
+    """A size of at most `most` that cuts `extent` into nearly equal parts, in whole blocks if they are lanes."""
+    size = int(most) if math.isinf(extent) else math.ceil(extent / math.ceil(extent / max(1, int(most))))
+    granule = next(
+        (each for each in _LANE_GRANULES if is_lanes and size >= 4 * each),
+        16 if is_lanes and size > 16 else 1,
+    )
+    rounded = -(-size // granule) * granule
+    return max(1, rounded if rounded <= most else int(most) // granule * granule)

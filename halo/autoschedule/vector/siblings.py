@@ -1,0 +1,88 @@
+"""Matches the loops of stages that can share a launch without one being computed inside the other."""
+
+from __future__ import annotations
+
+from halo.autoschedule.vector.groups import Group, Member
+from halo.autoschedule.vector.search import Choice
+from halo.autoschedule.vector.sketch import Sketch
+from halo.lang.indexing import poly
+from halo.lang.nodes import Variable
+from halo.schedule.algorithm.regions import region_of
+from halo.schedule.footprints import Interval
+
+
+def joined(group: Group, sketch: Sketch) -> Group | None:
+    """`group` with the independent stage `sketch` in its parallel loops."""
+    root = group.root
+    if not any(sketch.spreadable) or not any(root.spreadable):
+        return None
+    shared: dict[int, int] = {}
+    for pair in (*_reading_alike(group, sketch), *_in_order(root, sketch)):
+        if (
+            pair[0] not in shared
+            and pair[1] not in shared.values()
+            and _range(root, pair[0]) == _range(sketch, pair[1]) is not None
+        ):
+            shared[pair[0]] = pair[1]
+    return group.adding(Member((sketch,), "sibling", shared=shared))
+
+
+def earlier_definition(group: Group, sketch: Sketch) -> Member | None:
+    """`sketch` in the loops of a later definition of the same Func, along the axes that are `Var`s in both."""
+    root = group.root
+    own = {axis: sketch.variables.index(variable) for variable, axis in sketch.stage.plain.items()}
+    shared = {
+        root.variables.index(variable): own[axis]
+        for variable, axis in root.stage.plain.items()
+        if axis in own
+    }
+    return Member((sketch,), "sibling", shared=shared) if shared else None
+
+
+def is_shared_in_full(choice: Choice, member: Member) -> bool:
+    """Whether each core defines just the part of the Func that it updates."""
+    parallel = choice.group.structure(choice.tiling.nested).parallel
+    return bool(parallel) and set(parallel) <= member.shared.keys()
+
+
+def covers(choice: Choice, member: Member) -> bool:
+    """Whether some stage reads each element of the output `member` in one tile only, and none reads more."""
+    structure = choice.group.structure(choice.tiling.nested)
+    readers = structure.readers_of(member)
+    shape = region_of(member.tensors[0], choice.group.root.plan.graph).box
+    for sketch, pattern in readers:
+        if any(any(offsets) for offsets in pattern.offsets) or len(pattern.variables) != len(shape):
+            return False
+        for position, moving, whole in zip(pattern.indices, pattern.moving, shape, strict=True):
+            if (
+                len(moving) != 1
+                or position != sketch.variables[moving[0]]
+                or _range(sketch, moving[0], True) != whole
+            ):
+                return False
+    return bool(readers)
+
+
+def _range(sketch: Sketch, position: int, with_axes: bool = False) -> Interval | None:
+    stage, variable = sketch.stage, sketch.variables[position]
+    if variable in stage.plain:
+        return region_of(stage.targets[0], sketch.plan.graph).box[stage.plain[variable]]
+    start, stop = stage.ranges[variable]
+    return Interval(poly(start), poly(stop) - 1) if with_axes or sketch.spreadable[position] else None
+
+
+def _reading_alike(group: Group, sketch: Sketch) -> list[tuple[int, int]]:
+    """Pairs of variables that stand bare at the same axis of a tensor that both stages read."""
+    return [
+        (mine.moving[axis][0], its.moving[axis][0])
+        for mine in group.root.patterns
+        for its in sketch.patterns
+        if mine.tensor is its.tensor
+        for axis in range(len(mine.indices))
+        if isinstance(mine.indices[axis].node, Variable) and isinstance(its.indices[axis].node, Variable)
+    ]
+
+
+def _in_order(root: Sketch, sketch: Sketch) -> list[tuple[int, int]]:
+    pairs = [(mine, its) for mine in range(len(root.variables)) for its in range(len(sketch.variables))]
+    return sorted(pairs, key=lambda pair: abs(pair[0] - pair[1]))

@@ -1,0 +1,253 @@
+"""One stage as the search sees it: its loops, what may still be done with each, and its work."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Literal
+
+from halo.autoschedule.vector.spans import Scale, Span, Spans, span_of
+from halo.autoschedule.vector.work import Arithmetic, Pattern, arithmetic_of, patterns_of
+from halo.chips import Chip
+from halo.lang.indexing import is_loaded, leaves, poly
+from halo.lang.nodes import Node, Read, Tensor, Variable, walk
+from halo.schedule.algorithm.regions import Region, implied_interval, limits_of, region_of
+from halo.schedule.algorithm.stages import Stage
+from halo.schedule.dependences import find_conflict
+from halo.schedule.facts import Facts
+from halo.schedule.footprints import Interval, Sweep, facts_within
+from halo.schedule.nest import Nest
+from halo.schedule.plan import Plan
+
+# A "lanes" loop may go into the tile. A "steps" loop must run in order, but its data can be moved a chunk at
+# a time. The user has made a "kept" loop one that stays a loop, and a "tiled" one part of the tile.
+Role = Literal["lanes", "steps", "kept", "tiled"]
+
+
+@dataclass(frozen=True)
+class Setting:
+    """What all the sketches of one plan share.."""
+
+    chip: Chip
+    typical: Scale
+    bounds: Scale
+
+
+@dataclass(frozen=True)
+class Measures:
+    """A sketch's numbers at one scale."""
+
+    extents: Spans  # Of its variables over the producer's whole region.
+    spans: dict[Pattern, list[Span]]
+    shapes: dict[Tensor, list[float]]
+
+
+class Sketch:
+    """`stage` has its inlined producers in it. `nest` is the user's, or that with dense loops fused."""
+
+    def __init__(self, plan: Plan, stage: Stage, nest: Nest, setting: Setting) -> None:
+        self.plan, self.stage, self.nest, self.setting = plan, stage, nest, setting
+        self.label = stage.label
+        self.variables = (*stage.variables, *stage.axes)
+        self.patterns = patterns_of(stage)
+        self.is_free = (
+            stage.label not in plan.nests
+            and not plan.users_of(stage.label)
+            and len(plan.team(stage.label)) == 1
+        )
+        self.roles = self._roles()
+        self._measures: dict[Scale, Measures] = {}
+
+    def with_nest(self, nest: Nest) -> Sketch:
+        return Sketch(self.plan, self.stage, nest, self.setting)
+
+    @cached_property
+    def arithmetic(self) -> Arithmetic:
+        return arithmetic_of(self.stage, self.setting.chip)
+
+    @cached_property
+    def origins(self) -> list[frozenset[int]]:
+        """For each loop, the positions of the variables that it moves."""
+        return [frozenset(map(self.variables.index, self.nest.origins(loop))) for loop in self.nest.loops]
+
+    @cached_property
+    def reducing(self) -> list[bool]:
+        return [loop in self.nest.reducing for loop in self.nest.loops]
+
+    @cached_property
+    def spreadable(self) -> list[bool]:
+        """For each loop, whether it may be parallel."""
+        nest = self.nest
+        if nest.parallel:
+            return [loop in nest.parallel for loop in nest.loops]
+        # A parallel loop further in than a site would repeat what is computed there.
+        sites = [nest.loops.index(loop) for loop in self.plan.users_of(self.label) if loop in nest.loops]
+        reach = min(sites, default=len(nest.loops)) if self.label not in self.plan.partners else -1
+        found = [
+            position <= reach
+            and loop not in nest.reducing | nest.unrolled | nest.tiled
+            and self._is_legal(loop, "parallel")
+            for position, loop in enumerate(nest.loops)
+        ]
+        return found if self.may_reorder else [all(found[: position + 1]) for position in range(len(found))]
+
+    @property
+    def may_reorder(self) -> bool:
+        return not self.nest.is_reordered and not self.nest.tiled and "kept" not in self.roles
+
+    @cached_property
+    def dominant(self) -> Pattern:
+        """The access that decides which way the lanes run: the write, or a reduction's widest read."""
+        inner = [each for each in self.patterns if each.in_reduction and not each.is_write]
+        write = next(each for each in self.patterns if each.is_write)
+        return max(inner, key=lambda each: len(each.variables), default=write)
+
+    @cached_property
+    def by_stride(self) -> list[int]:
+        """The positions of the variables, from the one that is densest in the dominant access."""
+
+        def key(position: int) -> tuple[float, float, int]:
+            for axis in reversed(range(len(self.dominant.indices))):
+                if position in self.dominant.moving[axis]:
+                    stride = self.dominant.indices[axis].terms.get((self.variables[position],), 1)
+                    return -axis, abs(stride), -self.measures(self.setting.typical).extents[position]  # type: ignore[return-value]
+            return 1, 0, -position
+
+        return sorted(range(len(self.variables)), key=key)
+
+    @cached_property
+    def fill_order(self) -> list[int]:
+        """The positions of the loops, in the order in which a tile takes them in."""
+        positions = range(len(self.nest.loops))
+        if self.nest.is_reordered:
+            return list(reversed(positions))
+        return sorted(
+            positions,
+            key=lambda n: (
+                self.roles[n] == "steps",
+                -n if self.roles[n] == "steps" else min(map(self.by_stride.index, self.origins[n])),
+                -n,
+            ),
+        )
+
+    def measures(self, scale: Scale) -> Measures:
+        if scale not in self._measures:
+            graph = self.plan.graph
+            region = region_of(self.stage.targets[0], graph)
+            shapes = {
+                tensor: [_length(each, scale) for each in region_of(tensor, graph).box]
+                for tensor in dict.fromkeys(pattern.tensor for pattern in self.patterns)
+            }
+            spans = {
+                each: [span_of(position, self.variables, scale) for position in each.indices]
+                for each in self.patterns
+            }
+            extents = [max(1, self._extent(variable, region, scale)) for variable in self.variables]
+            self._measures[scale] = Measures(extents, spans, shapes)
+        return self._measures[scale]
+
+    def _extent(self, variable: Variable, region: Region, scale: Scale) -> float:
+        if variable in self.stage.plain:
+            return _length(region.box[self.stage.plain[variable]], scale)
+        start, stop = self.stage.ranges[variable]
+        length = poly(stop) - start
+        if leaves(length).isdisjoint(self.variables) and not is_loaded(length):
+            return scale.most(length)
+        limits = limits_of(self.stage, region, True)
+        if scale.sizes is None:
+            return replace(scale, facts=facts_within(limits, scale.facts)).most(length)
+        longest = Sweep(limits, Facts()).interval(length).last
+        if longest is not None:
+            return scale.most(longest)
+        # Loaded ranges that follow each other share the axis between them.
+        sharing = [each for each in self.variables if is_loaded(start) and each in leaves(start)]
+        whole = _length(implied_interval(self.stage, variable), scale)
+        return whole / math.prod(max(1, self._extent(each, region, scale)) for each in sharing)
+
+    def _roles(self) -> list[Role]:
+        nest = self.nest
+        if nest.tiled:
+            return ["tiled" if loop in nest.tiled else "kept" for loop in nest.loops]
+        anchors = [
+            nest.loops.index(loop)
+            for loop in (*nest.parallel, *self.plan.users_of(self.label))
+            if loop in nest.loops
+        ]
+        if partner := self.plan.partners.get(self.label):
+            site = self.plan.current(partner.site)
+            anchors.append(self.plan.nest(site.stage).loops.index(site.loop))
+        return [
+            "kept"
+            if position <= max(anchors, default=-1) or loop in nest.unrolled or loop in nest.depths
+            else "lanes"
+            if self._is_legal(loop, "vector")
+            else "steps"
+            for position, loop in enumerate(nest.loops)
+        ]
+
+    def _is_legal(self, loop: Variable, use: Literal["parallel", "vector"]) -> bool:
+        stage, nest = self.plan.graph.stages[self.label], self.nest
+        if loop in nest.reducing or nest.origins(loop) <= set(stage.plain):
+            return True
+        others = tuple(each for each in nest.loops if each is not loop)
+        trial = replace(nest, loops=(*others, loop), tiled=frozenset([loop]), is_reordered=True)
+        if use == "parallel":
+            trial = replace(nest, loops=(loop, *others), parallel=frozenset([loop]), is_reordered=True)
+        return find_conflict(self.plan.graph, stage, trial) is None
+
+
+def _length(interval: Interval, scale: Scale) -> float:
+    if interval.is_bounded:
+        return scale.most(interval.extent)
+    return math.inf if scale.sizes is None else scale.most(Variable("unknown"))
+
+
+def dense_runs(sketches: Sequence[Sketch]) -> list[list[int]]:
+    """Runs of adjacent loops along which every access of these stages, which have like loops, is dense."""
+    count = len(sketches[0].variables)
+    runs = [[0]] if count else []
+    for position in range(1, count):
+        if all(_is_dense(sketch, position - 1, position) for sketch in sketches):
+            runs[-1].append(position)
+        else:
+            runs.append([position])
+    return [run for run in runs if len(run) > 1]
+
+
+def _is_dense(sketch: Sketch, outer: int, inner: int) -> bool:
+    stage, graph = sketch.stage, sketch.plan.graph
+    pair = sketch.variables[outer], sketch.variables[inner]
+    if {each in stage.plain for each in pair} == {True}:
+        first, last = region_of(stage.targets[0], graph).box[stage.plain[pair[1]]].ends
+    elif set(pair) <= set(stage.axes):
+        first, last = poly(stage.ranges[pair[1]][0]), poly(stage.ranges[pair[1]][1]) - 1
+    else:
+        return False
+    extra = (stage.reduction.guard, stage.reduction.condition) if stage.reduction else ()
+    terms = (*stage.values, *(stage.reduction.values if stage.reduction else ()), *extra)
+    if any(
+        not leaves(end).isdisjoint(pair) for ends in stage.ranges.values() for end in ends
+    ) or _uses_as_value(terms, pair):
+        return False
+    for pattern in sketch.patterns:
+        axes = [axis for axis, moving in enumerate(pattern.moving) if outer in moving or inner in moving]
+        if not axes:
+            continue
+        if len(axes) != 2 or axes[1] != axes[0] + 1 or [pattern.indices[axis] for axis in axes] != list(pair):
+            return False
+        whole = region_of(pattern.tensor, graph).box[axes[1]]
+        if whole != Interval(first, last) or any(offsets[axes[1]] for offsets in pattern.offsets):
+            return False
+    return not any(
+        position.args
+        and not leaves(position).isdisjoint(pair)
+        and any(atom.args for atom in poly(position).atoms)
+        for access in stage.accesses
+        for position in access.element.args
+    )
+
+
+def _uses_as_value(roots: Sequence[Node], variables: Sequence[Variable]) -> bool:
+    return any(node in variables for node in walk(roots, lambda node: not isinstance(node, Read)))

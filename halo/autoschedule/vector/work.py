@@ -1,0 +1,167 @@
+"""What one stage does, summed up for the cost model: its accesses by pattern, and its instructions."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+
+from halo.backend_ascend.vector.elementwise import Lanes, Primitive, Scalar, legalize
+from halo.backend_ascend.vector.elementwise.legalize import lane_bytes, primitive_cycles
+from halo.chips import Chip
+from halo.lang import dtypes
+from halo.lang.indexing import Poly, is_op, leaves, poly
+from halo.lang.nodes import Node, Parameter, Read, Size, Tensor, Variable, walk
+from halo.schedule.algorithm.stages import Stage
+
+
+@dataclass(frozen=True, eq=False)
+class Pattern:
+    """The accesses to `tensor` whose indices differ only by small constants."""
+
+    tensor: Tensor
+    is_write: bool
+    in_reduction: bool
+    indices: tuple[Poly, ...]
+    offsets: tuple[tuple[int, ...], ...]  # One tuple for each access.
+    moving: tuple[tuple[int, ...], ...]  # For each axis, the positions of the variables in its index.
+
+    @property
+    def variables(self) -> frozenset[int]:
+        return frozenset(position for positions in self.moving for position in positions)
+
+    @property
+    def halo(self) -> list[int]:
+        return [max(column) - min(column) for column in zip(*self.offsets, strict=True)]
+
+    @property
+    def itemsize(self) -> int:
+        return dtypes.itemsize(self.tensor.dtype)
+
+
+@dataclass(frozen=True)
+class Instructions:
+    """Those that are computed over the variables at `positions`."""
+
+    positions: tuple[int, ...]
+    count: int
+    cycles: float  # For one element.
+
+
+@dataclass(frozen=True)
+class Arithmetic:
+    groups: tuple[Instructions, ...]
+    temporary_bytes: float  # For one element, at the peak.
+    selects: bool
+
+
+_NEAR = 16
+
+
+def patterns_of(stage: Stage) -> list[Pattern]:
+    variables = (*stage.variables, *stage.axes)
+    found: dict[object, list[list[tuple[int, ...]]]] = {}
+    for element, _, is_write, in_reduction in stage.accesses:
+        indices = [poly(position) for position in element.args]
+        offsets = tuple(_shift(position) for position in indices)
+        varying = tuple(_unshifted(position) for position in indices)
+        clusters = found.setdefault((element.source, is_write, in_reduction, varying), [])
+        near = (
+            c
+            for c in clusters
+            if any(max(map(abs, map(int.__sub__, offsets, o)), default=0) <= _NEAR for o in c[-4:])
+        )
+        if (cluster := next(near, None)) is None:
+            clusters.append([offsets])
+        elif offsets not in cluster:
+            cluster.append(offsets)
+    return [
+        Pattern(
+            tensor,
+            is_write,
+            in_reduction,
+            indices,
+            tuple(cluster),
+            tuple(
+                tuple(n for n, variable in enumerate(variables) if variable in leaves(each))
+                for each in indices
+            ),
+        )
+        for (tensor, is_write, in_reduction, indices), clusters in found.items()  # type: ignore[misc]
+        for cluster in clusters
+    ]
+
+
+def _unclamped(position: Poly) -> Poly:
+    """The index inside the `min` and `max` of `pad_edge`."""
+    while is_op(position.node, "min", "max"):
+        moving = [
+            arg for arg in position.node.args if any(isinstance(leaf, Variable) for leaf in leaves(arg))
+        ]
+        if len(moving) != 1:
+            break
+        position = poly(moving[0])
+    return position
+
+
+def _shift(position: Poly) -> int:
+    return _unclamped(position).offset
+
+
+def _unshifted(position: Poly) -> Poly:
+    return _unclamped(position) - _shift(position)
+
+
+@lru_cache(maxsize=512)
+def arithmetic_of(stage: Stage, chip: Chip) -> Arithmetic:
+    """From the back end's own choice of instructions. Each runs over just the variables that it depends on."""
+    variables = (*stage.variables, *stage.axes)
+    roots = legalize([*stage.values, *_terms(stage)], lambda leaf: isinstance(leaf, Parameter | Size))
+    nodes = list(walk(roots))
+    results = set(stage.reduction.results) if stage.reduction else set()
+    depends: dict[Node, frozenset[Node]] = {}
+    totals: dict[tuple[int, ...], list[float]] = {}
+    for node in nodes:
+        if isinstance(node, Lanes):
+            own = frozenset(stage.variables) if node.leaf in results else leaves(node.leaf)
+            depends[node] = own.intersection(variables)
+        else:
+            depends[node] = frozenset().union(*(depends[arg] for arg in node.args))
+        if isinstance(node, Primitive) and depends[node] and (cycles := primitive_cycles(node, chip)):
+            totals.setdefault(
+                tuple(n for n, each in enumerate(variables) if each in depends[node]), []
+            ).append(cycles)
+    groups = tuple(Instructions(positions, len(cycles), sum(cycles)) for positions, cycles in totals.items())
+    widest = max(map(len, depends.values()), default=0)
+    peak = _peak_bytes([node for node in nodes if len(depends[node]) == widest], roots)
+    return Arithmetic(
+        groups, peak, any(isinstance(node, Primitive) and node.name == "Select" for node in nodes)
+    )
+
+
+def _terms(stage: Stage) -> Iterator[Node]:
+    """One step of the reduction, which each term costs on average."""
+    if stage.reduction:
+        combiner, values = stage.reduction.combiner, stage.reduction.values
+        axis = stage.axes[-1]
+        totals = [Read(Tensor("total", None, each.dtype), (*stage.variables, axis)) for each in values]
+        yield from combiner.apply(totals, values)
+
+
+def _peak_bytes(nodes: Sequence[Node], roots: Sequence[Node]) -> float:
+    last_use = {arg: position for position, node in enumerate(nodes) for arg in node.args}
+    last_use |= dict.fromkeys(roots, math.inf)  # type: ignore[arg-type]
+    live: dict[Node, float] = {}
+    peak = 0.0
+    for position, node in enumerate(nodes):
+        if isinstance(node, Lanes | Scalar) or node in roots:
+            continue
+        dying = [arg for arg in set(node.args) if arg in live and last_use[arg] == position]
+        size = lane_bytes(node.dtype)
+        reuses = any(live[arg] == size for arg in dying)
+        peak = max(peak, sum(live.values()) + (0 if reuses else size))
+        for arg in dying:
+            del live[arg]
+        live[node] = size
+    return peak

@@ -1,0 +1,221 @@
+"""Gives a schedule the directives that a choice stands for."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+from halo.autoschedule.vector.groups import Level, Member
+from halo.autoschedule.vector.search import Choice
+from halo.autoschedule.vector.shapes import Shapes
+from halo.autoschedule.vector.sketch import Sketch
+from halo.errors import ScheduleError
+from halo.lang.nodes import Tensor
+from halo.schedule.nest import Fuse
+from halo.schedule.schedule import Schedule
+from halo.schedule.stage import Loop, Stage
+
+_LARGEST_WORKING_COPY = 1 << 16
+
+
+@dataclass
+class _Loops:
+    """A stage's loops as they come out: outside the chunk, in steps, and in the tile."""
+
+    stage: Stage
+    outer: list[tuple[int, Loop]] = field(default_factory=list)  # Each with the depth of its level.
+    steps: list[Loop] = field(default_factory=list)
+    lanes: list[Loop] = field(default_factory=list)
+
+
+def write(schedule: Schedule, choice: Choice) -> None:
+    _Writer(schedule, choice).write()
+
+
+class _Writer:
+    def __init__(self, schedule: Schedule, choice: Choice) -> None:
+        self.schedule, self.choice, self.group = schedule, choice, choice.group
+        self.shapes = Shapes(self.group, choice.tiling, self.group.root.setting.bounds)
+        self.structure = self.shapes.structure
+        self.loops: dict[str, _Loops] = {}
+        self.staged = self.group.shared_inputs if choice.tiling.staged else []
+
+    def write(self) -> None:
+        root = self._cut(
+            self.group.root, self.structure.parallel if self.group.members or self.staged else ()
+        )
+        self._arrange(self.group.root, root)
+        self._spread(root)
+        for member in self.group.members:
+            self._add(member)
+        for tensor in self.staged:
+            if site := self._site(self.structure.levels[tensor]):
+                site[0].stage(self._name(tensor), "UB", at=site[1])
+        for label, loops in self.loops.items():
+            self._stage_chunks(self.group.sketches[label], loops)
+        self._double_buffer()
+
+    def _cut(
+        self, sketch: Sketch, anchors: Sequence[int] = (), given: Sequence[Loop] | None = None
+    ) -> _Loops:
+        """Split the loops by their tile sizes. One of `anchors` becomes an outer loop in any case."""
+        stage, shape = self.schedule[sketch.label], self.shapes.of[sketch.label]
+        handles = given or self._fused(sketch)
+        loops = _Loops(stage)
+        has_steps = any(
+            role == "steps" and size > 1 for role, size in zip(sketch.roles, shape.sizes, strict=True)
+        )
+        forced = (
+            list(anchors[:1])
+            if all(shape.counts[n] == 1 and sketch.roles[n] != "kept" for n in anchors)
+            else []
+        )
+        if has_steps:  # The copies of a chunk need a loop to stand in.
+            forced.append(
+                next(n for n, role in enumerate(sketch.roles) if role == "steps" and shape.sizes[n] > 1)
+            )
+        if not any(
+            role == "tiled" or (role == "lanes" and (shape.sizes[n] > 1 or shape.extents[n] <= 1))
+            for n, role in enumerate(sketch.roles)
+        ):
+            forced += [n for n in sketch.fill_order if sketch.roles[n] == "lanes"][:1]
+        for depth, position in enumerate(self.structure.orders[sketch.label], 1):
+            role, size, loop = sketch.roles[position], shape.sizes[position], handles[position]
+            inner = loops.steps if role == "steps" else loops.lanes
+            if role == "tiled" or (
+                role != "kept" and size >= shape.extents[position] and position not in forced
+            ):
+                inner.append(loop)
+            elif role == "kept" or (size == 1 and position not in forced):
+                loops.outer.append((depth, loop))
+            else:
+                outer, loop = stage.split(loop, int(size))
+                loops.outer.append((depth, outer))
+                inner.append(loop)
+        self.loops[sketch.label] = loops
+        return loops
+
+    def _fused(self, sketch: Sketch) -> list[Loop]:
+        stage = self.schedule[sketch.label]
+        for step in sketch.nest.steps[len(sketch.plan.nest(sketch.label).steps) :]:
+            assert isinstance(step, Fuse)
+            stage.fuse(sketch.nest.names[step.outer], sketch.nest.names[step.inner])
+        return list(stage.loops)
+
+    def _arrange(self, sketch: Sketch, loops: _Loops, shared: Sequence[Loop] = ()) -> None:
+        if sketch.nest.tiled:
+            return
+        first = {loop: position for position, loop in enumerate(loops.stage.loops)}
+        order = (
+            *shared,
+            *(loop for _, loop in loops.outer),
+            *loops.steps,
+            *sorted(loops.lanes, key=first.__getitem__),
+        )
+        if order != loops.stage.loops:
+            loops.stage.reorder(*order)
+        if loops.lanes:
+            loops.stage.vectorize(*order[-len(loops.lanes) :])
+
+    def _shared(self) -> list[tuple[int, Loop]]:
+        return [
+            (depth, loop)
+            for depth, loop in self.loops[self.group.root.label].outer
+            if depth <= self.structure.top.depth
+        ]
+
+    def _spread(self, root: _Loops) -> None:
+        shape = self.shapes.of[self.group.root.label]
+        if not self.group.root.nest.parallel and any(shape.counts[n] > 1 for n in self.structure.parallel):
+            with suppress(ScheduleError):  # A stage that the user joined to this one may forbid it.
+                root.stage.parallel(*(loop for _, loop in self._shared()))
+
+    def _add(self, member: Member) -> None:
+        if member.kind == "sibling":
+            self._join(member)
+            return
+        if member.kind == "open":
+            site = self._site(self.structure.levels[member.label])
+            assert site
+            self.schedule[member.label].compute_at(*site)
+        for sketch in reversed(member.sketches):
+            self._arrange(sketch, self._cut(sketch))
+
+    def _join(self, member: Member) -> None:
+        """Give the sibling one loop for each shared one: the same split, or a loop that runs once."""
+        (sketch,), root = member.sketches, self.group.root
+        stage, handles, shared = self.schedule[sketch.label], self._fused(sketch), []
+        extents, sizes = self.shapes.of[sketch.label].extents, self.shapes.of[root.label].sizes
+        for depth, _ in self._shared():
+            position = self.structure.orders[root.label][depth - 1]
+            own = member.shared.get(position)
+            size = 2**30 if own is None else sizes[position]
+            if own is None:
+                own = min((n for n in range(len(handles)) if sketch.spreadable[n]), key=extents.__getitem__)
+            outer, handles[own] = stage.split(
+                handles[own], int(size if size < 2**30 else min(size, math.ceil(min(extents[own], size))))
+            )
+            shared.append(outer)
+        self._arrange(sketch, self._cut(sketch, given=handles), shared)
+        stage.compute_with(self.loops[root.label].stage, self._shared()[-1][1])
+
+    def _site(self, level: Level) -> tuple[Stage, Loop] | None:
+        """The innermost loop that is there at or outside `level`."""
+        while True:
+            loops = self.loops[level.stage]
+            if found := [loop for depth, loop in loops.outer if depth <= level.depth]:
+                return loops.stage, found[-1]
+            if level.stage == self.group.root.label:
+                return None
+            level = self.structure.levels[self.group.member_of[level.stage].label]
+
+    def _stage_chunks(self, sketch: Sketch, loops: _Loops) -> None:
+        """Steps work on chip: what a chunk of them reads and writes is copied as a whole."""
+        if not loops.steps or not loops.outer:
+            return
+        spans = self.shapes.of[sketch.label].spans()
+        given = {copy.source for copy in sketch.nest.copies}
+        for tensor in dict.fromkeys(pattern.tensor for pattern in sketch.patterns if not pattern.is_write):
+            own = [pattern for pattern in sketch.patterns if pattern.tensor is tensor]
+            volume = max(
+                math.prod(self.shapes.box(sketch, pattern, spans)) * pattern.itemsize for pattern in own
+            )
+            is_near = len({pattern.indices for pattern in own}) == 1 or tensor not in sketch.stage.targets
+            if (
+                tensor not in {*self.group.held, *self.staged, *given}
+                and is_near
+                and volume <= _LARGEST_WORKING_COPY
+            ):
+                loops.stage.stage(self._name(tensor), "UB", at=loops.outer[-1][1])
+
+    def _double_buffer(self) -> None:
+        if self.choice.tiling.depth == 1 or any(
+            sketch.nest.depths for sketch in self.group.sketches.values()
+        ):
+            return
+        root = self.loops[self.group.root.label]
+        counts, order = (
+            self.shapes.of[self.group.root.label].counts,
+            self.structure.orders[self.group.root.label],
+        )
+        is_repeated = math.prod(counts[n] for n in self.structure.parallel) > self.choice.estimate.cores
+        # Loops further in take the depth over.
+        outermost = [
+            loop
+            for depth, loop in root.outer
+            if counts[order[depth - 1]] > 1 and (is_repeated or depth > self.structure.top.depth)
+        ]
+        if outermost:
+            root.stage.double_buffer(outermost[0], self.choice.tiling.depth)
+            return
+        for label, loops in self.loops.items():
+            if label != self.group.root.label and loops.outer:
+                loops.stage.double_buffer(loops.outer[0][1], self.choice.tiling.depth)
+
+    def _name(self, tensor: Tensor) -> str:
+        graph = self.schedule._plan.graph
+        if tensor in graph.producer_of:
+            return graph.producer_of[tensor].label
+        return next(label for label, each in graph.inputs.items() if each is tensor)
