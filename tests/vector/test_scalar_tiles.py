@@ -14,7 +14,7 @@ i = halo.Var("i")
     [
         ("float32", lambda a, b: halo.where(a < b, halo.exp(a) / b, halo.tanh(a * b))),
         ("bfloat16", lambda a, b: (a * b + 1).astype("bfloat16")),
-        ("float32", lambda a, b: (a * 300).astype("int8")),
+        ("float32", lambda a, b: (a * b * 30).astype("int8")),
         ("int8", lambda a, b: (a // b + a % b).astype("int8")),
         ("int64", lambda a, b: (a * b) >> 3),
         ("bool", lambda a, b: a ^ b),

@@ -20,6 +20,7 @@ from halo.backend_ascend.program import (
     Statement,
     Together,
 )
+from halo.backend_ascend.traversal import instantiate
 from halo.backend_ascend.vector.strided import BLOCK, Frame, Space, Strided, round_up, variables_of
 from halo.chips import Chip
 from halo.lang.indexing import FALSE, TRUE, Index, Poly, index, less, minimum, negate, poly
@@ -176,10 +177,12 @@ class Code:
         with self._nested((bound - start) * share) as body:
             yield poly(variable)
         own, self._scope = () if self._grouped else tuple(self._scope), scope
+        block: Block = (Scope(own, tuple(body)),) if own else tuple(body)
+        if variable is counter:  # An axis may be looped over many times, but a variable has one loop.
+            variable = Variable(variable.name)
+            block = instantiate(block, {counter: variable})
         if body:
-            self.add(
-                Loop(variable, index(start), index(stop), (Scope(own, tuple(body)),) if own else tuple(body))
-            )
+            self.add(Loop(variable, index(start), index(stop), block))
 
     @contextmanager
     def points(self, space: Space) -> Iterator[None]:
