@@ -10,6 +10,7 @@ from halo.backend_ascend.places import Place
 from halo.backend_ascend.program import (
     CORE,
     CORES,
+    Assign,
     Block,
     If,
     Let,
@@ -63,6 +64,28 @@ def flatten_scopes(routine: Routine) -> Routine:
         return rename(scope.body, twins) if twins else scope.body
 
     return on_sides(routine, lambda block: flatten(block, [], False))
+
+
+def distinguish_variables(routine: Routine) -> Routine:
+    """Give a variable of its own to each loop and name that reuses that of an earlier one."""
+
+    def distinguish(block: Block, seen: set[Node]) -> Block:
+        rebuilt: list[Statement] = []
+        pending = list(reversed(block))
+        while pending:
+            statement = pending.pop()
+            defined = own_effects(statement).defines if isinstance(statement, Loop | Let | Assign) else set()
+            if not defined.isdisjoint(seen):
+                # A name reaches to the end of its block, and a loop's variable only to the end of the loop.
+                reach = [statement] if isinstance(statement, Loop) else [statement, *reversed(pending)]
+                del pending[len(pending) + 1 - len(reach) :]
+                pending += reversed(instantiate(tuple(reach), {}, only=defined))
+            else:
+                seen |= defined
+                rebuilt.append(with_blocks(statement, lambda inner: distinguish(inner, seen)))
+        return tuple(rebuilt)
+
+    return on_sides(routine, lambda block: distinguish(block, set()))
 
 
 def remove_dead_code(routine: Routine) -> Routine:

@@ -6,7 +6,12 @@ from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass
 
 from halo.backend_ascend import host
-from halo.backend_ascend.cleanup import flatten_scopes, remove_dead_code, settle_control
+from halo.backend_ascend.cleanup import (
+    distinguish_variables,
+    flatten_scopes,
+    remove_dead_code,
+    settle_control,
+)
 from halo.backend_ascend.fingerprints import fingerprint
 from halo.backend_ascend.hoisting import hoist_invariants
 from halo.backend_ascend.loads import name_loads
@@ -38,7 +43,9 @@ def lower(selected: Routine, chip: Chip, facts: Facts, *, until_planned: bool = 
     """The routine after each pass, by the pass's name."""
     facts = _launched(selected, facts)
     stages = {"selection": selected}
-    routine = stages["loads"] = name_loads(flatten_scopes(unswitch(selected, facts)))
+    routine = stages["unswitching"] = unswitch(selected, facts)
+    routine = stages["scopes"] = distinguish_variables(flatten_scopes(routine))
+    routine = stages["loads"] = name_loads(routine)
     routine = stages["control"] = settle_control(count_copies(routine), facts)
     routine = stages["dead code"] = remove_dead_code(routine)
     stages |= _planned(routine, chip)

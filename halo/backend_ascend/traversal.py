@@ -179,11 +179,12 @@ def with_expressions(
     return statement
 
 
-def instantiate(block: Block, values: Mapping[Node, Node]) -> Block:
-    """A copy of `block` with variables replaced by `values`, and its own variables made anew."""
+def instantiate(block: Block, values: Mapping[Node, Node], only: set[Node] | None = None) -> Block:
+    """A copy of `block` with variables replaced by `values`, and its own made anew: all, or `only` these."""
+    defined = only or set().union(*(effects_of(statement).defines for statement in block))
     values = dict(values)
     for statement in statements_in(block):
-        if isinstance(statement, Let | Loop) or (isinstance(statement, Assign) and statement.declares):
+        if isinstance(statement, Let | Loop | Assign) and statement.variable in defined:
             values[statement.variable] = Variable(statement.variable.name, dtype=statement.variable.dtype)
     origins: dict[int, Tile] = {}
 
@@ -212,6 +213,12 @@ def instantiate(block: Block, values: Mapping[Node, Node]) -> Block:
 
 
 def _instantiate_tile(tile: Tile, values: Mapping[Node, Node]) -> Tile:
+    roots = (*tile.targets, *tile.values, *(axis.extent for axis in tile.axes))
+    # An instruction's own loop may borrow an axis's variable, which to the tile still means the whole axis.
+    outer = frozenset().union(*map(leaves, roots)).difference(axis.variable for axis in tile.axes)
+    values = {each: values[each] for each in outer if each in values}
+    if not values:
+        return tile
     axes = tuple(replace(axis, extent=index(substitute([axis.extent], values)[0])) for axis in tile.axes)
     targets = tuple(each for each in substitute(tile.targets, values) if isinstance(each, Read))
     known = substitute(tile.known, values)

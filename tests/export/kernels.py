@@ -41,5 +41,5 @@ def layers():
     s[product].parallel(rows).tensorize(row, j, k)
     for func in (doubled, shifted, top):
         s[func].compute_root().parallel(i).vectorize(j)
-    s[summed].vectorize(j)
+    s[summed].reorder(r, j).vectorize(j)
     return halo.build([top, summed], s, auto=False)

@@ -97,9 +97,8 @@ class HostCode:
 
     def _size_reads(self) -> Iterator[str]:
         for size, source in self._interface.sources.items():
-            shift = f" {'+' if source.shift > 0 else '-'} {abs(source.shift)}" if source.shift else ""
             extent = f"Extent(inputs[{source.tensor}], {source.axis})"
-            yield f"t.{self._interface.name_of(size)} = {extent}{shift};"
+            yield f"t.{self._interface.name_of(size)} = {extent}{source.shift_text};"
 
     def _checks(self) -> Iterator[str]:
         for scalar in self._interface.scalars:

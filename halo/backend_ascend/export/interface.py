@@ -32,6 +32,10 @@ class Source:
     axis: int
     shift: int
 
+    @property
+    def shift_text(self) -> str:
+        return f" {'+' if self.shift > 0 else '-'} {abs(self.shift)}" if self.shift else ""
+
 
 class Interface:
     """`requirements` are conditions on the sizes and parameters, each with what it is for."""

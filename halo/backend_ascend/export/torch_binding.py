@@ -97,7 +97,7 @@ def _package(interface: Interface) -> dict[str, str]:
 def _shape_function(interface: Interface) -> Iterator[str]:
     name_of = interface.name_of
     for size, source in interface.sources.items():
-        shift = f" + {source.shift}" if source.shift else ""
+        shift = source.shift_text
         yield f"{name_of(size)} = {name_of(interface.inputs[source.tensor])}.shape[{source.axis}]{shift}"
     device = f"{name_of(interface.inputs[0])}.device" if interface.inputs else '"npu"'
     for each in interface.fresh_outputs:
