@@ -1,4 +1,4 @@
-"""Prints the tables of halo against its baselines: python -m benchmarks.baselines {handwritten,vendor} [name ...]"""
+"""Prints a table of `halo.build`, with no schedule, against one kind of baseline."""
 
 from __future__ import annotations
 
@@ -61,9 +61,8 @@ def _vendor(names: Sequence[str]) -> None:
     for title, group in (("All", results), ("Where the vendor's is one kernel", single)):
         rows += [[title, str(len(group)), f"{measure.mean_speed_up(group):.2f}x", ""]] if group else []
     print(markdown_table([["Operator", "Cases", "Speed-up", "Worst case"], *rows]))
-    print(
-        f"\nhalo's times are simulated and the vendor's measured. A case counts for at most {measure.MOST_SPEED_UP:g}x."
-    )
+    print("\nhalo's times are simulated and the vendor's measured.")
+    print(f"A case counts for at most {measure.MOST_SPEED_UP:g}x.")
     if absent := sorted({case.operator for case in cases} - set(vendor.OPERATORS)):
         print(f"Not expressible: {', '.join(absent)}.")
     if failures:

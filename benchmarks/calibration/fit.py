@@ -47,6 +47,7 @@ UNKNOWNS = (
     _unknown("gm.write_back_factor", 1.2, 1.3),
     _unknown("gm.straddle_bytes", 256, 2),
     _unknown("gm.miss_latency_cycles", 100, 1.5),
+    _unknown("gm.queued_latency_cycles", 150, 2),
     _unknown("gm.hbm_collision_factor", 2, 2),
     _unknown("gm.l2_collision_factor", 1.2, 1.4),
     _unknown("gm.port_write_share", 0.8, 1.5),

@@ -33,6 +33,7 @@ def run(case: Case, arguments: Sequence[object], costs: Mapping[str, float] | No
         values=False,
         auto_sync=True,
         timeout=600,
+        trace=False,
     )
 
 

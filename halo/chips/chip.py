@@ -115,6 +115,7 @@ class GlobalMemoryCosts:
     dirty_share: float  # A written line goes to HBM once this share of L2 has been used after it.
     straddle_bytes: float  # More HBM time for a burst that starts inside a 512-byte line and leaves it.
     miss_latency_cycles: float  # More than a path's latency, on a miss in L2.
+    queued_latency_cycles: float  # The part of a miss's latency that grows with the load on HBM.
     collision_cycles: float  # Two cores collide if they touch one line within this time.
     hbm_collision_factor: float
     l2_collision_factor: float

@@ -5,6 +5,7 @@ from __future__ import annotations
 import codecs
 import functools
 import os
+import re
 import tomllib
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
@@ -19,6 +20,7 @@ NAMES = ("910B1", "910B2", "910B2C", "910B3", "910B4")
 FOLDER = Path(__file__).parent
 _VERSION = 1
 _UNSOURCED = "estimate"
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 
 
 def load(chip: str | os.PathLike[str] | Chip) -> Chip:
@@ -124,12 +126,14 @@ def _parse(path: Path) -> dict[str, Any]:
 def _check_version(path: Path, version: object) -> None:
     if version is None:
         raise _bad_file(path, f"It has no version. Start it with the line: version = {_VERSION}")
+    if version == str(_VERSION):
+        raise _bad_file(path, f"Its version is in quotes. Write: version = {_VERSION}")
     if isinstance(version, bool) or version != _VERSION:
         raise _bad_file(path, f"It has version {version!r}, and this halo reads version {_VERSION}.")
 
 
 def _text(path: Path, key: str, value: object) -> str:
-    if not isinstance(value, str) or not value.strip() or not value.isprintable():
+    if not isinstance(value, str) or not value.strip() or _CONTROL.search(value):
         raise _bad_file(path, f"{key} is {value!r}; write one line of text in quotes.")
     return value
 

@@ -116,6 +116,7 @@ struct Costs : Parameters {
   double dirty_share = get("gm.dirty_share");
   double straddle_bytes = get("gm.straddle_bytes");
   double miss_latency = get("gm.miss_latency_cycles");
+  double queued_latency = get("gm.queued_latency_cycles");
   double collision = get("gm.collision_cycles");
   double hbm_collision_factor = get("gm.hbm_collision_factor");
   double l2_collision_factor = get("gm.l2_collision_factor");

@@ -190,7 +190,8 @@ class GlobalMemory {
     hbm_.add_demand(transfer.hbm_demand = hbm * hbm_stretch / (end - now));
     l2_.add_demand(transfer.l2_demand = l2 * l2_stretch / (end - now));
     bool from_hbm = !writes_gm(transfer.path) && (chunk.misses.requests > 0 || chunk.filled > now);
-    double latency = from_hbm ? (path.latency + costs_.miss_latency) * miss_stretch : path.latency * l2_stretch;
+    double latency = path.latency * l2_stretch;
+    if (from_hbm) latency += costs_.miss_latency + costs_.queued_latency * (hbm_stretch - 1);
     transfer.done = std::max(transfer.done, end + latency);
     transfer.setup = 0;
     return end;
