@@ -12,7 +12,7 @@ import halo
 from tests.fuzz.case import Case
 
 _PACKAGE = Path(halo.__file__).parent
-CPU_SECONDS = 20  # For the Python side of one case, which normally takes a fraction of one.
+CPU_SECONDS = 10  # For the Python side of one case, which normally takes a fraction of one.
 
 
 @dataclass(frozen=True)
@@ -94,7 +94,7 @@ def _time_limit():
         raise TooSlow(f"more than {CPU_SECONDS} s")
 
     previous = signal.signal(signal.SIGVTALRM, stop)
-    signal.setitimer(signal.ITIMER_VIRTUAL, CPU_SECONDS)
+    signal.setitimer(signal.ITIMER_VIRTUAL, CPU_SECONDS, 0.5)  # Again, in case a finaliser swallows it.
     try:
         yield
     finally:
