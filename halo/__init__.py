@@ -67,13 +67,13 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 
 __all__ = [
-    "AlgorithmError", "ArgumentError", "BoundsError", "CapacityError", "Constant", "Expr", "FormatError", "Func",
-    "HaloError", "Input", "InternalError", "Kernel", "MismatchError", "Param", "PerformanceWarning", "RVar",
-    "Schedule", "ScheduleError", "UnsupportedError", "Var", "all", "any", "argmax", "argmin", "build", "cast",
-    "ceil", "clip", "cos", "dim", "dims", "erf", "exp", "expm1", "floor", "from_graph_kernel", "from_onnx",
-    "isinf", "isnan", "log", "log1p", "max", "maximum", "min", "minimum", "ops", "pad", "pad_edge", "prod",
-    "reduce", "reference", "rint", "rsqrt", "sigmoid", "sim", "sin", "sqrt", "sum", "tanh", "tune", "vars",
-    "where",
+    "AlgorithmError", "ArgumentError", "BoundsError", "CapacityError", "Constant", "Expr", "FormatError",
+    "Func", "HaloError", "Input", "InternalError", "Kernel", "MismatchError", "Param", "PerformanceWarning",
+    "RVar", "Schedule", "ScheduleError", "UnsupportedError", "Var", "all", "any", "argmax", "argmin",
+    "build", "cast", "ceil", "clip", "cos", "dim", "dims", "erf", "exp", "expm1", "floor",
+    "from_graph_kernel", "from_onnx", "isinf", "isnan", "log", "log1p", "max", "maximum", "min", "minimum",
+    "ops", "pad", "pad_edge", "prod", "reduce", "reference", "rint", "rsqrt", "sigmoid", "sim", "sin",
+    "sqrt", "sum", "tanh", "tune", "vars", "where",
 ]  # fmt: skip
 
 _NAMES_BY_MODULE = {

@@ -146,9 +146,13 @@ class _Check:
         self, name: str, arguments: Arguments, results: Sequence[np.ndarray], expected: Sequence[np.ndarray]
     ) -> None:
         on_cpu = functools.cache(lambda: evaluate(self.pipeline, arguments, SinglePrecision()))
+
+        def output_on_cpu(number: int) -> np.ndarray:
+            return on_cpu()[number].lo
+
         for number, tensor in enumerate(self.pipeline.outputs):
             verdict = standards.judge(
-                name, results[number], expected[number], lambda n=number: on_cpu()[n].lo
+                name, results[number], expected[number], functools.partial(output_on_cpu, number)
             )
             if not verdict.passed:
                 raise MismatchError(
@@ -167,10 +171,10 @@ class _Check:
         origin = self._first_stage(arguments, tensor)
         definition = origin.definitions[0]
         return MismatchError(
-            f'"{tensor.name}" differs from the reference at {first.count:,} of '
+            f'"{tensor.name}" differs from the reference at {first.elements:,} of '
             f"{math.prod(arguments.shape(tensor)):,} elements{f', with {sizes}' if sizes else ''}",
             *_describe(first),
-            *(f'"{other.tensor.name}" differs too, at {other.count:,} elements.' for other in others),
+            *(f'"{other.tensor.name}" differs too, at {other.elements:,} elements.' for other in others),
             f'The first stage seen to differ is "{origin.name}"'
             + (f" ({definition.location})" if definition.location else "")
             + f": {describe_definition(origin, definition)}",
@@ -179,7 +183,8 @@ class _Check:
     def _first_stage(self, arguments: Arguments, wrong: Tensor) -> Tensor:
         """Follow producers that are wrong even in a kernel of their own."""
         needed = regions.needed_regions(self.pipeline, arguments)
-        pending, tried = producers(wrong), set()
+        pending = producers(wrong)
+        tried: set[Tensor] = set()
         while pending and self.build and len(tried) < _MOST_PROBES:
             tensor = pending.pop(0)
             if tensor.definitions and tensor not in tried and tensor not in self.pipeline.outputs:
@@ -240,7 +245,7 @@ def _describe(difference: Difference) -> list[str]:
         f"{element(difference.worst)} is {actual:.12g} and should be {expected:.12g}: "
         f"an error of {abs(actual - expected):.3g}, and {allowed}."
     ]
-    if difference.count > 1:
+    if difference.elements > 1:
         box = [f"{least}:{greatest + 1}" for least, greatest in difference.box]
         lines.append(f"The first is {element(difference.first)}, and all lie in {element(box)}.")
     return lines

@@ -50,7 +50,7 @@ def mobilenet(size=224, thin=1, stages=7, classes=1000):
 
 
 def alexnet(size=224, thin=1, classes=1000, local_response=False):
-    """The one-tower form. With `local_response`, its first two layers are normalised as the original's were."""
+    """The one-tower form. With `local_response`, its first two layers are normalised."""
     g, channels, extent = Builder(), 3, (size - 7) // 4 + 1
     x = g.input("image", ["batch", 3, size, size])
     for layer, (outputs, taps) in enumerate(((64, 11), (192, 5), (384, 3), (256, 3), (256, 3))):

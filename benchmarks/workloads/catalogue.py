@@ -33,7 +33,7 @@ class Case:
 
 @dataclass(frozen=True)
 class Workload:
-    """Settings that `define` takes are fixed in the algorithm; the rest, sizes in capitals, come at launch."""
+    """Settings that `define` takes are fixed; the rest come at launch, the sizes among them in capitals."""
 
     name: str
     row: str

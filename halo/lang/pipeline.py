@@ -129,7 +129,7 @@ def _check_in_place(pipeline: Pipeline, tensors: Sequence[Tensor]) -> None:
             )
         if owners.setdefault(tensor.inplace, tensor) is not tensor:
             raise AlgorithmError(
-                f'"{owners[tensor.inplace].name}" and "{tensor.name}" are both in place of "{tensor.inplace.name}"',
+                f'"{owners[tensor.inplace].name}" and "{tensor.name}" both overwrite "{tensor.inplace.name}"',
                 "Write both as updates of one Func.",
             )
 

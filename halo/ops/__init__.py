@@ -9,8 +9,8 @@ from halo.ops.rows import argmax, cross_entropy, cumsum, layer_norm, log_softmax
 from halo.ops.windows import avg_pool, conv, conv2d, max_pool
 
 __all__ = [
-    "argmax", "attention", "avg_pool", "compute", "concatenate", "conv", "conv2d", "cross_entropy", "cumsum",
-    "elementwise", "embedding", "gelu", "layer_norm", "linear", "log_softmax", "matmul", "max_pool", "one_hot",
-    "paged_attention", "quantize", "reduce", "relu", "reshape", "rms_norm", "rope", "silu", "softmax", "swiglu",
-    "transpose",
+    "argmax", "attention", "avg_pool", "compute", "concatenate", "conv", "conv2d", "cross_entropy",
+    "cumsum", "elementwise", "embedding", "gelu", "layer_norm", "linear", "log_softmax", "matmul",
+    "max_pool", "one_hot", "paged_attention", "quantize", "reduce", "relu", "reshape", "rms_norm", "rope",
+    "silu", "softmax", "swiglu", "transpose",
 ]  # fmt: skip

@@ -18,7 +18,7 @@ _ERF_STEPS, _ERF_REACH, _ERF_DEGREE = 256, 6, 5
 
 @functools.cache
 def _erf_table() -> list[np.ndarray]:
-    """Taylor coefficients at evenly spaced centres. The derivatives are Hermite polynomials times a Gaussian."""
+    """Taylor coefficients at evenly spaced centres. Derivatives follow the Hermite recurrence."""
     centres = np.arange(_ERF_STEPS * _ERF_REACH + 1) / _ERF_STEPS
     table = [np.array([math.erf(centre) for centre in centres])]
     before, derivative = np.zeros_like(centres), 2 / math.sqrt(math.pi) * np.exp(-centres * centres)
@@ -105,7 +105,8 @@ def contract(left: Array, right: Array, lengths: dict[int, int]) -> Array:
     """The sum of `left * right` along the reduced dimensions, as one matrix product."""
     rank = -min(lengths)
     left, right = (each.reshape((1,) * (rank - each.ndim) + each.shape) for each in (left, right))
-    inner, batch, rows, columns = [], [], [], []
+    roles: list[list[int]] = [[], [], [], []]
+    inner, batch, rows, columns = roles
     for axis in range(rank):
         length = lengths.get(axis - rank)
         if length is None:

@@ -20,14 +20,14 @@ from halo.reference.stages import evaluate
 from halo.reference.values import Value
 
 _NOISY_RUNS = 2
-_NOISE_MARGIN = 8
+_NOISE_MARGIN = 6
 
 
 class Difference(NamedTuple):
     """The elements of one output that are wrong, and the worst of them."""
 
     tensor: Tensor
-    count: int
+    elements: int
     box: tuple[tuple[int, int], ...]  # The least and the greatest index of a wrong element, on each axis.
     first: tuple[int, ...]
     worst: tuple[int, ...]
@@ -37,7 +37,7 @@ class Difference(NamedTuple):
 
 
 class Comparison:
-    """The reference for one set of arguments. Error bounds are worked out only if a result differs from it."""
+    """The reference for one set of arguments. Error bounds are worked out only if a result differs."""
 
     def __init__(self, pipeline: Pipeline, arguments: Arguments) -> None:
         self._evaluate = functools.partial(evaluate, pipeline, arguments)
@@ -80,7 +80,7 @@ class Comparison:
         indices = np.unravel_index(places[wrong], result.shape) if result.ndim else ()
         return Difference(
             tensor,
-            count=int(wrong.sum()),
+            elements=int(wrong.sum()),
             box=tuple((int(axis.min()), int(axis.max())) for axis in indices),
             first=tuple(int(axis[0]) for axis in indices),
             worst=tuple(map(int, np.unravel_index(places[worst], result.shape))),
@@ -108,9 +108,10 @@ class Comparison:
         spread = functools.reduce(
             np.maximum, (np.abs(run[number].lo.astype(np.float64) - centre) for run in self._noisy)
         )
-        return _NOISE_MARGIN * np.maximum(spread, _root_mean_square(spread)) + step / 2 * (
-            np.abs(centre) + typical
-        )
+        usual = _root_mean_square(spread)
+        if usual > typical / 8 or (np.isfinite(centre) & ~np.isfinite(spread)).any():
+            return None  # Rounding really does decide this output.
+        return _NOISE_MARGIN * np.maximum(spread, usual) + step / 2 * (np.abs(centre) + typical)
 
 
 def unequal(first: np.ndarray, second: np.ndarray) -> np.ndarray:
@@ -123,7 +124,7 @@ def unequal(first: np.ndarray, second: np.ndarray) -> np.ndarray:
 
 
 def _at(array: np.ndarray, places: np.ndarray) -> np.ndarray:
-    return array.reshape(-1)[places].astype(np.float64 if dtypes.is_float(array.dtype.name) else np.int64)
+    return array.reshape(-1)[places].astype(np.int64 if array.dtype.kind in "biu" else np.float64)
 
 
 def _root_mean_square(array: np.ndarray) -> float:

@@ -92,6 +92,7 @@ class _Sweep:
         accumulation = _accumulation(tensor, definition)
         self.stepped, ordered, lanes = self._classify(needs_steps=bool(self.own_reads) and not accumulation)
         self.together = [*ordered, *lanes]
+        self.accumulates: str | None
         self.accumulates, value = accumulation if accumulation and ordered else (None, definition.value)
         self.program = Program([value, *map(exact, definition.indices)])
         self.bounds = {each: Program(bounds_of(each)) for each in definition.variables if each.bounds}

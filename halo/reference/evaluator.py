@@ -57,7 +57,7 @@ class Evaluator:
         if isinstance(node, Read):
             return self._read(node, operands)
         if not isinstance(node, Op):
-            number = node.value if isinstance(node, Const) else self.scalars[node]
+            number: Any = node.value if isinstance(node, Const) else self.scalars[node]
             return Ramp(number) if dtypes.is_integer(node.dtype) else Value(working_type(node.dtype)(number))
         if (ramp := _on_ramps(node, operands)) is not None:
             return ramp

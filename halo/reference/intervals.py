@@ -64,7 +64,7 @@ class Intervals(Arithmetic):
         return result.flagged(*(operand.flag for operand in operands))
 
     def summation(self, dtype: str, count: int) -> Summation:
-        return _FloatSum(dtype, count) if dtype == "float32" else _IntegerSum(dtype, count)
+        return FloatSum(dtype, count) if dtype == "float32" else _IntegerSum(dtype, count)
 
     def reordered(self, value: Value, count: int) -> Value:
         if value.exact or value.lo.dtype.kind != "f":
@@ -250,7 +250,7 @@ def _repeats(array: Array, lengths: dict[int, int]) -> bool:
     return len(np.unique(sample)) <= max(1, len(sample) // 8) or sample.std() < 0.01 * sample.mean()
 
 
-class _FloatSum(Summation):
+class FloatSum(Summation):
     """`total` is the centre. `radius` is what the terms' own bounds add to it, `size` their absolute sum."""
 
     def __init__(self, dtype: str, count: int) -> None:

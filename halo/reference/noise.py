@@ -11,7 +11,7 @@ import numpy as np
 from halo.lang import dtypes
 from halo.lang.nodes import Op
 from halo.reference.arithmetic import Arithmetic, Summation, rounded
-from halo.reference.intervals import RELATIVE_ERRORS, UNIT
+from halo.reference.intervals import RELATIVE_ERRORS, UNIT, FloatSum
 from halo.reference.values import Array, Value
 
 
@@ -31,7 +31,7 @@ class Noise(Arithmetic):
         return self.shaken(result, RELATIVE_ERRORS.get(node.name, 4 * UNIT))
 
     def summation(self, dtype: str, count: int) -> Summation:
-        return _NoisySum(self, count) if dtype == "float32" else Summation(dtype, count)
+        return _NoisySum(self._random, count) if dtype == "float32" else Summation(dtype, count)
 
     def reordered(self, value: Value, count: int) -> Value:
         return self.shaken(value, 4 * UNIT * math.sqrt(count)) if value.lo.dtype.kind == "f" else value
@@ -42,13 +42,15 @@ class Noise(Arithmetic):
         return Value(value.lo * (1 + errors * (rounded(value.lo, dtype) != value.lo)), flag=value.flag)
 
 
-class _NoisySum(Summation):
-    def __init__(self, noise: Noise, count: int) -> None:
+class _NoisySum(FloatSum):
+    def __init__(self, random: np.random.Generator, count: int) -> None:
         super().__init__("float32", count)
-        self._noise = noise
+        self._random = random
 
     def result(self) -> Value:
-        return self._noise.reordered(super().result(), self.count)
+        bounds = super().result()
+        reach = np.nan_to_num((bounds.hi - bounds.lo) / 2, posinf=0)
+        return Value(self.total + reach * self._random.uniform(-1, 1, reach.shape), flag=self.flag)
 
 
 class SinglePrecision(Arithmetic):

@@ -43,7 +43,8 @@ def _is_zero(node: Node) -> bool:
 
 def _operands(name: str, root: Node, axes: Sequence[Variable]) -> list[Node]:
     """The operands of a chain of one operation. What does not vary along `axes` stays whole."""
-    found, pending = [], [root]
+    found: list[Node] = []
+    pending = [root]
     while pending:
         node = pending.pop()
         splits = isinstance(node, Op) and node.name == name and not free_variables(node).isdisjoint(axes)

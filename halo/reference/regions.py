@@ -57,7 +57,7 @@ def is_bounded(region: Region) -> bool:
 def as_box(tensor: Tensor, region: Region) -> Box:
     if not is_bounded(region):
         raise AlgorithmError(
-            f'Which elements of "{tensor.name}" are needed cannot be told: an update reads it at computed indices',
+            f'"{tensor.name}" has no known extent, since an update reads it at computed indices',
             "Give it a shape.",
             location=tensor.location,
         )

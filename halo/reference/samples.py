@@ -92,7 +92,8 @@ def _draw(random: np.random.Generator, shape: tuple[int, ...], dtype: str, ends:
             chunk[:] = random.integers(int(np.ceil(low)), int(np.ceil(high)), chunk.size)
         elif ends:
             chunk[:] = np.clip(
-                random.uniform(*ends, chunk.size).astype(array.dtype), *_inner_ends(ends, array.dtype)
+                random.uniform(ends[0], ends[1], chunk.size).astype(array.dtype),
+                *_inner_ends(ends, array.dtype),
             )
         else:
             chunk[:] = random.standard_normal(chunk.size, np.float32)

@@ -123,7 +123,9 @@ class Storage:
         ]
 
         def windows(array: np.ndarray) -> np.ndarray:
-            padded = np.zeros(list(map(len, spans)), np.int64 if array is self.elements.flag else wide)
+            padded: np.ndarray = np.zeros(
+                list(map(len, spans)), np.int64 if array is self.elements.flag else wide
+            )
             if all(overlap):
                 padded[_slices(overlap, spans)] = array[_slices(overlap, self.box)]
             return _view(padded, ramps, [span.start for span in spans])
@@ -181,7 +183,7 @@ def _view(array: np.ndarray, ramps: Sequence[Ramp], origin: Sequence[int]) -> np
         for dim, stride, length in ramp.steps:
             lengths[dim] = length
             strides[dim] = strides.get(dim, 0) + stride * pitch
-    corner = array[(*first, ...)]
+    corner = array[(*first, ...)]  # type: ignore[arg-type]
     if not lengths:
         return corner
     return as_strided(corner, shape_of(lengths), [strides.get(dim, 0) for dim in range(min(lengths), 0)])

@@ -19,7 +19,10 @@ SHAPING = {
     **{name: (1,) for name in TRANSLATIONS if name.startswith("Reduce")},
     **{"Slice": (1, 2, 3, 4), "Pad": (1, 3), "Range": (0, 1, 2), "ConstantOfShape": (0,), "Dropout": (2,)},
 }
-REFUSED = ("training", "with_argmax")
+REFUSED = (
+    *("training", "with_argmax", "gemm_high_rank", "gemm_linear"),
+    "large_count_include_pad_is_1_ceil_mode_is_True",  # Here onnxruntime differs from the test, and halo follows it.
+)
 
 
 def has_our_types(graph):

@@ -12,7 +12,7 @@ from halo.errors import FormatError, UnsupportedError
 from halo.frontends.common import read_bytes, shape_problem
 
 _MOST_BYTES = 2**26
-_JSON_NAMES = {dict: "an object", list: "a list", str: "a string"}
+_JSON_NAMES: dict[type, str] = {dict: "an object", list: "a list", str: "a string"}
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ import halo
 from halo.frontends.onnx.call import Call, translates
 from halo.frontends.onnx.values import Known, listed
 from halo.lang.expr import as_node
-from halo.lang.indexing import is_op
+from halo.lang.indexing import poly
 from halo.lang.nodes import Variable
 from halo.lang.simplify import fold
 from halo.ops import views
@@ -211,10 +211,9 @@ def _pad(call: Call) -> View:
 
 
 def _from_either_end(index: Any, extent: Any) -> Any:
-    node = as_node(index)
-    node = node.args[0] if is_op(node, "cast") else node
-    if isinstance(node, Variable):
-        return halo.Expr(node)
+    terms = poly(as_node(index))
+    if min(terms.terms.values(), default=0) >= 0 and all(isinstance(atom, Variable) for atom in terms.atoms):
+        return index
     return halo.Expr(fold(as_node(halo.where(index < 0, index + extent, index))))
 
 

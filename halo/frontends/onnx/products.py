@@ -16,6 +16,7 @@ from halo.ops.core import Tensor, View, broadcast_shapes, plain, require_same
 from halo.ops.linear import product, swapped
 from halo.ops.windows import Window, convolved, window_maxima, window_means
 
+_GEMM_OF_ANY_RANK = 29  # The opset.
 _BLOCK_BYTES = 32  # One row of a fractal.
 
 
@@ -55,9 +56,9 @@ def _matmul(call: Call) -> View:
 
 @translates("Gemm", "product", "alpha beta transA transB")
 def _gemm(call: Call) -> View:
-    require_same(
-        "The numbers of axes of the operands and 2", [len(each.shape) for each in call.inputs[:2]], [2, 2]
-    )
+    if any(len(each.shape) != 2 for each in call.inputs[:2]):
+        error = halo.UnsupportedError if call.opset >= _GEMM_OF_ANY_RANK else halo.AlgorithmError
+        raise error("Its operands are not both matrices")
     a, dtype = call.importer.operand(call.node.input[0]), call.same_types(*call.inputs)
     total = product(
         swapped(a) if call.attribute("transA") else a, _right_operand(call, call.attribute("transB"))
@@ -92,7 +93,8 @@ def _einsum(call: Call) -> View:
     summed = {name: halo.RVar(f"k{name}", extent) for name, extent in extents.items() if name not in kept}
 
     def element(*indices: Any) -> Any:
-        index, term = summed | dict(zip(kept, indices, strict=True)), 1
+        index = summed | dict(zip(kept, indices, strict=True))
+        term: Any = 1
         for names, x in zip(axes, operands, strict=True):
             term = (
                 term

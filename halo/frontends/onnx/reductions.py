@@ -13,7 +13,7 @@ from halo import ops
 from halo.frontends.onnx.call import Call, translates
 from halo.frontends.onnx.values import Known, Listed, listed
 from halo.ops import views
-from halo.ops.core import Tensor, View, axis_of, broadcast_read, replaced, require_same
+from halo.ops.core import Tensor, View, axes_of, axis_of, broadcast_read, replaced, require_same
 from halo.ops.rows import Rows, moments, normalized
 
 
@@ -21,12 +21,16 @@ def _same(e: Any) -> Any:
     return e
 
 
+def _square(e: Any) -> Any:
+    return e * e
+
+
 # The reduction, and what is applied before and after it.
 _REDUCTIONS: dict[str, tuple[str, Callable[[Any], Any], Callable[[Any], Any]]] = {
     **{f"Reduce{kind.title()}": (kind, _same, _same) for kind in ("sum", "mean", "max", "min", "prod")},
     "ReduceL1": ("sum", abs, _same),
-    "ReduceL2": ("sum", lambda e: e * e, halo.sqrt),
-    "ReduceSumSquare": ("sum", lambda e: e * e, _same),
+    "ReduceL2": ("sum", _square, halo.sqrt),
+    "ReduceSumSquare": ("sum", _square, _same),
     "ReduceLogSum": ("sum", _same, halo.log),
 }
 
@@ -87,7 +91,7 @@ def _global_pool(call: Call) -> View:
 @translates("CumSum", "other", "exclusive reverse")
 def _cumulative_sum(call: Call) -> View:
     x = call.inputs[0]
-    axis = axis_of(*call.fixed(1), len(x.shape))
+    (axis,) = axes_of(call.fixed(1), len(x.shape))
     length, reverse = x.shape[axis], call.attribute("reverse")
     x = views.sliced(x, axis, length - 1, length, -1) if reverse else x
     if call.attribute("exclusive"):

@@ -21,7 +21,7 @@ MOST_LISTED = 64  # Elements of a tensor that is followed one by one, as shapes 
 
 
 class Known(View):
-    """A tensor whose elements are numbers now. They are loaded when asked for, and not kept: weights are big."""
+    """A tensor whose elements are numbers now. Weights are big, so they are loaded at each use."""
 
     def __init__(self, name: str, shape: Sequence[int], dtype: str, load: Callable[[], np.ndarray]) -> None:
         super().__init__(shape, dtype, self._at)

@@ -1,0 +1,56 @@
+"""Small whole networks against onnxruntime, by the reference and through the emitted kernels."""
+
+import functools
+
+import numpy as np
+import onnxruntime
+import pytest
+
+import halo
+from benchmarks import networks
+from halo.check import random_arguments
+from halo.lang.pipeline import Pipeline
+
+MODELS = {
+    "resnet": functools.partial(networks.resnet, size=24, thin=4, blocks=(2, 1), classes=10),
+    "mobilenet": functools.partial(networks.mobilenet, size=20, thin=2, stages=2, classes=10),
+    "alexnet": functools.partial(networks.alexnet, size=99, thin=8, classes=10, local_response=True),
+    "ssd": functools.partial(networks.ssd, size=44, thin=16, classes=3, extras=1),
+    "bert": functools.partial(networks.bert, layers=1, width=64, heads=2, vocabulary=100, length="length"),
+    "decoder": functools.partial(networks.decoder_layer, width=64, heads=4, shared=2, inner=96),
+}
+TOLERANCES = {"float32": 2e-5, "float16": 5e-3, "bfloat16": 4e-2}  # Of the largest output.
+
+
+def assert_agrees(name, dtype, run):
+    model = MODELS[name]()
+    outputs = halo.from_onnx(model, dtype=dtype)
+    pipeline = Pipeline.of(outputs)
+    sizes = {size.name: {"batch": 3, "length": 19}[size.name] for size in pipeline.sizes}
+    arrays = {name: array for name, array in random_arguments(pipeline, sizes).items() if name not in sizes}
+    expected = onnxruntime.InferenceSession(model.SerializeToString()).run(None, arrays)
+    for result, wanted in zip(run(outputs, arrays), expected, strict=True):
+        assert (result.dtype, result.shape) == (wanted.dtype, wanted.shape)
+        np.testing.assert_allclose(result, wanted, rtol=0, atol=TOLERANCES[dtype] * np.abs(wanted).max())
+
+
+@pytest.mark.parametrize("dtype", TOLERANCES)
+@pytest.mark.parametrize("name", MODELS)
+def test_the_algorithm_agrees_with_onnxruntime(name, dtype):
+    assert_agrees(name, dtype, lambda outputs, arrays: halo.reference(outputs, **arrays))
+
+
+@pytest.mark.parametrize(
+    ("name", "dtype"),
+    [("resnet", "float16"), ("mobilenet", "bfloat16"), ("bert", "float32"), ("decoder", "float16")],
+)
+def test_the_kernel_agrees_with_onnxruntime(name, dtype):
+    assert_agrees(name, dtype, lambda outputs, arrays: halo.build(outputs)(**arrays))
+
+
+def test_batch_norms_are_folded_and_the_layout_changes_once():
+    pipeline = Pipeline.of(halo.from_onnx(MODELS["resnet"](), dtype="float16"))
+    names = [func.name for func in pipeline.funcs]
+    assert list(pipeline.arguments) == ["image", "batch"]
+    assert not any("BatchNormalization" in name for name in names)
+    assert [name for name in names if "channels_last" in name or "float16" in name] == ["image_channels_last"]
