@@ -53,7 +53,7 @@ def _lines(statement: Statement) -> Iterator[str]:
             yield f"parallel for {ranges}:{_buffers(statement.depth)}"
         case Loop():
             start = "" if constant(statement.start) == 0 else f"{describe(statement.start)}, "
-            kind = "unrolled for" if statement.unroll else "for"
+            kind = "unrolled for" if statement.unroll else "staggered for" if statement.staggered else "for"
             yield f"{kind} {statement.variable.name} in range({start}{describe(statement.stop)}):{_buffers(statement.depth)}"
     yield from _indented(statement.body)
 

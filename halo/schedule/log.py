@@ -10,7 +10,7 @@ from halo.errors import Location
 from halo.schedule.algorithm.graph import quoted
 
 STAGE_DIRECTIVES = (
-    "split", "tile", "fuse", "reorder", "skew", "unroll", "parallel", "vectorize", "tensorize", "double_buffer",
+    "split", "tile", "fuse", "reorder", "skew", "unroll", "stagger", "parallel", "vectorize", "tensorize", "double_buffer",
     "inline", "compute_root", "compute_at", "store_at", "compute_with", "stage", "rfactor", "detach",
     "write_back", "pack",
 )  # fmt: skip

@@ -90,6 +90,7 @@ class Nest:
     tiled: frozenset[Variable] = frozenset()  # The loops that become instructions of `unit`.
     unit: Literal["scalar", "vector", "cube"] = "scalar"
     unrolled: frozenset[Variable] = frozenset()
+    staggered: frozenset[Variable] = frozenset()
     depths: Mapping[Variable, int] = field(default_factory=dict)
     copies: tuple[Copy, ...] = ()
     locations: Mapping[str, Location | None] = field(default_factory=dict)  # By directive, of the last one.
@@ -152,5 +153,6 @@ class Nest:
             parallel=inherited(self.parallel),
             tiled=inherited(self.tiled),
             unrolled=inherited(self.unrolled),
+            staggered=inherited(self.staggered),
             depths=depths,
         )

@@ -115,6 +115,16 @@ class Stage:
             self._reshape(draft, loops.unroll(self._nest, self._loop(draft, 0)), "unroll")
         return self
 
+    def stagger(self, v: LoopLike) -> Self:
+        """Starts this loop of a tensorized sum at another iteration on each core, which wraps around.
+
+        Cores that share an operand then do not ask L2 for the same bytes at once. The order of the sum,
+        and so its rounding, comes to depend on the core.
+        """
+        with self._giving("stagger", v) as draft:
+            self._reshape(draft, loops.stagger(self._nest, self._loop(draft, 0)))
+        return self
+
     def parallel(self, *outermost: LoopLike, cores: int | None = None) -> Self:
         """Deals the iterations of these outermost loops out to the cores, or to at most `cores` of them."""
         with self._giving("parallel", *_listed(outermost)) as draft:

@@ -86,6 +86,7 @@ class Loop:
     depth: int = 1
     unroll: bool = False  # Only with constant bounds.
     known: tuple[Node, ...] = ()
+    staggered: bool = False  # Of a tensorized sum: each core starts at another iteration, and wraps around.
 
 
 @dataclass(frozen=True)

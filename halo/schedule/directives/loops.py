@@ -69,6 +69,12 @@ def unroll(nest: Nest, loop: Variable) -> Nest:
     return replace(nest, unrolled=nest.unrolled | {loop})
 
 
+def stagger(nest: Nest, loop: Variable) -> Nest:
+    if nest.unit != "cube" or loop not in nest.reducing or loop in nest.tiled:
+        raise Refusal("needs a reduction loop outside the tile of a tensorized stage", "Tensorize it first.")
+    return replace(nest, staggered=nest.staggered | {loop})
+
+
 def parallel(nest: Nest, loops: Sequence[Variable], cores: int | None) -> Nest:
     _check_distinct(nest, loops)
     return replace(nest, parallel=nest.parallel.union(loops), cores=cores or nest.cores)

@@ -146,6 +146,7 @@ class LoopBuilder:
         variable = Variable(name)
         value, start, stop = poly(variable), union.start, union.stop
         unroll = any(cursor.loops[0] in cursor.nest.unrolled for cursor in team)
+        staggered = any(cursor.loops[0] in cursor.nest.staggered for cursor in team)
         if unroll:
             count = _unrolled_count(team, union, place)
             spans = (
@@ -159,7 +160,7 @@ class LoopBuilder:
         limit = Limit(variable, start, stop - 1)
         body, kept = self._body(team, sites, place.within([limit]).assuming(all_of(known)), depth + 1, limit)
         buffers = max(cursor.nest.depths.get(site.loop, 1) for cursor, site in zip(team, sites, strict=True))
-        loop = Loop(owner, variable, start.node, stop.node, body, buffers, unroll, known)
+        loop = Loop(owner, variable, start.node, stop.node, body, buffers, unroll, known, staggered)
         return allocating(kept, (loop,) if body else ())
 
     def _parallel(self, team: Team, place: Place) -> Block:
