@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from halo.lang import combiners
 from halo.lang.indexing import TRUE, all_of, at_most, index, is_op, less
-from halo.lang.nodes import Node, Op, Read, Tensor, Variable, substitute
+from halo.lang.nodes import Node, Op, Read, Tensor, Variable, substitute, variables_in
 from halo.schedule.algorithm.graph import quoted, unique
 from halo.schedule.algorithm.inlining import as_value
 from halo.schedule.algorithm.normalize import reduction_stage
@@ -209,11 +209,10 @@ class _Factoring:
                 raise Refusal(
                     f'finds no range for "{self.nest.names[loop]}" outside the other reduction loops'
                 ) from None
-            ranges[loop], facts = (
-                (index(span.start), index(span.stop)),
-                facts.within(loop, span.start, span.stop),
-            )
+            ranges[loop] = index(span.start), index(span.stop)
             # The partial results may be computed for more values of the first loop than it has.
+            if loop is not self.loop or not variables_in(*ranges[loop]):
+                facts = facts.within(loop, span.start, span.stop)
             domain = domain.bind(loop, loop, () if loop is self.loop else span.enforced)
         condition = all_of(each.node for each in domain.settled("term")[0])
         return {axis: as_value(domain.values[axis]) for axis in self.axes}, ranges, condition
