@@ -45,8 +45,8 @@ def attention(
         name,
         (b, h, i),
         d,
-        score=lambda n, j: halo.sum(q[b, h, i, c] * k[b, h // group, n * block + j, c], c),
-        value=lambda n, j: v[b, h // group, n * block + j, d],
+        score=lambda key: halo.sum(q[b, h, i, c] * k[b, h // group, key, c], c),
+        value=lambda key: v[b, h // group, key, d],
         visible=(lambda key: key <= i + keys - queries) if causal else None,
         scale=_scale(scale, size),
         keys=keys,
@@ -83,8 +83,8 @@ def paged_attention(
     b, h, d = halo.vars("b h d")
     c = halo.RVar("c", size)
 
-    def cached(cache: Tensor, n: Any, j: Any, position: Any) -> Any:
-        return cache[table[b, n * (block // page) + j // page], j % page, h // group, position]
+    def cached(cache: Tensor, key: Any, position: Any) -> Any:
+        return cache[table[b, key // page], key % page, h // group, position]
 
     keys = halo.minimum(lengths[b], table.shape[1] * page)
     out = halo.Func(name, (requests, heads, v_cache.shape[3]), q.dtype)
@@ -92,8 +92,8 @@ def paged_attention(
         name,
         (b, h),
         d,
-        score=lambda n, j: halo.sum(q[b, h, c] * cached(k_cache, n, j, c), c),
-        value=lambda n, j: cached(v_cache, n, j, d),
+        score=lambda key: halo.sum(q[b, h, c] * cached(k_cache, key, c), c),
+        value=lambda key: cached(v_cache, key, d),
         visible=None,
         scale=_scale(scale, size),
         keys=keys,
@@ -108,28 +108,28 @@ def _blockwise(
     row: Sequence[halo.Var],
     d: halo.Var,
     *,
-    score: Callable[[Any, Any], Any],
-    value: Callable[[Any, Any], Any],
+    score: Callable[[Any], Any],
+    value: Callable[[Any], Any],
     visible: Callable[[Any], Any] | None,
     scale: Any,
     keys: Any,
     blocks: Any,
     block: int,
 ) -> Any:
-    """Element `d` of the attention of query `row`. `score` and `value` take a block and a key within it."""
+    """Element `d` of the attention of query `row`. `score` and `value` take the number of a key."""
     n, j = halo.vars("n j")
     r = halo.RVar("r", halo.minimum(block, keys - n * block))
     scores, logits, peak = (halo.Func(f"{name}_{part}") for part in ("scores", "logits", "peak"))
     weights, total, partial = (halo.Func(f"{name}_{part}") for part in ("weights", "total", "partial"))
 
-    scores[*row, n, j] = score(n, j)
-    scaled = scores[*row, n, j] * scale
-    logits[*row, n, j] = halo.where(visible(n * block + j), scaled, -float("inf")) if visible else scaled
-    peak[*row, n] = halo.maximum(halo.max(logits[*row, n, r], r), _LOWEST)
-    weights[*row, n, j] = halo.exp(logits[*row, n, j] - peak[*row, n])
-    total[*row, n] = halo.sum(weights[*row, n, r], r)
-    values = value(n, r)
-    partial[*row, n, d] = halo.sum(weights[*row, n, r].astype(values.dtype) * values, r)
+    scores[*row, j] = score(j)
+    scaled = scores[*row, j] * scale
+    logits[*row, j] = halo.where(visible(j), scaled, -float("inf")) if visible else scaled
+    key = n * block + r
+    peak[*row, n] = halo.maximum(halo.max(logits[*row, key], r), _LOWEST)
+    weights[*row, j] = halo.exp(logits[*row, j] - peak[*row, j // block])
+    total[*row, n] = halo.sum(weights[*row, key], r)
+    partial[*row, n, d] = halo.sum(weights[*row, key].astype(value(key).dtype) * value(key), r)
 
     m = halo.RVar("m", blocks)
     parts = peak[*row, m], total[*row, m], partial[*row, m, d]

@@ -36,7 +36,7 @@ class Tiling:
     grouped: Variable | None = None
     group: int = 1
     pieces: int = 1
-    cores: int = 0
+    staggered: bool = True
 
 
 @dataclass(frozen=True)
@@ -122,7 +122,7 @@ def launch_cycles(chip: Chip, blocks: int, *, mixed: bool = False) -> float:
 
 def estimate(work: Workload, tiling: Tiling, chip: Chip) -> Estimate:
     tasks, piece = tasks_of(work, tiling), piece_of(work, tiling)
-    cores = min(tasks, tiling.cores or chip.cube_cores)
+    cores = min(tasks, chip.cube_cores)
     tiles = -(-tasks // cores) * tiling.group * work.count(list(work.ordered), tiling.tile) * work.products
     sums = work.k.variables
     steps = math.prod(min(piece[each], work.extents[each]) / tiling.tile[each] for each in sums)

@@ -95,6 +95,8 @@ def feed(
             places.setdefault(source, around[-1] if around else None)
     for source, loop_name in places.items():
         stage.stage(source, "L1", at=loop_name)
+    if slabs and tiling.staggered:
+        stage.stagger(slabs[0])
     for name in (*slabs[-1:], *steps[-1:]):
         stage.double_buffer(name)
 

@@ -11,6 +11,7 @@ from halo.autoschedule.cube.layouts import Layout
 from halo.autoschedule.cube.loops import Loops
 from halo.autoschedule.cube.workload import Dimension, Growth, Windows, Workload
 from halo.backend_ascend.cube.arrangement import contiguous_axis, required_lane
+from halo.backend_ascend.cube.contraction import reversal
 from halo.backend_ascend.cube.dimensions import unit_axis
 from halo.backend_ascend.cube.nests import substituted, variables_of
 from halo.backend_ascend.cube.operands import Factor, Operand, as_operand
@@ -72,7 +73,12 @@ def read(pair: tuple[Node, Node], loops: Loops) -> Reading:
     facts = Facts()
     for loop, extent in loops.extents.items():
         facts = facts.within(loop, 0, periods.get(loop, extent))
-    first, second = substituted(pair, _forwards(pair, axes, loops), facts)
+    taps = [
+        replace(axis, extent=index(loops.extents[axis.variable]))
+        for axis in axes
+        if axis.variable in loops.summed
+    ]
+    first, second = substituted(pair, reversal(pair, taps, loops.extents.keys() - loops.summed), facts)
     roles = {axis: role_of(axis.variable, (first, second), axis.variable in loops.summed) for axis in axes}
     own, other, summed = (
         tuple(a for a in axes if roles[a] == role) or (unit_axis(),) for role in ("first", "second", "summed")
@@ -86,13 +92,6 @@ def read(pair: tuple[Node, Node], loops: Loops) -> Reading:
     tiled = variables_of((*own, *other))
     batch = tuple(loop for loop in loops.extents if loop not in loops.summed and loop not in tiled)
     return Reading(loops, pair, factors, (operands[0], operands[1]), batch, periods)
-
-
-def _forwards(pair: tuple[Node, Node], axes: Sequence[Axis], loops: Loops) -> dict[Variable, Node]:
-    """The back end reverses the taps of a flipped filter."""
-    forms = [form for value in pair for form in linear_forms(value) if not set(form.atoms) <= loops.summed]
-    backwards = (a.variable for a in axes if any(form.terms.get((a.variable,), 0) < 0 for form in forms))
-    return {each: index(loops.extents[each] - 1 - poly(each)) for each in backwards if each in loops.summed}
 
 
 def _periods(pair: tuple[Node, Node], loops: Loops) -> dict[Variable, int]:

@@ -142,6 +142,9 @@ def _resident(work: Workload, tiling: Tiling, chip: Chip) -> Iterator[Tiling]:
             yield replace(tiling, kept=kept)
             continue
         sharing = [each for each in across.variables if each not in layout.variables]
+        sharing = [
+            each for each in sharing if each not in work.ordered and not work.ordered & layout.variables
+        ]
         grouped = max(sharing, key=lambda each: work.count([each], tiling.tile), default=None)
         if grouped is None:
             continue

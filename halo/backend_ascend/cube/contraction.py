@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 
 from halo.backend_ascend.cube.nests import (
@@ -137,20 +137,19 @@ def _without_units(tile: Tile) -> Tile:
 
 
 def _forwards(tile: Tile) -> Tile:
-    """Sum backwards along the taps of a flipped filter, since windows only slide forwards."""
     free = [each for each in variables_of(tile.axes) if each not in tile.reduced]
-    forms = [
-        form
-        for form in linear_forms(tile.values[0])
-        if any((form.coefficient(each) or poly(0)).offset > 0 for each in free)
-    ]
-    flipped = {
-        axis.variable: poly(axis.extent) - 1 - axis.variable
-        for axis in tile.axes
-        if axis.variable in tile.reduced
-        and any((form.coefficient(axis.variable) or poly(0)).offset < 0 for form in forms)
-    }
+    flipped = reversal(tile.values, [axis for axis in tile.axes if axis.variable in tile.reduced], free)
     return tile_at(tile, flipped) if flipped else tile
+
+
+def reversal(
+    values: Iterable[Node], summed: Iterable[Axis], free: Collection[Variable]
+) -> dict[Variable, Poly]:
+    """Sum backwards along the taps of a flipped filter, since windows only slide forwards."""
+    forms = [form.terms for value in values for form in linear_forms(value)]
+    rising = [terms for terms in forms if any(terms.get((each,), 0) > 0 for each in free)]
+    flipped = [axis for axis in summed if any(terms.get((axis.variable,), 0) < 0 for terms in rising)]
+    return {axis.variable: poly(axis.extent) - 1 - axis.variable for axis in flipped}
 
 
 def _on_same_axes(found: Contraction) -> Tile:

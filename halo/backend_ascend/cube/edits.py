@@ -6,10 +6,11 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 
-from halo.backend_ascend.cube.nests import Path, identity, with_bodies
-from halo.backend_ascend.program import Local
+from halo.backend_ascend.cube.nests import Path, block_at, identity, trips, with_bodies
+from halo.backend_ascend.program import CORE, Local
 from halo.chips import Chip
-from halo.lang.nodes import Tensor
+from halo.lang.indexing import poly
+from halo.lang.nodes import Tensor, Variable
 from halo.schedule.tiles import Allocate, Block, Buffer, Loop, Parallel, Staging, Statement, Tile
 
 
@@ -34,6 +35,7 @@ class Edits:
     _before: dict[int, list[tuple[Block, list[Buffer]]]] = field(default_factory=lambda: defaultdict(list))
     _instead: dict[int, Block] = field(default_factory=dict)
     _accumulators: dict[Tensor, Buffer] = field(default_factory=dict)
+    _counters: dict[int, Variable] = field(default_factory=dict)
     _wishes: dict[Local, int] = field(default_factory=dict)
 
     def replace(self, tile: Tile, block: Block) -> None:
@@ -42,6 +44,10 @@ class Edits:
     def precede(self, anchor: Statement, block: Block, buffers: Iterable[Local | Buffer]) -> None:
         """Put `block` before `anchor`, after what is there already; `buffers` live through both."""
         self._before[identity(anchor)].append((block, list(map(_as_buffer, buffers))))
+
+    def stagger(self, loop: Loop) -> Variable:
+        """Returns the variable that counts the steps of `loop`, from which its own then follows."""
+        return self._counters.setdefault(identity(loop), Variable(loop.variable.name))
 
     def holding(self, buffers: Iterable[Local], block: Block) -> Block:
         held = tuple(map(_as_buffer, buffers))
@@ -89,6 +95,11 @@ class Edits:
         elif isinstance(result[0], Allocate):
             buffers = tuple(self._accumulators.get(buffer, buffer) for buffer in result[0].buffers)
             result = (replace(result[0], buffers=buffers),)
+        elif isinstance(loop := result[0], Loop) and (counter := self._counters.get(identity(statement))):
+            turned = (poly(counter) - loop.start + CORE) % trips(loop) + loop.start
+            result = (
+                replace(loop, variable=counter, body=block_at(loop.body, {loop.variable: turned}), known=()),
+            )
         before = self._before.get(identity(statement), [])
         result = (*(each for block, _ in before for each in block), *result)
         buffers = tuple(buffer for _, held in before for buffer in held)

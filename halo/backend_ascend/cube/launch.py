@@ -14,13 +14,13 @@ from halo.backend_ascend.cube.mixed.overlap import overlapped
 from halo.backend_ascend.cube.mixed.rings import Rings, Signal
 from halo.backend_ascend.cube.mixed.sharing import guarded, halved, in_strips
 from halo.backend_ascend.cube.mixed.turns import in_few_turns, only
-from halo.backend_ascend.cube.nests import Selected, with_bodies
+from halo.backend_ascend.cube.nests import Selected, with_bodies, written_by
 from halo.backend_ascend.program import HALF, Local, Routine
 from halo.backend_ascend.selection import Embedded, blocks_of, translate
 from halo.backend_ascend.traversal import loads_of, statements_in
 from halo.chips import Chip
 from halo.errors import UnsupportedError
-from halo.lang.nodes import Node
+from halo.lang.nodes import Node, Tensor
 from halo.schedule.facts import Facts
 from halo.schedule.tiles import Block, Buffer, Launch, Tile
 
@@ -45,7 +45,7 @@ def select(launch: Launch, chip: Chip, facts: Facts, squeeze: int = 0) -> Routin
     shared = only("vector", body)
     if shared:
         shared = guarded(in_strips(halved(shared, ordered), chip.memories["UB"], squeeze), facts)
-    vectors = rings.around("vector", _vector_side(shared, chip, facts)) if shared else ()
+    vectors = rings.around("vector", _vector_side(shared, chip, facts, written_by(body))) if shared else ()
     return Routine(launch.name, blocks_of(launch.body, chip.cube_cores), vectors, cube, ordered)
 
 
@@ -63,9 +63,10 @@ class _CubeSelector:
         return node
 
 
-def _vector_side(block: Block, chip: Chip, facts: Facts) -> program.Block:
+def _vector_side(block: Block, chip: Chip, facts: Facts, written: Iterable[Tensor] = ()) -> program.Block:
+    in_gm = [each for each in written if isinstance(each, Buffer) and each.memory == "GM"]
     block = _embedding(block)
-    return translate(block, vector.Selector(block, chip, facts), facts)
+    return translate(block, vector.Selector(block, chip, facts, in_gm), facts)
 
 
 def _embedding(block: Block) -> Block:

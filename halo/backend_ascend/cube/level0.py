@@ -61,9 +61,9 @@ def load(side: Side, staged: Staged, target: Local, offset: Poly, facts: Facts) 
     loader = _Loader(side, staged, target, offset, facts)
     if staged.image:
         return loader.windows()
-    if not side.operand.turns_in_squares:
-        return loader.fractals()
-    return loader.byte_squares() if BYTES[target.dtype] == 1 else loader.word_squares()
+    if side.operand.turns_in_squares:
+        return loader.byte_squares() if BYTES[target.dtype] == 1 else loader.as_image()
+    return loader.fractals()
 
 
 def zeros(target: Local, offset: Index, elements: int) -> Call:
@@ -89,6 +89,9 @@ class _Loader:
     def fractals(self) -> Block:
         runs = coalesced([*self._runs(self.side.rows), *self._runs(self.side.columns)])
         inner = take_longest(runs) or Run("", poly(1), 1, poly(0), poly(1))
+        side = self.side
+        if runs and not side.own.others and not side.summed.others and (side.left or side.operand.transposed):
+            return self.as_image()  # One instruction in place of a loop, so that issue runs further ahead.
         params = fields(
             "LoadData2DParams",
             (0, "uint16"),
@@ -118,14 +121,14 @@ class _Loader:
             coalesced([outer]), start, 0, lambda at, to: [self._call("LoadDataWithTranspose", at, to, params)]
         )
 
-    def word_squares(self) -> Block:
-        """float32 turns in the load for images, as an image of one row with a window for each pixel."""
-        side, staged = self.side, self.staged
-        row = staged.region.position[side.summed.lane.variable]
-        channels = ceildiv(side.own.lane.extent, 8) * 8
-        image = [0, 0, 0, 0], 1, staged.pitches[side.own.lane.variable], channels
-        params = self._image_params(*image, (channels, side.summed.lane.extent, 0, row), [1] * 6)
-        return (self._call("LoadData", staged.start - row, poly(0), params),)
+    def as_image(self) -> Block:
+        """A plain matrix is an image of one row, with a window for each pixel."""
+        rows, columns, width = self.side.rows.lane, self.side.columns.lane, block_width(self.target.dtype)
+        first = self.staged.region.position[rows.variable]
+        channels, count = ceildiv(columns.extent, width) * width, ceildiv(rows.extent, FRACTAL) * FRACTAL
+        image = [0, 0, 0, 0], 1, self.staged.pitches[columns.variable], channels
+        params = self._image_params(*image, (channels, count, 0, first), [1] * 6)
+        return (self._call("LoadData", self.staged.start - first, poly(0), params),)
 
     def windows(self) -> Block:
         side, image, width = self.side, self.staged.image, block_width(self.target.dtype)

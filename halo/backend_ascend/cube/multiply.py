@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from halo.backend_ascend.cube.arrangement import Arrangement
@@ -26,7 +26,7 @@ from halo.lang.indexing import (
     maximum,
     poly,
 )
-from halo.lang.nodes import Node, Read
+from halo.lang.nodes import Node, Read, Variable, substitute
 from halo.schedule import tiles
 from halo.schedule.facts import Facts
 
@@ -44,8 +44,13 @@ class Steps:
     skipped: Node
 
 
-def steps_of(nest: Sequence[tiles.Loop | tiles.If], summing: Sequence[tiles.Loop], facts: Facts) -> Steps:
-    """The steps of the loops `summing`, which are among `nest`."""
+def steps_of(
+    nest: Sequence[tiles.Loop | tiles.If],
+    summing: Sequence[tiles.Loop],
+    counters: Mapping[Variable, Variable],
+    facts: Facts,
+) -> Steps:
+    """The steps of the loops `summing`, which are among `nest`. A staggered one counts them in `counters`."""
     variables = {each.variable for each in nest if isinstance(each, tiles.Loop)}
     summed = {loop.variable for loop in summing}
     empty, inside = [], facts
@@ -60,7 +65,8 @@ def steps_of(nest: Sequence[tiles.Loop | tiles.If], summing: Sequence[tiles.Loop
         inside = inside.inside(control)
     first = all_of(equal(loop.variable, loop.start) for loop in summing)
     last = all_of(equal(loop.variable, poly(loop.stop) - 1) for loop in summing)
-    return Steps(inside.reduced(first), inside.reduced(last), facts.reduced(any_of(empty)))
+    first, last = substitute([inside.reduced(first), inside.reduced(last)], counters)
+    return Steps(first, last, facts.reduced(any_of(empty)))
 
 
 def multiply(

@@ -13,7 +13,15 @@ from halo.backend_ascend.cube.dimensions import Dimension, unit_axis
 from halo.backend_ascend.cube.edits import Edits
 from halo.backend_ascend.cube.handover import Finish, finish_of, operands_of
 from halo.backend_ascend.cube.level0 import Side
-from halo.backend_ascend.cube.nests import Selected, controls, depends_on, facts_in, repeat, variables_of
+from halo.backend_ascend.cube.nests import (
+    Selected,
+    controls,
+    depends_on,
+    facts_in,
+    repeat,
+    variables_of,
+    written_by,
+)
 from halo.backend_ascend.cube.operands import Factor
 from halo.backend_ascend.cube.packing import Site
 from halo.backend_ascend.cube.places import Places, places_of
@@ -22,9 +30,9 @@ from halo.backend_ascend.cube.regions import gather
 from halo.backend_ascend.cube.results import store
 from halo.backend_ascend.program import Local, View, view
 from halo.lang.indexing import FALSE, Index, Poly, index, poly, select
-from halo.lang.nodes import Node, Read
+from halo.lang.nodes import Node, Read, Variable
 from halo.schedule.facts import Facts
-from halo.schedule.tiles import Allocate, Axis, Block, If, Loop, Tile
+from halo.schedule.tiles import Allocate, Axis, Block, Buffer, If, Loop, Tile, statements_in
 
 
 def lower(found: Contraction, edits: Edits, facts: Facts) -> None:
@@ -75,7 +83,8 @@ class _Stage:
         found, loops = self.found, _loops(self.looped)
         summing = [*found.summing_loops, *(loop for loop in loops if self._is_summed(loop.variable))]
         nest = [*controls(found.path[found.scope :]), *loops]
-        steps = multiply.steps_of(nest, summing, self._facts_at(found.scope))
+        counters = {loop.variable: self._stagger(loop) for loop in summing if loop.staggered}
+        steps = multiply.steps_of(nest, summing, counters, self._facts_at(found.scope))
         inside = facts_in((*found.path, *loops), self.facts)
         total = self._accumulator(steps)
         sides = self.plan.left, self.plan.right
@@ -101,6 +110,18 @@ class _Stage:
     def anchor(self, depth: int) -> Tile | Loop | If:
         """The statement before which a copy at this depth of the path goes."""
         return (*self.found.path, self.found.originals[1])[depth]  # type: ignore[return-value]
+
+    def _stagger(self, loop: Loop) -> Variable:
+        inner = (each for each in statements_in(loop.body) if isinstance(each, Allocate))
+        lasting = written_by(loop.body).difference(
+            *(each.buffers for each in inner), [self.found.accumulator]
+        )
+        if any(isinstance(each, Buffer) and each.memory == "UB" for each in lasting):
+            raise self.found.refuse(
+                f'"{loop.variable.name}" cannot be staggered: an iteration uses what the one before computed',
+                "Leave out stagger, or store_at.",
+            )
+        return self.edits.stagger(loop)
 
     def _facts_at(self, depth: int) -> Facts:
         return facts_in(self.found.path[:depth], self.facts)

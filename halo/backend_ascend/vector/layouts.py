@@ -80,9 +80,9 @@ def granule_of(tile: Tile) -> int:
 class Layouts:
     """The memory that the tiles of `body` see."""
 
-    def __init__(self, body: Iterable[tiles.Statement]) -> None:
+    def __init__(self, body: Iterable[tiles.Statement], written: Iterable[Buffer] = ()) -> None:
         self._uses: dict[Buffer, list[_Use]] = defaultdict(list)
-        self._written: set[Buffer] = set()
+        self._written = set(written)
         self._depths: dict[object, int] = {}
         self._survey(body, (), {})
         self._layouts = {buffer: self._first_choice(buffer) for buffer in self._uses}

@@ -25,9 +25,16 @@ from halo.schedule.tiles import Buffer, Tile
 class Selector:
     """Turns the "vector" and "scalar" tiles of `body` into instructions."""
 
-    def __init__(self, body: Iterable[tiles.Statement], chip: Chip, facts: Facts | None = None) -> None:
+    def __init__(
+        self,
+        body: Iterable[tiles.Statement],
+        chip: Chip,
+        facts: Facts | None = None,
+        written: Iterable[Buffer] = (),
+    ) -> None:
+        """`written` are the GM buffers that another kind of core writes meanwhile."""
         self.chip = chip
-        self.layouts = Layouts(body)
+        self.layouts = Layouts(body, written)
 
     def locals_of(self, buffer: Buffer) -> tuple[Local, ...]:
         return (self.layouts.local(buffer),)

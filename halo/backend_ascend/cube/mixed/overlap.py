@@ -22,6 +22,7 @@ from halo.backend_ascend.cube.nests import (
     with_bodies,
     written_by,
 )
+from halo.backend_ascend.program import Local
 from halo.backend_ascend.traversal import locals_in
 from halo.lang.indexing import all_of, at_most, index, less, poly
 from halo.lang.nodes import Read, Tensor
@@ -59,10 +60,27 @@ def _in_phases(loop: Loop, rings: list[Ring]) -> Block | None:
         return Read(new, (index((poly(loop.variable) - loop.start) % new.shape[0]), *read.args))
 
     longest = (len(phases) - 1) * lag
-    body = [_behind(loop, map_reads(phase, versioned), at * lag, longest) for at, phase in enumerate(phases)]
-    inner = closed((buffer for buffer in buffers if buffer not in versions), body)
+    own = [buffer for buffer in buffers if buffer not in versions]
+    body = tuple(
+        _behind(loop, _allocating(own, map_reads(phase, versioned)), at * lag, longest)
+        for at, phase in enumerate(phases)
+    )
     return closed(
-        versions.values(), [replace(loop, stop=index(poly(loop.stop) + longest), body=inner, known=())]
+        versions.values(), [replace(loop, stop=index(poly(loop.stop) + longest), body=body, known=())]
+    )
+
+
+def _allocating(buffers: Sequence[Buffer], phase: Block) -> Block:
+    """`phase` with those of `buffers` that it uses."""
+    used = {*read_by(phase), *written_by(phase), *_locals_in(phase)}
+    return closed(
+        (each for each in buffers if (each.local if isinstance(each, Held) else each) in used), phase
+    )
+
+
+def _locals_in(phase: Block) -> list[Local]:
+    return locals_in(
+        tuple(each for tile in tiles_in(phase) if isinstance(tile, Selected) for each in tile.code)
     )
 
 
@@ -72,11 +90,7 @@ def _are_independent(phases: list[Block], own: Sequence[Buffer], rings: Sequence
         return False
     if any(_lifetime(ring, [only(side, phase) for phase in phases]) for ring in rings for side in SIDES):
         return False
-    code = [
-        tuple(each for tile in tiles_in(phase) if isinstance(tile, Selected) for each in tile.code)
-        for phase in phases
-    ]
-    uses = Counter(local for block in code for local in locals_in(block))
+    uses = Counter(local for phase in phases for local in _locals_in(phase))
     return all(uses[each.local] <= 1 for each in own if isinstance(each, Held) and each.local)
 
 
