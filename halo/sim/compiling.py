@@ -4,20 +4,23 @@ from __future__ import annotations
 
 import contextlib
 import os
+import platform
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from halo.errors import InternalError
+from filelock import FileLock
+
 from halo.sim import device_rules
 from halo.sim.diagnostics import compile_fault
-from halo.sim.engine import Engine
+from halo.sim.engine import header_digest, write_sources
+from halo.sim.faults import KernelFault
 from halo.sim.profile import scalar_work, weigh_scalar_work
 from halo.sim.source import Source
 from halo.sim.tasks import Side
-from halo.sim.toolchain import cache_folder, digest, prune, run_tool, work_folder
+from halo.sim.toolchain import RUNTIME, Compiler, cache_folder, digest, prune, run_tool, work_folder
 
 # An instrumented kernel reports each load and store of its own, which only those that follow pointers need.
 Build = Literal["plain", "instrumented", "debug"]
@@ -25,8 +28,12 @@ Build = Literal["plain", "instrumented", "debug"]
 _FLAGS = ("-std=c++17", "-pipe", "-fPIC", "-fvisibility-inlines-hidden", "-fno-exceptions", "-fno-rtti")
 _FLAGS += ("-fno-strict-aliasing", "-fwrapv", "-ffp-contract=off", "-fno-math-errno", "-fno-builtin")
 _FLAGS += ("-fno-threadsafe-statics", "-fno-stack-protector", "-U_FORTIFY_SOURCE", "-fsigned-char")
+# A timeout that caught the kernel in a linker's stub would have no line.
+_FLAGS += ("-fno-plt",) if platform.machine() == "x86_64" else ()
 _FLAGS += ("-fsanitize-coverage=trace-pc", "-Werror=return-type")
-_GCC_FLAGS = ("-Werror=narrowing", "-Wdouble-promotion", "-fmax-errors=5", "-fno-diagnostics-show-caret")
+# With -fwhole-program, host code in the same file is dropped before the rules for devices see it.
+_GCC_FLAGS = ("-fwhole-program", "-fno-allocation-dce")
+_GCC_FLAGS += ("-Werror=narrowing", "-Wdouble-promotion", "-fmax-errors=5", "-fno-diagnostics-show-caret")
 _CLANG_FLAGS = ("-Wdouble-promotion", "-ferror-limit=5", "-fno-caret-diagnostics", "-fno-finite-loops", "-gdwarf-4")
 _BUILD_FLAGS = {
     "plain": ("-O1", "-g1", "-fno-asynchronous-unwind-tables"),
@@ -35,7 +42,7 @@ _BUILD_FLAGS = {
 }
 _SIDE_MACROS = {"cube": ("-D__DAV_C220_CUBE__", "-D__DAV_CUBE__"), "vector": ("-D__DAV_C220_VEC__", "-D__DAV_VEC__")}
 _TELLING_SYMBOL = re.compile(r"\b_ZN4halo(?:4cube|6vector)\w+|\b_ZZ\w+halo_task_\w+")
-_KEPT_KERNELS = 2000
+_KEPT_KERNELS, _KEPT_HEADERS = 2000, 24
 
 
 @dataclass(frozen=True)
@@ -44,19 +51,19 @@ class Module:
     symbols: frozenset[str]  # Those that tell its task type.
 
 
-def compile_kernel(engine: Engine, source: Source, entries: Sequence[str], side: Side, build: Build) -> Module:
+def compile_kernel(compiler: Compiler, source: Source, entries: Sequence[str], side: Side, build: Build) -> Module:
     """The module with these entries, from the cache if it is there. Raises KernelFault if the source is refused."""
     flags = (
         *_FLAGS,
-        *(_CLANG_FLAGS if engine.compiler.is_clang else _GCC_FLAGS),
+        *(_CLANG_FLAGS if compiler.is_clang else _GCC_FLAGS),
         *_BUILD_FLAGS[build],
         *_SIDE_MACROS[side],
     )
     text = _translation_unit(source, entries)
-    key = digest(engine.compiler, engine.headers, _RULES, flags, text, source.files, source.folders)
+    key = digest(compiler, header_digest(), _RULES, flags, text, source.files, source.folders)
     folder = cache_folder("kernels") / key
     if not folder.exists():
-        _build(engine, source, text, flags, folder)
+        _build(compiler, source, text, flags, folder)
         if key.startswith("00"):  # Now and then is enough.
             prune(folder.parent, _KEPT_KERNELS)
     with contextlib.suppress(OSError):
@@ -81,7 +88,7 @@ def _translation_unit(source: Source, entries: Sequence[str]) -> str:
             source.device_text(),
             '\n#line 1 "<entries>"',
             *(
-                f'extern "C" const ::halo::Entry halo_entry_{number} = ::halo::EntryOf<&{name} >::description;'
+                f"HALO_ENTRY({number}, {name})"
                 for number, name in enumerate(entries)
             ),
             "",
@@ -89,34 +96,55 @@ def _translation_unit(source: Source, entries: Sequence[str]) -> str:
     )
 
 
-def _build(engine: Engine, source: Source, text: str, flags: tuple[str, ...], target: Path) -> None:
-    compiler = engine.compiler
+def _headers(compiler: Compiler, flags: tuple[str, ...]) -> Path:
+    """A folder with kernel_operator.h, precompiled for these flags if the compiler finds that by itself."""
+    folder = cache_folder("headers") / digest(compiler, header_digest(), flags)
+    include = folder / "runtime" / "include"
+    if not (folder / "ready").exists():
+        with FileLock(cache_folder("locks") / "headers"):
+            if not (folder / "ready").exists():
+                write_sources(folder / "runtime", "include")
+                if not compiler.is_clang:
+                    _precompile(compiler, flags, include / "kernel_operator.h")
+                (folder / "ready").touch()
+                prune(folder.parent, _KEPT_HEADERS)
+    os.utime(folder)
+    return include
+
+
+def _precompile(compiler: Compiler, flags: tuple[str, ...], header: Path) -> None:
+    with work_folder() as work:
+        if not run_tool([*compiler.command, *flags, "-x", "c++-header", header, "-o", work / "made"], work).returncode:
+            (work / "made").replace(f"{header}.gch")
+
+
+def _build(compiler: Compiler, source: Source, text: str, flags: tuple[str, ...], target: Path) -> None:
+    include = _headers(compiler, flags)
     with work_folder() as work:
         (work / "unit.cpp").write_text(text, encoding="utf-8", errors="replace")
-        command = [*compiler.command, *flags, "-I", str(engine.include)]
-        command += [f"-I{folder}" for folder in source.folders]
-        command += [str(work / "unit.cpp")]
-        dump = work / "tree"
-        extra = [] if compiler.is_clang else [f"-fdump-tree-ssa-lineno={dump}"]
-        result = run_tool([*command, *extra, "-S", "-o", "-"], work)
-        if result.returncode:
-            raise compile_fault(source, result.stderr)
-        if compiler.is_clang:
-            run_tool([*command, "-O0", "-S", "-emit-llvm", "-o", dump], work)
-        tree = dump.read_text(errors="replace") if dump.exists() else ""
-        device_rules.check(source, result.stderr, tree, result.stdout, compiler.is_clang)
+        folders = [f"-I{folder}" for folder in (include, *source.folders)]
+        compiled = _to_assembly(compiler, source, [*compiler.command, *flags, *folders, str(work / "unit.cpp")], work)
+        device_rules.check(source, compiled, compiler.is_clang)
 
         made = work / "made"
         made.mkdir()
-        (made / "symbols").write_text("\n".join(sorted(set(_TELLING_SYMBOL.findall(result.stdout)))))
+        (made / "symbols").write_text("\n".join(sorted(set(_TELLING_SYMBOL.findall(compiled.assembly)))))
         # The weights leave out the simulator's own headers, which they know by their place in the package.
-        (work / "unit.s").write_text(weigh_scalar_work(_as_in_package(engine, result.stdout)), encoding="utf-8")
-        link = [*compiler.command, "-shared", "-nostdlib", "-Wl,-Bsymbolic", work / "unit.s", "-o", made / "kernel.so"]
-        if (result := run_tool(link, work)).returncode:
-            raise InternalError("A kernel that compiles does not link", result.stderr[-4000:])
+        assembly = weigh_scalar_work(compiled.assembly.replace(str(include), str(RUNTIME / "include")))
+        (work / "unit.s").write_text(assembly, encoding="utf-8")
+        link = [*compiler.command, "-shared", "-nostdlib", "-Wl,-Bsymbolic", str(work / "unit.s")]
+        if (result := run_tool([*link, "-o", made / "kernel.so"], work)).returncode:
+            raise KernelFault("compile", "The kernel does not link", result.stderr[-2000:])
         with contextlib.suppress(OSError):  # Another process has built the same.
             made.rename(target)
 
 
-def _as_in_package(engine: Engine, assembly: str) -> str:
-    return assembly.replace(str(engine.include), str(Path(__file__).parent / "runtime" / "include"))
+def _to_assembly(compiler: Compiler, source: Source, command: list[str], work: Path) -> device_rules.Compiled:
+    tree = work / "tree"
+    dump = [] if compiler.is_clang else [f"-fdump-tree-ssa-lineno={tree}"]
+    result = run_tool([*command, *dump, "-S", "-o", "-"], work)
+    if result.returncode:
+        raise compile_fault(source, result.stderr)
+    if compiler.is_clang:
+        run_tool([*command, "-O0", "-S", "-emit-llvm", "-o", tree], work)
+    return device_rules.Compiled(result.stderr, tree.read_text(errors="replace") if tree.exists() else "", result.stdout)

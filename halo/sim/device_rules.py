@@ -1,9 +1,191 @@
-"""C++ that the host's compiler accepts and the vendor's does not."""
+"""C++ that the host's compiler accepts and the vendor's does not.
+
+Each rule reads what the host's compiler made of the source, so templates, macros and constants are settled.
+"""
 
 from __future__ import annotations
 
+import graphlib
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from halo.errors import Location
+from halo.sim.faults import fault_at, is_library_file
 from halo.sim.source import Source
 
+_DOUBLE = "A device has no arithmetic on double, and no casts to or from it\nEnd every literal with f."
+_UNSIGNED = "A device cannot cast between a floating and an unsigned variable\nGo through int32_t or int64_t."
+_LIBRARY = "A device has no C or C++ library, and this calls {}\nUse Vector calls, or an inline function of your own."
+_GLOBAL = "A device has no global variables, and {} is one\nMake it constexpr, or pass it as an argument."
+_HARMLESS = re.compile(r"numeric_limits|integral_constant|initializer_list|std::(move|forward)\b|^_ZSt(4move|7forward)")
+# What the engine supplies, and what a compiler calls of its own accord.
+_SUPPLIED = re.compile(r"_ZN4halo|__sanitizer_cov|__tsan_|__(u?div|u?mod|mul)ti|__popcount|__clrsb|__cxa_guard")
+_FROM_THE_HOST = {"memcpy", "memmove", "memset", "printf", "puts", "putchar", "__assert_fail"}
 
-def check(source: Source, warnings: str, tree: str, assembly: str, is_clang: bool) -> None:
+
+class Compiled(NamedTuple):
+    warnings: str
+    tree: str  # gcc's GIMPLE, or clang's LLVM IR, before any optimisation.
+    assembly: str
+
+
+class _Finding(NamedTuple):
+    place: Location | None
+    message: str
+    kind: str = "compile"
+
+
+def check(source: Source, compiled: Compiled, is_clang: bool) -> None:
     """Raises a KernelFault for the first thing in `source` that a device cannot have."""
+    in_tree = _in_llvm_ir if is_clang else _in_gimple
+    findings = [
+        *_in_warnings(source, compiled.warnings),
+        *_in_text(source),
+        *in_tree(source, compiled.tree),
+    ] or list(_in_assembly(source, compiled.assembly))
+    if findings:
+        first = min(findings, key=lambda each: each.place.line if each.place else 1 << 30)
+        raise fault_at(source, first.kind, first.message, first.place)
+
+
+def _in_warnings(source: Source, warnings: str) -> Iterator[_Finding]:
+    for file, line, message, name in re.findall(r"^(.+?):(\d+):\d+: warning: (.*) \[-W([\w-]+)\]$", warnings, re.M):
+        place = Location(file, int(line))
+        if is_library_file(file):
+            continue
+        if name == "double-promotion" and "passing argument" not in message:
+            yield _Finding(place, _DOUBLE)
+        elif name in ("overflow", "constant-conversion") and _sets_parameters(source, place):
+            yield _Finding(place, f"A constant does not fit its field\n{message}", "range")
+
+
+def _sets_parameters(source: Source, place: Location) -> bool:
+    fields = r"block|repeat|src|dst|left|right|[mnk]\b|[nmd](Size|Value)|nd"
+    return re.search(rf"Params\b|\.({fields})\w*\s*=", source.line(*place)) is not None
+
+
+def _in_text(source: Source) -> Iterator[_Finding]:
+    if place := source.find(r"\bvirtual\b"):
+        yield _Finding(place, "A device has no virtual functions or bases\nUse a template.")
+
+
+def _is_by_an_operator(source: Source, place: Location, column: int) -> bool:
+    """Whether a conversion is that of `1.0f / n`, which the vendor's own kernels use, and not a cast."""
+    return source.line(*place, stripped=False).encode()[column - 1 : column] in (b"+", b"-", b"*", b"/", b"<", b">")
+
+
+def _in_gimple(source: Source, tree: str) -> Iterator[_Finding]:
+    for function in tree.split("\n;; Function ")[1:]:
+        pattern = r"^ *\[([^]\n]+):(\d+):(\d+)(?: discrim \d+)?\] (.*(?:= \([\w ]+\) |std::|\.\d+_\d+ = ).*)"
+        statements = [each for each in re.findall(pattern, function, re.M) if not is_library_file(each[0])]
+        types = _variable_types(function) if statements else {}
+        for file, line, column, statement in statements:
+            place = Location(file, int(line))
+            if cast := re.fullmatch(r"\S+ = \(([\w ]+)\) ([\w.]+)(?:\(D\))?;", statement):
+                given = types.get(cast[2]) or types.get(cast[2].rpartition("_")[0], "")
+                pair = {_kind_of(source, cast[1]), _kind_of(source, given)}
+                if "double" in pair and "printf" not in source.line(*place):
+                    yield _Finding(place, _DOUBLE)
+                elif pair == {"float", "unsigned"} and not _is_by_an_operator(source, place, int(column)):
+                    yield _Finding(place, _UNSIGNED)
+            elif call := re.match(r"(?:\[.*?\] )?(?:\S+ = )?(std::\w+)\S*.* \(", statement):
+                if not _HARMLESS.search(statement):
+                    yield _Finding(place, _LIBRARY.format(call[1]))
+            elif (load := re.fullmatch(r"\w+\.\d+_\d+ = ([A-Za-z]\w*);", statement)) and load[1] not in types:
+                if not re.search(r"_\d+$", load[1]) and not source.find(rf"\bconst(expr)?\b[^;(]*\b{load[1]}\b"):
+                    yield _Finding(place, _GLOBAL.format(load[1]))
+
+
+def _variable_types(function: str) -> dict[str, str]:
+    head, _, body = function.partition("\n{\n")
+    declarations = head.rpartition(" (")[2].rstrip(")").split(", ")
+    declarations += re.findall(r"^  ([^\[\n]*?)(?:\[\d+\])*(?: = .*| \[.*\])?;$", body.partition("<bb ")[0], re.M)
+    return {name: kind for kind, _, name in (each.rpartition(" ") for each in declarations)}
+
+
+def _kind_of(source: Source, type_name: str, depth: int = 4) -> str:
+    """Which of float, double, unsigned and other a type is, looking through the source's own aliases."""
+    name = re.sub(r"\b(const|volatile|static) ", "", type_name)
+    if name in ("float", "double", "long double"):
+        return name.removeprefix("long ")
+    if re.fullmatch(r"[\w ]*unsigned[\w ]*|(std::)?(uint\d+_t|size_t)", name):
+        return "unsigned"
+    if not depth or not name.isidentifier():
+        return "other"
+    alias = re.search(rf"using\s+{name}\s*=\s*([\w: ]+?)\s*;|typedef\s+([\w: ]+?)\s+{name}\s*;", source.code)
+    return _kind_of(source, alias[1] or alias[2], depth - 1) if alias else "other"
+
+
+def _in_llvm_ir(source: Source, tree: str) -> Iterator[_Finding]:
+    nodes = dict(re.findall(r"^!(\d+) = (.*)", tree, re.M))
+    pattern = r"^ +(.*(?:\bdouble\b|uitofp|fptoui|call .*@_ZN?K?St).*), !dbg !(\d+)"
+    for instruction, node in re.findall(pattern, tree, re.M):
+        place = _llvm_place(source, nodes, node)
+        if place is None:
+            continue
+        if call := re.search(r"@(_ZN?K?St\w+)", instruction):
+            if not _HARMLESS.search(call[1]):
+                yield _Finding(place, _LIBRARY.format(f"std::{_plain_name(call[1], 0)}"))
+        elif re.search(r"= (f(add|sub|mul|div|cmp|pext|ptrunc|pto)|[su]itofp).*\bdouble\b", instruction):
+            if "printf" not in source.line(*place):
+                yield _Finding(place, _DOUBLE)
+        elif re.search(r"uitofp i(?!1 )|fptoui", instruction) and _has_cast(source, place):
+            yield _Finding(place, _UNSIGNED)
+
+
+def _has_cast(source: Source, place: Location) -> bool:
+    """clang gives a conversion the column of its operand, so the line must tell."""
+    text = source.line(*place)
+    return bool(re.search(r"cast<|\(\w+\)\s*[A-Za-z_(]|\b(float|half|uint\d+_t)\(", text) or not re.search(r"[-+*/]", text))
+
+
+def _llvm_place(source: Source, nodes: dict[str, str], node: str) -> Location | None:
+    at = re.search(r"line: (\d+), .*?scope: !(\d+)", nodes.get(node, ""))
+    file = at and re.search(r"file: !(\d+)", nodes.get(at[2], ""))
+    name = file and re.search(r'filename: "(.*?)", directory: "(.*?)"', nodes[file[1]])
+    return source.locate(name[2], name[1], int(at[1])) if at and name else None
+
+
+def _plain_name(symbol: str, index: int = -1) -> str:
+    """One of the names inside a mangled one."""
+    names, rest = [], symbol if symbol.startswith("_Z") else ""
+    while length := re.search(r"\d+", rest):
+        end = length.end() + int(length[0])
+        names.append(rest[length.end() : end])
+        rest = rest[end:]
+    return names[index] if names else {"_Zn": "new", "_Zd": "delete"}.get(symbol[:3], symbol)
+
+
+def _in_assembly(source: Source, assembly: str) -> Iterator[_Finding]:
+    defined = set(re.findall(r"^([A-Za-z_][\w.$]*):|^\t\.set\s+([\w.$]+),", assembly, re.M))
+    names = {name for pair in defined for name in pair}
+    calls: dict[str, dict[str, int]] = {}
+    callees: dict[str, int] = {}
+    for found in re.finditer(r"^(?:([A-Za-z_][\w.$]*):|\t(?:callq?|bl)\t\*?(?!__sanitizer)([A-Za-z_][\w.$]*))", assembly, re.M):
+        if found[1]:
+            callees = calls.setdefault(found[1], {})
+        elif found[2] in names:
+            callees.setdefault(found[2], found.start())
+        elif found[2] not in _FROM_THE_HOST and not _SUPPLIED.match(found[2]):
+            yield _Finding(_place_in(source, assembly, found.start()), _LIBRARY.format(_plain_name(found[2], 0)))
+    try:
+        graphlib.TopologicalSorter(calls).prepare()
+    except graphlib.CycleError as error:
+        callee, caller = error.args[1][:2]
+        message = "A device has no recursion at run time\nUse a loop, or a template."
+        yield _Finding(_place_in(source, assembly, calls[caller][callee]), message)
+    variables = r"^\t\.l?comm\s+(\w+)|^\t(?:\.section\s+)?\.(?:bss|data)(?!\.rel\.ro)\b.*\n(?:\t\.[^t\n].*\n|\t\.type.*\n)*?(\w+):"
+    for common, labelled in re.findall(variables, assembly, re.M):
+        name = _plain_name(common or labelled)
+        if not name.startswith("halo_"):
+            yield _Finding(source.find(rf"\b{re.escape(name)}\b"), _GLOBAL.format(name))
+
+
+def _place_in(source: Source, assembly: str, position: int) -> Location | None:
+    """The last of the user's lines before `position`."""
+    files = {found[0]: found[1:] for found in re.findall(r'\.file\s+(\d+)\s+(?:"([^"]*)"\s+)?"([^"]*)"', assembly)}
+    for number, line in reversed(re.findall(r"\.loc\s+(\d+) ([1-9]\d*)", assembly[:position])):
+        if number in files and (place := source.locate(*files[number], int(line))):
+            return place
+    return None

@@ -152,6 +152,6 @@ def failure(job: Job, started: int, outcome: str, status: int | None) -> HaloErr
     if kind in ("argument", "internal"):
         return (ArgumentError if kind == "argument" else InternalError)(*message.split("\n"))
     launch, entry = job.launches[started - 1], job.entries[started - 1]
-    place = resolve(file, int(line)) or (Location(job.source.name, entry.line) if entry.line else None)
+    place = resolve(job.source, file, int(line)) or (Location(job.source.name, entry.line) if entry.line else None)
     of_launch = f", in launch {started} ({launch.label or launch.entry})" if len(job.launches) > 1 else ""
     return fault_at(job.source, kind, message, place, f"This is on {core}{of_launch}." if core else "")

@@ -40,8 +40,6 @@ _KEPT_ENGINES = 16
 class Engine:
     compiler: Compiler
     program: Path
-    include: Path  # The headers that this very program was built with.
-    headers: str  # A digest of them.
 
 
 def find_engine() -> Engine:
@@ -55,7 +53,7 @@ def find_engine() -> Engine:
                 _build(compiler, sources, folder)
     with contextlib.suppress(OSError):
         os.utime(folder)
-    return Engine(compiler, folder / "halo-engine", folder / "runtime" / "include", _header_digest())
+    return Engine(compiler, folder / "halo-engine", )
 
 
 @functools.cache
@@ -69,8 +67,16 @@ def _key(compiler: Compiler) -> str:
     return digest(compiler, _host(), _FLAGS, _sources())
 
 
+def write_sources(folder: Path, prefix: str = "") -> None:
+    """Puts in `folder` the sources whose names start with `prefix`, as this process's engine has them."""
+    for name, text in _sources().items():
+        if name.startswith(prefix):
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            (folder / name).write_text(text, encoding="utf-8")
+
+
 @functools.cache
-def _header_digest() -> str:
+def header_digest() -> str:
     return digest([text for name, text in _sources().items() if name.startswith("include")])
 
 
@@ -103,11 +109,10 @@ def _build(compiler: Compiler, sources: Mapping[str, str], target: Path) -> None
     }
     with work_folder() as work:
         made = work / "made"
-        for name, text in sources.items():
-            (made / "runtime" / name).parent.mkdir(parents=True, exist_ok=True)
-            (made / "runtime" / name).write_text(text, encoding="utf-8")
+        made.mkdir()
+        write_sources(work / "runtime")
         missing = {name: path for name, path in objects.items() if not path.exists()}
-        _compile(compiler, made / "runtime", missing, work)
+        _compile(compiler, work / "runtime", missing, work)
         for path in objects.values():
             path.touch()
         # Kernels find the engine's functions by name. Its own C++ library starts a run sooner.

@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import os
 import re
 import shutil
-from pathlib import Path
 
 from halo.errors import HaloError, Location
 from halo.sim.source import Source
@@ -36,14 +34,14 @@ def fault_at(source: Source, kind: str, message: str, place: Location | None, wh
     places = [place] if place else []
 
     def expand(mark: re.Match[str]) -> str:
-        named = resolve(mark[2], int(mark[3]))
+        named = resolve(source, mark[2], int(mark[3]))
         if named is None:
             return "an unknown line"
         if mark[1] == "L":
             places.append(named)
             return _line_name(source, named)
-        buffer = _BUFFER_NAME.search(source.line(*named))
-        return buffer[1] if buffer else f"the buffer from {_line_name(source, named)}"
+        buffers = _BUFFER_NAME.findall(source.line(*named))
+        return buffers[0] if len(buffers) == 1 else f"a buffer from {_line_name(source, named)}"
 
     headline, *details = _MARK.sub(expand, message).split("\n")
     quoted = [
@@ -54,7 +52,7 @@ def fault_at(source: Source, kind: str, message: str, place: Location | None, wh
     return KernelFault(kind, headline, *details, where, *quoted, place=place)
 
 
-def resolve(file: str, line: int) -> Location | None:
+def resolve(source: Source, file: str, line: int) -> Location | None:
     """The engine names a place by file and line, or by "@", a compiled kernel and an offset in it."""
     if not file.startswith("@"):
         return Location(file, line) if file else None
@@ -63,9 +61,8 @@ def resolve(file: str, line: int) -> Location | None:
     # Innermost first, through the functions that were inlined there.
     for frame in run_tool([tool, "-i", "-e", file[1:], hex(line)]).stdout.splitlines():
         found = re.match(r"(.+):([1-9]\d*)", frame)
-        if found and not is_library_file(found[1]):
-            is_text = Path(found[1]).name == "kernel.cpp" and not os.path.exists(found[1])
-            return Location("kernel.cpp" if is_text else found[1], int(found[2]))
+        if found and (place := source.locate("", found[1], int(found[2]))):
+            return place
     return None
 
 

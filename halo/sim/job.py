@@ -115,7 +115,7 @@ class Job:
 
         def module(side: Side) -> Module:
             if side not in modules:
-                modules[side] = compile_kernel(self.engine, self.source, names, side, build)
+                modules[side] = compile_kernel(self.engine.compiler, self.source, names, side, build)
             return modules[side]
 
         def number(side: Side, cores: int) -> int:

@@ -9,11 +9,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from halo.errors import ArgumentError, FormatError, suggest
+from halo.errors import ArgumentError, FormatError, Location, suggest
+from halo.sim.host_code import INCLUDE, device_part, without_comments
 
-_NOT_CODE = re.compile(r'//[^\n]*|/\*.*?\*/|"(?:\\.|[^"\\\n])*"', re.DOTALL)
-_LAUNCH = re.compile(r"<<<[^;]*?>>>")
-_INCLUDE = re.compile(r'^[ \t]*#[ \t]*include[ \t]*["<]([^">\n]+)[">]', re.MULTILINE)
 _ENTRY = re.compile(r"\b__global__\b([^;{}]*?)\bvoid\b[^;{}()]*?(\w+)\s*\(([^;{}]*)\)\s*\{")
 _ENTRY_NAME = re.compile(r"(?:[A-Za-z_]\w*::)*([A-Za-z_]\w*)(<[\w:, <>-]*>)?", re.ASCII)
 
@@ -42,9 +40,9 @@ class Source:
             if not re.fullmatch(r"[A-Za-z_]\w*", str(name), re.ASCII) or "\n" in value:
                 raise ArgumentError(f"{name!r} cannot be defined as {value!r}", "Give a name, and one line of C++.")
         folders = [include] if isinstance(include, str | os.PathLike) else include
-        searched = tuple(Path(folder).absolute() for folder in folders)  # type: ignore[attr-defined]
+        searched = tuple(Path(folder).resolve() for folder in folders)  # type: ignore[attr-defined]
         if isinstance(source, os.PathLike):
-            path = Path(source).absolute()
+            path = Path(source).resolve()
             return Source(_read(path), path, macros, searched)
         if not isinstance(source, str):
             raise ArgumentError(f"The source is a {type(source).__name__}", "Give its text, or a pathlib.Path.")
@@ -68,7 +66,7 @@ class Source:
         waiting = [(self.folders, self.text)]
         while waiting:
             folders, text = waiting.pop()
-            for name in _INCLUDE.findall(text):
+            for name in INCLUDE.findall(text):
                 path = next((folder / name for folder in folders if (folder / name).is_file()), None)
                 if path and (key := os.path.normpath(path)) not in found:
                     found[key] = _read(path)
@@ -78,15 +76,36 @@ class Source:
     @functools.cached_property
     def code(self) -> str:
         """All the files, the main one first, without comments and strings."""
-        return "\n".join(_NOT_CODE.sub(_blank, text) for text in self.files.values())
+        return "\n".join(without_comments(text) for text in self.files.values())
 
     def device_text(self) -> str:
-        """The main file with its host-side launches made plain calls, which nothing runs."""
-        return _LAUNCH.sub(_blank, self.text) if "<<<" in self.code else self.text
+        """The main file without its host code."""
 
-    def line(self, file: str, number: int) -> str:
+        def included(name: str) -> str:
+            paths = (os.path.normpath(folder / name) for folder in self.folders)
+            return next((self.files[path] for path in paths if path in self.files), "")
+
+        return device_part(self.text, included)
+
+    def find(self, pattern: str) -> Location | None:
+        """The first line of code that matches."""
+        for file, text in self.files.items() if re.search(pattern, self.code) else ():
+            code = without_comments(text)
+            if found := re.search(pattern, code):
+                return Location(file, code.count("\n", 0, found.start()) + 1)
+        return None
+
+    def locate(self, folder: str, file: str, line: int) -> Location | None:
+        """A line as debugging information names it, if it is one of the user's."""
+        path = os.path.normpath(os.path.join(folder, file))
+        if path in self.files:
+            return Location(path, line)
+        return Location(self.name, line) if self.path is None and os.path.basename(path) == self.name else None
+
+    def line(self, file: str, number: int, *, stripped: bool = True) -> str:
         lines = self.files.get(file, self.files.get(os.path.normpath(file), "")).split("\n")
-        return lines[number - 1].strip() if 0 < number <= len(lines) else ""
+        text = lines[number - 1] if 0 < number <= len(lines) else ""
+        return text.strip() if stripped else text
 
     def entry(self, name: object) -> Entry:
         """The entry that `name` calls, which may have a namespace and template arguments."""
@@ -115,10 +134,6 @@ def _read(path: Path) -> str:
         raise FormatError(f"{path} is not a text file")
     # Comments are often in GBK, and mean nothing to the compiler.
     return re.sub(r"\r\n?", "\n", data.decode("utf-8-sig", errors="replace"))
-
-
-def _blank(found: re.Match[str]) -> str:
-    return " " + "\n" * found[0].count("\n")
 
 
 def _parameter_names(parameters: str) -> tuple[str, ...]:

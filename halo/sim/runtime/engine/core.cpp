@@ -49,6 +49,7 @@ void Core::start(uint32_t stream_number, uint32_t block_number, int part) {
   is_cube = part < 0, half = std::max(part, 0);
   std::snprintf(name, sizeof name, "%s", stream_name(stream).c_str());
   last_site = {};
+  program_place = 0;
   issued = {};
   issued.of[kCachePipe] = 1;
   std::fill(std::begin(seen), std::end(seen), Progress{});
@@ -105,7 +106,7 @@ void Core::tell_clock(const Call& call, timing::Instruction& instruction) {
   if (!*instruction.name) instruction.name = call.name;
   instruction.line = last_file_is_main_ ? call.site.line : 0;
   instruction.scalar_work = timing::take_scalar_work();
-  ++since_yield_;
+  ++since_yield_, ++program_place;
   // An implicit instruction is issued from inside another, which must not be left half done.
   if (machine.clock->issue(stream, instruction) && !(instruction.traits & timing::kImplicit) &&
       (!machine.computes() || since_yield_ >= kLeastTurn)) {

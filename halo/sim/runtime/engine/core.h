@@ -144,6 +144,7 @@ class Core {
   uint32_t stream, block, half;
   bool is_cube;
   Site last_site;
+  uint32_t program_place;  // Instructions issued so far.
 
   Progress issued;
   Progress seen[kPipes];

@@ -8,6 +8,12 @@
 
 #include "core.h"
 
+// The debugger keeps a breakpoint here, and reads the message.
+extern "C" {
+const char* halo_fault;
+__attribute__((noinline)) void halo_stopped() { asm volatile("" ::: "memory"); }
+}
+
 namespace halo {
 namespace {
 
@@ -26,6 +32,12 @@ void put(const char* words) {
 }
 
 [[noreturn]] void stand(const Suspicion& held) { stop(held.kind, held.site, held.core.c_str(), held.message.c_str()); }
+
+// Reports the earlier suspicion, unless `found` is its cause.
+[[noreturn]] void stand_unless_explained(const Suspicion& found) {
+  const bool explains = !suspicion || found.kind == (suspicion->blocked_core ? Fault::Deadlock : Fault::Race);
+  stand(explains ? found : *suspicion);
+}
 
 }  // namespace
 
@@ -51,6 +63,8 @@ void stop(Fault kind, Site site, const char* core, const char* message) {
   char head[4352];
   std::snprintf(head, sizeof head, "fault %s\n%s\n%ld\n%s\n", kKinds[int(kind)], site.file ? site.file : "",
                 site.line, core);
+  halo_fault = message;
+  halo_stopped();
   put(head);
   put(message);
   std::fflush(stdout);
@@ -58,14 +72,15 @@ void stop(Fault kind, Site site, const char* core, const char* message) {
 }
 
 void fault(Fault kind, Site site, const std::string& message) {
-  if (suspicion && kind != (suspicion->blocked_core ? Fault::Deadlock : Fault::Race)) stand(*suspicion);
-  stop(kind, site, running ? running->name : "", message.c_str());
+  stand_unless_explained({kind, site, running ? running->name : "", message, nullptr});
 }
 
-void suspect(Fault kind, Site site, const std::string& message) {
+void suspect(Fault kind, Site site, const std::string& message, int64_t stream) {
+  const Suspicion found = {kind, site, stream_name(stream < 0 ? running->stream : stream), message,
+                           running->is_blocked() ? running : nullptr};
   const bool may_be_race = kind == Fault::Uninitialized && machine.has_read_unwritten;
-  if (!running->is_blocked() && !may_be_race) fault(kind, site, message);
-  if (!suspicion) suspicion = {kind, site, running->name, message, running->is_blocked() ? running : nullptr};
+  if (!running->is_blocked() && !may_be_race) stand_unless_explained(found);
+  if (!suspicion) suspicion = found;
 }
 
 void confirm_suspicion(bool launch_has_ended) {

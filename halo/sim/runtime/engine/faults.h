@@ -20,7 +20,8 @@ std::string buffer_at(Site);
 
 // A fault that may be only the symptom of one not yet seen: of a wait that will never end, or of a race
 // with a core that has not run yet. If so the run goes on, and this fault stands unless the cause appears.
-void suspect(Fault, Site, const std::string& message);
+// It is on the running core unless `stream` names another.
+void suspect(Fault, Site, const std::string& message, int64_t stream = -1);
 void confirm_suspicion(bool launch_has_ended);
 
 // Asks the driver to run everything again, with values or with instrumented pointers.

@@ -13,6 +13,7 @@ struct Access {
   uint32_t stream;  // The core, as the clock numbers them.
   uint32_t serial;  // Of the instruction in its pipe.
   uint64_t tick;    // When the simulator ran it.
+  uint32_t place;   // How far into its core's program it is.
   uint8_t pipe;
   Use use;
   bool is_long_mmad;  // So long that the next Mmad cannot catch up with it.

@@ -6,6 +6,10 @@ namespace {
 
 const char* verb(Use use) { return use == Use::Read ? "reads" : use == Use::Write ? "writes" : "atomically updates"; }
 
+bool is_cube_stream(uint32_t stream) {
+  return machine.launch.cubes_per_block && stream % (1 + machine.launch.vectors_per_block) == 0;
+}
+
 // One bit for each byte of a cache line that lies in [low, high).
 uint64_t bytes_of_line(uint64_t line, uint64_t low, uint64_t high) {
   const uint64_t start = line * kCacheLine;
@@ -22,7 +26,7 @@ uint32_t progress_in(const News& news, uint32_t stream, int pipe) {
 }
 
 void Step::record(History& history, uint64_t start, const Rows& rows, int pipe, Use use) {
-  const Access now = {call, core.stream, core.issued.of[pipe], ++machine.tick, uint8_t(pipe), use, is_long_mmad};
+  const Access now = {call, core.stream, core.issued.of[pipe], ++machine.tick, core.program_place, uint8_t(pipe), use, is_long_mmad};
   if (rows.pitch == rows.length || (rows.pitch < rows.length && (use == Use::Read || may_overlap_itself))) {
     return history.record(now, start, start + rows.extent(), *this);
   }
@@ -101,13 +105,22 @@ void Step::judge(const Access& earlier, const Access& now, uint64_t address) {
   if (is_ordered(earlier, now)) return;
   if (compiler_would_order(earlier, now)) return core.assume_sync(call, earlier.pipe, pipe_);
   if (!machine.checks()) return;
-  const std::string where =
-      earlier.stream == now.stream ? "" : text(" of %s", stream_name(earlier.stream).c_str());
-  suspect(Fault::Race, call.site,
+  const bool is_reversed = was_meant_later(earlier, now, address);
+  const Access &first = is_reversed ? now : earlier, &second = is_reversed ? earlier : now;
+  const std::string where = first.stream == second.stream ? "" : " of " + stream_name(first.stream);
+  suspect(Fault::Race, second.call.site,
           text("%s races with %s\n%s on PIPE_%s %s %s.\n%s at %s %s it on PIPE_%s%s, and nothing orders the two.\n%s",
-               call.name, earlier.call.name, call.name, pipe_name(now.pipe), verb(now.use),
-               describe_place(address).c_str(), earlier.call.name, line_of(earlier.call.site).c_str(),
-               verb(earlier.use), pipe_name(earlier.pipe), where.c_str(), remedy(earlier, now).c_str()));
+               second.call.name, first.call.name, second.call.name, pipe_name(second.pipe), verb(second.use),
+               describe_place(address).c_str(), first.call.name, line_of(first.call.site).c_str(), verb(first.use),
+               pipe_name(first.pipe), where.c_str(), remedy(first, second).c_str()),
+          second.stream);
+}
+
+// Which core the simulator ran first says nothing about which access its author meant to come first.
+bool Step::was_meant_later(const Access& earlier, const Access& now, uint64_t address) const {
+  if (earlier.stream == now.stream) return false;
+  if (is_cube_stream(earlier.stream) == core.is_cube) return earlier.place > now.place;
+  return earlier.use == Use::Read && !tensor_->history.write_since(0, address, address + 1);
 }
 
 std::string Step::describe_place(uint64_t address) const {

@@ -51,6 +51,7 @@ class Step final : Judge {
 
   void judge(const Access& earlier, const Access& now, uint64_t address) override;
   bool is_ordered(const Access& earlier, const Access& now) const;
+  bool was_meant_later(const Access& earlier, const Access& now, uint64_t address) const;
   bool compiler_would_order(const Access& earlier, const Access& now) const;
   std::string describe_place(uint64_t address) const;
   std::string remedy(const Access& earlier, const Access& now) const;

@@ -47,6 +47,16 @@ constexpr int32_t g_coreType = AscendC::AIV;
 #define GET_TILING_DATA_MEMBER(Struct, member, name, address) \
   GET_TILING_DATA_WITH_STRUCT(decltype(Struct::member), name, uint64_t(address) + offsetof(Struct, member))
 
+// The driver puts one of these after the source for each entry that it launches.
+#define HALO_ENTRY(number, ...)                                       \
+  extern "C" [[gnu::used]] const ::halo::Entry halo_entry_##number HALO_VISIBLE = \
+      ::halo::EntryOf<&__VA_ARGS__>::description;
+#ifdef __clang__
+#define HALO_VISIBLE
+#else
+#define HALO_VISIBLE __attribute__((externally_visible))
+#endif
+
 namespace halo {
 
 template <class T>

@@ -1,0 +1,66 @@
+"""Takes the host's part out of a file that has both a kernel and the program that launches it.
+
+What is taken out becomes blank, so that every line keeps its number.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterator
+
+_LAUNCH = re.compile(r"<<<[^;]*?>>>")
+_NOT_CODE = re.compile(r"""//[^\n]*|/\*.*?\*/|"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])'""", re.DOTALL)
+_DIRECTIVE = re.compile(r"^[ \t]*#(?:\\\n|[^\n])*", re.MULTILINE)
+_HOST_HEADER = re.compile(
+    r'#\s*include\s*["<](acl/|tiling/|graph/|torch|pybind11/|sys/|unistd|fcntl'
+    r"|(iostream|fstream|sstream|iomanip|random|vector|string|iterator|map)>)"
+)
+_PROGRAM = re.compile(r"\bmain\s*\(|\bacl(rt|Init)")
+_DEVICE_WORDS = re.compile(r"__aicore__|__global__|\bconstexpr\b")
+INCLUDE = re.compile(r'^[ \t]*#[ \t]*include[ \t]*["<]([^">\n]+)[">]', re.MULTILINE)
+
+
+def without_comments(text: str) -> str:
+    """`text` with its comments and strings blank."""
+    return _NOT_CODE.sub(_blank, text)
+
+
+def device_part(text: str, included: Callable[[str], str]) -> str:
+    """`text` as a device compiles it. `included` gives the text of a header of the user's, or nothing."""
+    code = without_comments(text)
+    if not _PROGRAM.search(code):
+        # A plain function that only launches the kernel can stay, as a call that nothing makes.
+        return _LAUNCH.sub(_blank, text) if "<<<" in code else text
+    for start, end in _host_functions(_DIRECTIVE.sub(_blank, code)):
+        # Directives stay, since an #if may open inside a function and close outside it.
+        pieces = re.split(f"({_DIRECTIVE.pattern})", _NOT_CODE.sub(_blank, text[start:end]), flags=re.MULTILINE)
+        kept = "".join(piece if index % 2 else re.sub(r"[^\n]", " ", piece) for index, piece in enumerate(pieces))
+        text = text[:start] + kept + text[end:]
+
+    def keep_if_for_device(line: re.Match[str]) -> str:
+        header = included(line[1])
+        is_hosts = _HOST_HEADER.search(line[0]) or (_HOST_HEADER.search(header) and "__aicore__" not in header)
+        return "" if is_hosts else line[0]
+
+    return INCLUDE.sub(keep_if_for_device, text)
+
+
+def _host_functions(code: str) -> Iterator[tuple[int, int]]:
+    """Where the functions outside classes that are not for the device start and end."""
+    start = depth = 0
+    is_hosts = False
+    for mark in re.finditer(r"[{};]", code):
+        if mark[0] == "{" and depth == 0:
+            head = code[start : mark.start()]
+            is_hosts = bool(re.search(r"\)\s*(const\s*)?$", head)) and not _DEVICE_WORDS.search(head)
+            depth = 0 if re.search(r"\bnamespace\b|\bextern\s*$", head) else 1
+        elif mark[0] != ";" and depth:
+            depth += 1 if mark[0] == "{" else -1
+            if depth == 0 and is_hosts:
+                yield start, mark.end()
+        if depth == 0:
+            start = mark.end()
+
+
+def _blank(found: re.Match[str]) -> str:
+    return re.sub(r"[^\n]", " ", found[0])
