@@ -71,3 +71,8 @@ def test_channels_are_padded_transposed_and_narrowed_in_one_pass():
     x = halo.Input("x", (19, 49), "float32")
     y = define((2, 49, 16), (c, i, j), halo.pad(x)[16 * c + j, i], "float16")
     tiled(y, {c: 2, i: 49, j: 16}).check()
+
+
+def test_padding_a_middle_axis_leaves_the_other_rows_alone():
+    x = halo.Input("x", (16, 9, 11), "float16")
+    tiled(define((10, 13, 16), (i, j, c), halo.pad(x)[c, i - 1, j - 1]), {i: 2, j: 13, c: 16}).check()

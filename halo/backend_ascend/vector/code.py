@@ -21,7 +21,7 @@ from halo.backend_ascend.program import (
     Together,
 )
 from halo.backend_ascend.traversal import instantiate
-from halo.backend_ascend.vector.strided import BLOCK, Frame, Space, Strided, round_up, variables_of
+from halo.backend_ascend.vector.strided import BLOCK, Frame, Space, Strided, round_up
 from halo.chips import Chip
 from halo.lang.indexing import FALSE, TRUE, Index, Poly, index, less, minimum, negate, poly
 from halo.lang.nodes import Node, Variable
@@ -91,7 +91,11 @@ class Code:
         """A new buffer for `space`."""
         size = max((strides[axis.variable] * axis.bound for axis in space), default=1)
         buffer = self.local(name, dtype, size, " x ".join(str(axis.bound) for axis in space))
-        return Strided(buffer, dtype, poly(0), strides, variables_of(space))
+        spare = {
+            variable: min((other for other in strides.values() if other > stride), default=buffer.size)
+            for variable, stride in strides.items()
+        }
+        return Strided(buffer, dtype, poly(0), strides, spare)
 
     def temporary(self, name: str, dtype: str, frame: Frame, space: Space) -> Strided:
         return self.strided(name, dtype, space, frame.strides(space))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Protocol
@@ -238,7 +239,10 @@ class _Evaluation:
         mask = self._mask(node.args[0], space)
         sources = [self._framed(arg, space) for arg in node.args[1:] if not isinstance(arg, Scalar)]
         target = self._target(node, space)
-        padded = all(axis.variable in target.spare for axis in space[1:])
+        padded = all(
+            target.spare.get(inner.variable, 0) >= target.stride(outer)
+            for outer, inner in itertools.pairwise(space)
+        )
         if not (padded and moves.is_framed(self.code, self.frame, space, target)):
             target = self._temporary(node, space)
         count, most = self._length(space)

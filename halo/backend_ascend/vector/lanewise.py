@@ -35,7 +35,7 @@ class _Dimension:
     extent: Poly
     bound: int
     strides: tuple[int, ...]
-    spare: bool
+    spare: int  # As in `Strided`; 0 for none.
 
 
 def is_ready(code: Code, space: Space, elements: Strided) -> bool:
@@ -163,7 +163,7 @@ class _Instruction:
     def _has_whole_blocks(self) -> bool:
         block = self.operands[0].block
         alike = all(operand.block == block for operand in self.operands)
-        return alike and not self.bits and (self.lanes.spare or _is_multiple(self.lanes.extent, block))
+        return alike and not self.bits and (self.lanes.spare > 0 or _is_multiple(self.lanes.extent, block))
 
     def _cost_eight_rows(self, rows: _Dimension) -> float:
         columns = -(-self.lanes.bound // self.operands[0].block)
@@ -206,9 +206,8 @@ class _Instruction:
         """Whether `along` is all there is, and every operand's buffer goes on to the end of a repeat."""
         end = round_up(along.bound, step)
         return (
-            along.spare
+            along.spare >= end * along.strides[0]
             and len(self.rows) == (along is not self.lanes)
-            and end * along.strides[0] == self.operands[0].buffer.size
             and all(
                 not stride or (it.offset == 0 and end * stride * it.width <= it.buffer.nbytes)
                 for stride, it in self._paired(along)
@@ -287,11 +286,11 @@ def _dimensions(space: Space, operands: Sequence[Strided], merge_lanes: bool) ->
     *rows, lanes = space
     target = operands[0]
     along = tuple(int(not operand.spread or lanes.bound == 1) for operand in operands)
-    found = [_Dimension("lane", poly(lanes.extent), lanes.bound, along, lanes.variable in target.spare)]
+    found = [_Dimension("lane", poly(lanes.extent), lanes.bound, along, target.spare.get(lanes.variable, 0))]
     for axis in reversed([axis for axis in rows if axis.bound > 1]):
         strides = tuple(operand.stride(axis) for operand in operands)
         outer = _Dimension(
-            axis.variable.name, poly(axis.extent), axis.bound, strides, axis.variable in target.spare
+            axis.variable.name, poly(axis.extent), axis.bound, strides, target.spare.get(axis.variable, 0)
         )
         joined = _joined(outer, found[0]) if merge_lanes or len(found) > 1 else None
         found[: 1 if joined else 0] = [joined or outer]
@@ -303,9 +302,7 @@ def _joined(outer: _Dimension, inner: _Dimension) -> _Dimension | None:
     pitch = outer.strides[0] // inner.strides[0]
     if pitch < inner.bound or outer.strides != tuple(pitch * stride for stride in inner.strides):
         return None
-    if inner.extent != pitch and not (inner.spare and pitch <= inner.bound * 1.25 + 32):
+    if inner.extent != pitch and (inner.spare < outer.strides[0] or pitch > inner.bound * 1.25 + 32):
         return None
     extent, bound = (outer.extent - 1) * pitch + inner.extent, (outer.bound - 1) * pitch + inner.bound
-    return _Dimension(
-        outer.name, extent, bound, inner.strides, outer.spare and (inner.spare or inner.extent == pitch)
-    )
+    return _Dimension(outer.name, extent, bound, inner.strides, outer.spare)

@@ -129,14 +129,15 @@ class Layouts:
     def address_of(self, read: Read) -> Poly:
         return self.address(buffer_of(read), read.args)
 
-    def has_spare_lanes(self, buffer: Buffer, target: Strided, lanes: tiles.Axis) -> bool:
-        """Whether nothing that is of use lies between the rows that `target` writes."""
+    def room(self, buffer: Buffer, target: Strided, lanes: tiles.Axis) -> int:
+        """The length of a padded row, if nothing of use follows what `target` writes of it; else 0."""
         layout = self._layout(buffer)
         others = (stride for variable, stride in target.strides.items() if variable is not lanes.variable)
         starts = (*others, *(target.offset - layout.margin).terms.values())
         if target.stride(lanes) != 1 or any(each % layout.pitch for each in starts):
-            return False
-        return constant(lanes.extent) == layout.length or self._written_alike(buffer, layout)
+            return 0
+        whole = constant(lanes.extent) == layout.length or self._written_alike(buffer, layout)
+        return layout.pitch if whole else 0
 
     def _written_alike(self, buffer: Buffer, layout: _Layout) -> bool:
         """Whether every write covers the same start of a row, for as long as the buffer lives."""

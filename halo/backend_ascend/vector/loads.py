@@ -153,7 +153,7 @@ def _with_gaps(code: Code, frame: Frame, request: Request, axis: Axis, step: int
     address = request.address - poly(axis.variable) * step - back + run.variable
     space = tuple(run if each is axis else each for each in request.space)
     dense = load(code, frame, replace(request, address=address, space=space), packed).fixed(run, back)
-    return replace(dense, strides={**dense.strides, axis.variable: step}, spare=frozenset())
+    return replace(dense, strides={**dense.strides, axis.variable: step}, spare={})
 
 
 def in_memory_order(space: Space, place: Affine) -> Space:
@@ -177,7 +177,7 @@ def _destination(
         space, place, frame.granule, BLOCK // BYTES[dtype], packed and not bordered
     )
     if not dense:
-        return (*space, SINGLE), replace(code.strided(request.name, dtype, space, strides), spare=frozenset())
+        return (*space, SINGLE), replace(code.strided(request.name, dtype, space, strides), spare={})
     if space[-1] is request.space[-1] and all(
         each == 1 or each % frame.granule == 0 for each in strides.values()
     ):

@@ -17,7 +17,6 @@ from halo.backend_ascend.vector.strided import (
     new_axis,
     resized,
     restricted,
-    variables_of,
 )
 from halo.lang.indexing import Index, Poly, index, minimum, poly
 from halo.lang.nodes import Node, Op, Variable
@@ -104,7 +103,7 @@ def widened(code: Code, space: Space, source: Strided) -> Strided:
         count = min(count, first + source.reach(space)[1] + 1)
     wide = replace(source, buffer=code.local(f"{source.buffer.name} wide", "float16", count), dtype="float16")
     _cast_run(code, wide, source, count)
-    return replace(wide, spare=frozenset())
+    return replace(wide, spare={})
 
 
 def narrowed(code: Code, source: Strided, dtype: str) -> Strided:
@@ -187,7 +186,7 @@ def _with_margin(code: Code, frame: Frame, space: Space, source: Strided) -> Str
     strides = frame.strides(space)
     size = strides[space[0].variable] * space[0].bound + source.block
     buffer = code.local(f"{source.buffer.name} copy", source.dtype, size)
-    target = Strided(buffer, source.dtype, poly(source.block), strides, variables_of(space), margin=True)
+    target = Strided(buffer, source.dtype, poly(source.block), strides, margin=True)
     copy(code, frame, space, target, source)
     return target
 
@@ -199,8 +198,9 @@ def paste(
     start, stop = poly(start), poly(stop)
     with code.together(), code.when(code.unless_empty(stop - start), share=0.5):
         if axis is space[-1] and not code.facts.divides(target.block, start):
-            first = start - start % target.block
-            lanes = _bit(code, minimum(stop - first, target.block)) - _bit(code, start % target.block)
+            skipped = code.facts.simplify(start % target.block)
+            first = start - skipped
+            lanes = _bit(code, minimum(stop - first, target.block)) - _bit(code, skipped)
             head = source.starting(axis, first) if isinstance(source, Strided) else source
             copy_lanes(code, space[:-1], target.starting(axis, first), head, lanes)
             start = first + target.block

@@ -97,7 +97,7 @@ class Reader:
             else:
                 assert isinstance(leaf, Variable)
                 table = tables.positions(self.code, self.bounds[leaf][1] + 1)
-                self._fetched[leaf] = replace(table, strides={leaf: 1}, spare=frozenset())
+                self._fetched[leaf] = replace(table, strides={leaf: 1}, spare={})
         return self._fetched[leaf]
 
     @contextmanager

@@ -124,7 +124,7 @@ class _Tree:
         targets = [
             code.temporary(f"{code.name} partial", each.dtype, self.frame, whole) for each in self.parts
         ]
-        targets = [replace(each, spare=each.spare - {variable}) for each in targets]
+        targets = [each.starting(axis, 0) for each in targets]
         rights = [part.starting(axis, half) for part in self.parts]
         if constant(axis.extent) == 2 * half:
             self._combine(space, targets, rights)
@@ -174,7 +174,7 @@ class _Tree:
         self.parts = [moves.operand(self.code, self.frame, self.space, part) for part in self.parts]
         self.fold(variable, 1)
         self.drop(variable)
-        self.parts = [replace(part.fixed(SINGLE, 0), spare=frozenset()) for part in self.parts]
+        self.parts = [replace(part.fixed(SINGLE, 0), spare={}) for part in self.parts]
 
     def reduce_lanes(self, into: Strided | None) -> None:
         """A float32 sum, maximum or minimum of each row."""
@@ -210,7 +210,7 @@ class _Tree:
         self.space = resized(self.space, self.space[-1].variable, length)
         strides = {**{each: stride * length for each, stride in strides.items()}, self.space[-1].variable: 1}
         target = into or self.code.strided(f"{self.code.name} partial", "float32", self.space, strides)
-        return replace(target, spare=frozenset()), count, math.prod(axis.bound for axis in rows)
+        return replace(target, spare={}), count, math.prod(axis.bound for axis in rows)
 
     def _reduce_blocks(self, length: int) -> None:
         code, source, name = self.code, self.parts[0], f"BlockReduce{_INSTRUCTIONS[self.combiner.kind]}"

@@ -28,8 +28,8 @@ def _in_ub(reader: Reader, target: Read, space: Space, place: Affine) -> Strided
     buffer = buffer_of(target)
     strides = {variable: stride.offset for variable, stride in place.strides.items()}
     elements = replace(reader.layouts.start(buffer), offset=place.offset, strides=strides)
-    spare = [axis.variable for axis in space if reader.layouts.has_spare_lanes(buffer, elements, axis)]
-    return replace(elements, spare=frozenset(spare))
+    rooms = {axis.variable: reader.layouts.room(buffer, elements, axis) for axis in space}
+    return replace(elements, spare={variable: room for variable, room in rooms.items() if room})
 
 
 def direct_target(reader: Reader, target: Read, space: Space) -> Strided | None:

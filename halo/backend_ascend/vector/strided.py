@@ -72,8 +72,8 @@ class Strided:
     dtype: str
     offset: Poly
     strides: Mapping[Variable, int]
-    # The axes along which the elements from the extent to the next row are free to be overwritten.
-    spare: frozenset[Variable] = frozenset()
+    # Along these axes, what lies between the extent and this many elements from the start is of no use.
+    spare: Mapping[Variable, int] = field(default_factory=dict)
     spread: bool = False  # Each element fills a block, and so serves any number of lanes.
     margin: bool = False  # The buffer holds a block before the first element.
 
@@ -90,12 +90,13 @@ class Strided:
         return self.strides.get(axis.variable, 0)
 
     def moved(self, elements: Index) -> Strided:
-        return replace(self, offset=self.offset + elements, spare=frozenset())
+        return replace(self, offset=self.offset + elements, spare={})
 
     def starting(self, axis: Axis, position: Index) -> Strided:
         """The elements from `position` on along `axis`."""
         offset = self.offset + poly(position) * self.stride(axis)
-        return replace(self, offset=offset, spare=self.spare - {axis.variable})
+        spare = {each: room for each, room in self.spare.items() if each is not axis.variable}
+        return replace(self, offset=offset, spare=spare)
 
     def fixed(self, axis: Axis, position: Index) -> Strided:
         """The slice at `position` along `axis`."""
@@ -114,7 +115,8 @@ class Strided:
         """The lowest part of each element, as the narrower type `dtype`."""
         parts = self.width // BYTES[dtype]
         strides = {variable: stride * parts for variable, stride in self.strides.items()}
-        return replace(self, dtype=dtype, offset=self.offset * parts, strides=strides)
+        spare = {variable: room * parts for variable, room in self.spare.items()}
+        return replace(self, dtype=dtype, offset=self.offset * parts, strides=strides, spare=spare)
 
     def reach(self, space: Space) -> tuple[int, int]:
         """How far before and after `offset` the elements of `space` can lie."""

@@ -247,9 +247,7 @@ class _Side:
         strides.update(
             {each: window.stride(self.axis) * step // self.unit for each, step in self.steps.items()}
         )
-        return replace(
-            moved, strides={each: step for each, step in strides.items() if step}, spare=frozenset()
-        )
+        return replace(moved, strides={each: step for each, step in strides.items() if step}, spare={})
 
 
 class _Window:
