@@ -100,13 +100,18 @@ def test_power_follows_numpy_in_every_special_case():
     assert_close(run(x**y, {x: bases, y: exponents}), exact, 2.0**-16, bases, exponents)
 
 
-@pytest.mark.parametrize("number", [0, 1, 3, 7, -1, -2, 0.5, -0.5, 1.5, 33, 100, -2.5, math.inf, math.nan])
+@pytest.mark.parametrize("number", [0, 1, 2, 3, 7, -1, -2, 0.5, -0.5, 1.5, 33, 100, -2.5, math.inf, math.nan])
 def test_power_with_a_constant_or_uniform_side(number):
     values = operands("float32", 3000)
     wide, same = values.astype("float64"), np.full(len(values), float(number))
     for other, arguments in ((number, {x: values}), (y, {x: values, y: number})):
         assert_close(run(x**other, arguments), wide**same, 2.0**-16, values)
         assert_close(run(other**x, arguments), same**wide, 2.0**-16, values)
+
+
+def test_whole_powers_of_two_are_exact():
+    exponents = np.arange(-126, 128, dtype="float32")
+    assert_same(run(2**x, {x: exponents}), np.exp2(exponents))
 
 
 @pytest.mark.parametrize("divisor", [None, 1, 4, -2, 0.25, 0.1, -3, 0, math.inf, 1e-42])

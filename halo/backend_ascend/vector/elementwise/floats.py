@@ -31,6 +31,8 @@ def _power(x: Term, y: Term) -> Term:
     if exponent in (0.5, -0.5):
         root = where(x.eq(-math.inf), math.inf, abs(x.apply("sqrt")))
         return root if exponent == 0.5 else 1 / root
+    if x.constant in (2, 0.5):
+        return _two_to_the(y if x.constant == 2 else -y)
     logarithm = abs(x).apply("log")
     # 0 * inf and 0 * NaN stand for cases whose answer is 1.
     plain = any(math.isfinite(each or math.nan) for each in (exponent, logarithm.constant))
@@ -42,6 +44,12 @@ def _power(x: Term, y: Term) -> Term:
     odd = whole & (y * 0.5).apply("floor").ne(y * 0.5)
     signed = where(odd & (x.bitcast() < 0), -size, size)
     return where(~whole & (x < 0) & (x > -math.inf), math.nan, signed)
+
+
+def _two_to_the(y: Term) -> Term:
+    """Exact where `y` is whole, as the scales of quantised formats must be."""
+    whole = y.clip(-126, 127).apply("rint")
+    return ((y - whole) * math.log(2)).apply("exp") * power_of_two(whole.astype("int32"))
 
 
 def _floor_divide(a: Term, b: Term) -> tuple[Term, Term]:
