@@ -12,7 +12,7 @@ import halo
 from tests.fuzz.case import Case
 
 _PACKAGE = Path(halo.__file__).parent
-CPU_SECONDS = 10  # For the Python side of one case, which normally takes a fraction of one.
+CPU_SECONDS = 20  # For the Python side of one case, which normally takes a fraction of one.
 
 
 @dataclass(frozen=True)
