@@ -49,8 +49,13 @@ def same(d, extent):
     d.index(d.variable(extent))
 
 
+def _at_most(d, extent, *choices):
+    """One of `choices`, cut so as to leave `extent` something in the first run; on rare occasions nothing."""
+    return max(1, min(d.random.choice(choices), extent.values[0] + (d.random.random() > 0.95)))
+
+
 def shifted(d, extent):
-    reach = min(d.random.choice((1, 2, 2, 9)), extent.least)
+    reach = min(_at_most(d, extent, 2, 3, 3, 10) - 1, extent.least)
     v = d.variable(extent.mapped(f"{{0}} - {reach}"))
     d.index(*dict.fromkeys((f"{v} + {reach}", v, f"{v} + {reach // 2}")[: d.random.randint(1, 3)]))
 
@@ -63,9 +68,9 @@ def padded(d, extent):
 
 
 def strided(d, extent):
-    step = d.random.choice((2, 2, 3, 8))
+    step = _at_most(d, extent, 2, 2, 3, 8)
     v = d.variable(extent.mapped(f"{{0}} // {step}"))
-    d.index(*(f"{step} * {v} + {offset}" for offset in range(d.random.randint(1, 2))))
+    d.index(*(f"{step} * {v} + {offset}" for offset in range(min(step, d.random.randint(1, 2)))))
 
 
 def reordered(d, extent):
@@ -88,7 +93,7 @@ def sliced(d, extent):
 def reshaped(d, extent):
     if len(d.variables) + len(d.source.shape) - len(d.taps[0]) >= len(VARIABLES) - 1:
         return same(d, extent)
-    width = d.random.choice((2, 3, 8, 16))
+    width = _at_most(d, extent, 2, 3, 8, 16)
     outer, inner = d.variable(extent.mapped(f"{{0}} // {width}")), d.variable(Extent.of(width))
     return d.index(f"{outer} * {width} + {inner}")
 
@@ -256,7 +261,9 @@ def product(draft, source):
     """A matrix product, batched or windowed at times, with `source` on the left where its rank allows."""
     random = draft.random
     dtype = random.choice(("float16", "float16", "bfloat16", "float32", "int8"))
-    if not 2 <= len(source.shape) <= 3 or random.random() > 0.6:
+    if source.stages and not 2 <= len(source.shape) <= 3:
+        return mapping(draft, source, "reduction")
+    if not source.stages:
         source = draft.input(
             [draft.extent(5)] * random.randint(0, 1) + [draft.extent(129), draft.extent(257)], dtype
         )
