@@ -51,11 +51,11 @@ def setting_of(target: Target, facts: Facts) -> Setting:
 
 def draft(partial: Schedule, target: Target, facts: Facts, steering: Steering) -> Draft:
     """`partial` is not changed."""
-    schedule = partial._fork()
-    products = schedule_products(schedule, target, steering.skipped)
-    planner = Planner(schedule, setting_of(target, facts), steering.cautions, steering.forced)
-    choices, refused = [], []
-    for choice in planner.plan():
+    started = partial._fork()
+    products = schedule_products(started, target, steering.skipped)
+    planner, planned = _planned(started, setting_of(target, facts), steering)
+    schedule, choices, refused = planner.schedule, [], []
+    for choice in planned:
         label = choice.group.root.label
         caution = planner.caution(label)
         tiling = steering.tilings.get(label)
@@ -72,6 +72,17 @@ def draft(partial: Schedule, target: Target, facts: Facts, steering: Steering) -
             refused.append(label)
         choices.append(choice)
     return Draft(schedule, products, choices, planner.alternatives, refused)
+
+
+def _planned(schedule: Schedule, setting: Setting, steering: Steering) -> tuple[Planner, list[Choice]]:
+    """The better of the eager plan and the cautious one."""
+    plans = []
+    for is_eager in (True, False):
+        planner = Planner(schedule._fork(), setting, steering.cautions, steering.forced, is_eager=is_eager)
+        plans.append((planner, planner.plan()))
+        if not planner.overruled:
+            break
+    return min(plans, key=lambda each: sum(choice.cycles for choice in each[1]))
 
 
 def _plainest(choice: Choice, caution: Caution) -> Choice:

@@ -115,10 +115,12 @@ class Poly:
         common = math.gcd(divisor, *(factor for monomial, factor in rest.terms.items() if monomial))
         if common > 1:
             return whole + Poly({m: f // common for m, f in rest.terms.items()}) // (divisor // common)
-        inner = rest.node
-        if is_op(inner, "floordiv") and (first := constant(inner.args[1])):
-            return whole + poly(inner.args[0]) // (first * divisor)
-        return whole + _atom(_binary("floordiv", inner, poly(divisor).node))
+        for monomial, factor in rest.terms.items():  # (a // n + b) // m = (a + n * b) // (n * m)
+            if factor == 1 == len(monomial) and is_op(inner := monomial[0], "floordiv"):
+                first = constant(inner.args[1])
+                if first:
+                    return whole + ((rest - inner) * first + inner.args[0]) // (first * divisor)
+        return whole + _atom(_binary("floordiv", rest.node, poly(divisor).node))
 
     def __mod__(self, other: Index) -> Poly:
         divisor = poly(other).constant

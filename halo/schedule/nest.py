@@ -104,6 +104,12 @@ class Nest:
         return cls(loops, names, frozenset(stage.axes))
 
     @property
+    def is_plain(self) -> bool:
+        """Whether no directive has changed or marked a loop."""
+        marks = (self.parallel, self.tiled, self.unrolled, self.depths, self.copies)
+        return not self.steps and not self.is_reordered and not any(marks)
+
+    @property
     def serial(self) -> tuple[Variable, ...]:
         """The loops outside the tile, parallel ones included."""
         return tuple(loop for loop in self.loops if loop not in self.tiled)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from halo.autoschedule.vector.groups import Group, Level, Member, Tiling
@@ -76,17 +76,15 @@ def _ub_bytes(shapes: Shapes) -> float:
         for position in range(order[member.label], last + 1):
             passing[position] += nbytes
     for label, shape in shapes.of.items():
-        sketch, spans = shape.sketch, shape.spans()
+        sketch, spans = shape.sketch, shape.tile
         if sketch.nest.unit == "cube":
             continue
         for pattern in sketch.patterns:
             if pattern.tensor not in group.held and pattern.tensor not in staged:
                 box = _moved_box(shapes, sketch, pattern, spans)
                 lasting += _box_bytes(box, pattern.tensor) * (depth if pattern.variables else 1)
-        lanes = _lanes(shape, _in_lanes(shape, spans), range(len(spans)))
-        reshaped = max(
-            (_reshaping(shape, pattern, spans, False)[1] for pattern in sketch.patterns), default=0
-        )
+        lanes = _lanes(shape, range(len(spans)))
+        reshaped = max((_reshaping(shape, pattern, False)[1] for pattern in sketch.patterns), default=0)
         passing[order[label]] += lanes * (
             sketch.arithmetic.temporary_bytes + (4 if sketch.stage.reduction else 0) + reshaped
         )
@@ -106,6 +104,8 @@ def _moved_box(shapes: Shapes, sketch: Sketch, pattern: Pattern, spans: Spans) -
     """What a tile moves: only the rows that it needs, but all of a row that it gathers from."""
     box = shapes.box(sketch, pattern, spans)
     for axis, moving in enumerate(pattern.moving):
+        if len(moving) == 1 and box[axis] <= spans[moving[0]]:
+            continue
         needed = math.prod(spans[position] for position in moving) * (pattern.halo[axis] + 1)
         if axis < len(box) - 1 or box[axis] * pattern.itemsize > _GATHERED_WINDOW * (
             1 + (box[axis] <= 8 * needed) * 8
@@ -114,70 +114,41 @@ def _moved_box(shapes: Shapes, sketch: Sketch, pattern: Pattern, spans: Spans) -
     return box
 
 
-def _in_lanes(shape: Shape, spans: Spans) -> Spans:
-    """`spans` without the loops that run in steps."""
-    sketch = shape.sketch
-    if "steps" not in sketch.roles:
-        return spans
-    stepping = {
-        position
-        for role, origins in zip(sketch.roles, sketch.origins, strict=True)
-        if role == "steps"
-        for position in origins
-    }
-    return [1 if position in stepping else span for position, span in enumerate(spans)]
-
-
-def _lane_variable(sketch: Sketch, spans: Spans) -> int | None:
-    return next((position for position in sketch.by_stride if spans[position] > 1), None)
-
-
-def _lanes(shape: Shape, spans: Spans, positions: Sequence[int]) -> float:
+def _lanes(shape: Shape, positions: Collection[int]) -> float:
     """The lanes that an instruction over the variables at `positions` takes, with its rows padded."""
-    sketch = shape.sketch
-    total = math.prod(spans[position] for position in positions)
-    lane = _lane_variable(sketch, spans)
-    if (
-        lane is None
-        or lane not in positions
-        or math.isinf(total)
-        or sketch.nest.steps != sketch.plan.nest(sketch.label).steps
-    ):
+    spans, lane = shape.lanes, shape.lane
+    total = math.prod([spans[position] for position in positions])
+    if lane is None or lane not in positions or math.isinf(total) or shape.sketch.is_fused:
         return total
     granule = 8 if spans[lane] == shape.variables[lane] else 16
     return total / spans[lane] * math.ceil(spans[lane] / granule) * granule
 
 
-def _reshaping(shape: Shape, pattern: Pattern, spans: Spans, is_on_chip: bool) -> tuple[float, float]:
+def _reshaping(shape: Shape, pattern: Pattern, is_on_chip: bool) -> tuple[float, float]:
     """The Vector cycles and the temporary bytes, for each lane, of bringing an operand into the lanes' order."""
-    sketch = shape.sketch
-    lane = _lane_variable(sketch, _in_lanes(shape, spans))
+    sketch, lane, spans = shape.sketch, shape.lane, shape.tile
     if lane is None or lane not in pattern.variables:
         return 0, 0
     gather = sketch.setting.chip.cycles_per_repeat("Gather", 4) / REPEAT
-    last = max(
-        axis for axis, moving in enumerate(pattern.moving) if any(spans[position] > 1 for position in moving)
-    )
-    inner = math.prod(sketch.measures(sketch.setting.typical).shapes[pattern.tensor][last + 1 :])
-    if lane not in pattern.moving[last]:
-        others = [spans[position] for position in pattern.moving[last]]
-        waste = _padding(spans[lane]) * _padding(math.prod(others))
+    last = len(pattern.moving) - 1
+    while lane not in pattern.moving[last] and all(spans[position] <= 1 for position in pattern.moving[last]):
+        last -= 1
+    if lane not in pattern.moving[last]:  # A transposition.
+        waste = _padding(spans[lane]) * _padding(
+            math.prod([spans[position] for position in pattern.moving[last]])
+        )
         return min(gather, 3 / REPEAT * waste), 2 * pattern.itemsize
-    position, variable = pattern.indices[last], sketch.variables[lane]
-    if inner > 1 and not is_on_chip:
+    if (
+        not is_on_chip
+        and math.prod(sketch.measures(sketch.setting.typical).shapes[pattern.tensor][last + 1 :]) > 1
+    ):
         return gather / 2, BLOCK
-    if position.coefficient(variable) != 1:
-        is_run = len(sketch.measures(sketch.setting.typical).spans[pattern]) > 1 and any(
-            lane in moving for moving in pattern.moving[:last]
-        )
-        return (
-            (0, 0)
-            if is_run
-            else (gather * len(pattern.offsets) / (1 + (position.coefficient(variable) == 2) * 3), 8)
-        )
-    shifts = len({offsets[last] * pattern.itemsize % BLOCK for offsets in pattern.offsets}) - 1
-    window = math.prod(spans[each] for each in pattern.moving[last] if each != lane)
-    return 2 / REPEAT * (shifts + (window > 1)), (shifts + (window > 1)) * 4
+    stride = pattern.indices[last].terms.get((sketch.variables[lane],))
+    if stride != 1 or not pattern.is_regular[last]:
+        is_run = any(lane in moving for moving in pattern.moving[:last])  # The remainder of a reshape.
+        return (0, 0) if is_run else (gather * len(pattern.offsets) / (4 if stride in (1, 2) else 1), 8)
+    shifts = pattern.shifts[last] + any(spans[each] > 1 for each in pattern.moving[last] if each != lane)
+    return 2 / REPEAT * shifts, 4 * min(shifts, 3)
 
 
 def _padding(span: float) -> float:
@@ -211,9 +182,11 @@ class _Timing:
         cores = int(min(self.jobs, self.group.root.nest.cores or chip.vector_cores, chip.vector_cores))
         turns = math.ceil(self.jobs / cores)
         copying = load.reading + load.writing * chip.gm.port_write_share
-        spilled = max(0.0, self.written + sum(self.cold.values()) - chip.gm.dirty_share * chip.memories["L2"])
+        spilled = max(
+            0.0, 1 - chip.gm.dirty_share * chip.memories["L2"] / (1 + self.written + sum(self.cold.values()))
+        )
         hbm_bytes = (
-            sum(self.cold.values()) + self.straddling + min(self.written, spilled) * chip.gm.write_back_factor
+            sum(self.cold.values()) + self.straddling + self.written * spilled * chip.gm.write_back_factor
         )
         pipes = {
             "Vector": turns * load.vector,
@@ -254,8 +227,7 @@ class _Timing:
         results = tiles / math.prod(
             count for count, reducing in zip(shape.counts, sketch.reducing, strict=True) if reducing
         )
-        spans = shape.spans()
-        lanes = _in_lanes(shape, spans)
+        spans, lanes = shape.tile, shape.lanes
         steps = math.prod(spans) / math.prod(lanes)
         gap = self.chip.instruction("Add").latency_cycles
         issue = (
@@ -266,12 +238,12 @@ class _Timing:
         instructions, cycles = 1.0, 0.0
         for each in sketch.arithmetic.groups:
             instructions += each.count
-            cycles += each.cycles * max(REPEAT, _lanes(shape, lanes, each.positions))
+            cycles += each.cycles * max(REPEAT, _lanes(shape, each.positions))
         for pattern in sketch.patterns:
             is_on_chip = pattern.tensor in self.group.held or pattern.tensor in self.staged
-            if extra := _reshaping(shape, pattern, spans, is_on_chip or steps > 1)[0]:
-                instructions += 2
-                cycles += extra * _lanes(shape, lanes, tuple(pattern.variables))
+            if extra := _reshaping(shape, pattern, is_on_chip or steps > 1)[0]:
+                instructions += 2 / steps
+                cycles += extra * _lanes(shape, pattern.variables)
             if not is_on_chip:
                 self._add_access(shape, pattern, spans, tiles if pattern.in_reduction else results, steps)
             elif pattern.is_write and member and member.is_output:
@@ -282,7 +254,7 @@ class _Timing:
                     shapes.runs(shapes.structure.levels[member.label]),
                 )
         if sketch.stage.reduction:
-            rows, lane = math.prod(lanes[: len(sketch.stage.variables)]), _lane_variable(sketch, lanes)
+            rows, lane = math.prod(lanes[: len(sketch.stage.variables)]), shape.lane
             terms, parts = math.prod(lanes) / rows, len(sketch.stage.reduction.values)
             is_across = lane is not None and lane >= len(sketch.stage.variables)
             instructions += (
@@ -306,7 +278,7 @@ class _Timing:
         sketch = shape.sketch
         is_own = pattern.tensor in sketch.stage.targets and "steps" in sketch.roles
         if is_own and not self._fits_as_a_copy(shape, pattern, spans):
-            runs, spans = runs * steps, _in_lanes(shape, spans)
+            runs, spans = runs * steps, shape.lanes
         if is_own and not pattern.is_write:  # It waits for the write before it.
             self.load.stalls += runs * (
                 self.chip.paths["gm_to_ub"].latency_cycles + self.chip.paths["ub_to_gm"].latency_cycles
@@ -347,7 +319,7 @@ class _Timing:
                 break
         bursts = math.prod(box[:axis])
         rows = next((n for n in reversed(range(axis)) if box[n] > 1), None)
-        is_regular = rows is None or all(not atom.args for atom in pattern.indices[rows].atoms)
+        is_regular = rows is None or pattern.is_regular[rows]
         calls = bursts / box[rows] if rows is not None and is_regular else bursts
         pitch = math.prod(whole[axis:]) * pattern.itemsize
         is_aligned = (
@@ -357,7 +329,7 @@ class _Timing:
             pattern.offsets[0] and pattern.offsets[0][-1] * pattern.itemsize % LINE
         )
         requests = bursts * (math.ceil(burst / LINE) + (0 if is_aligned else min(2.0, burst / 256)))
-        nbytes, total = bursts * burst, math.prod(whole) * pattern.itemsize
+        nbytes, total = bursts * burst, max(1, math.prod(whole)) * pattern.itemsize
         path = chip.paths["ub_to_gm" if pattern.is_write else "gm_to_ub"]
         missing = 0.0
         if pattern.is_write:

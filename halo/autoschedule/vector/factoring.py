@@ -8,20 +8,20 @@ from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from halo.autoschedule.vector.groups import Group
-from halo.autoschedule.vector.search import Choice
-from halo.autoschedule.vector.shapes import Shapes
 from halo.autoschedule.vector.sketch import Sketch
 from halo.errors import ScheduleError
 from halo.lang.indexing import constant
 from halo.schedule.algorithm.regions import region_of
 from halo.schedule.directives.rewrites import needed_by
-from halo.schedule.nest import Fuse
 from halo.schedule.schedule import Schedule
 
 if TYPE_CHECKING:
     from halo.autoschedule.vector.planner import Planner
 
 _LEAST_SHARE = 2048  # Terms for one core.
+_MOST_RESULTS = 1 << 16
+_TILE = 8192
+_COMBINING = 600  # Cycles for the short chain of instructions that adds the parts up.
 
 
 def detach_repeated(schedule: Schedule) -> None:
@@ -42,63 +42,48 @@ def detach_repeated(schedule: Schedule) -> None:
                 schedule[stage.label].detach()
 
 
-def option(
-    planner: Planner, sketch: Sketch, stored: Choice, is_read: bool
-) -> tuple[float, Callable[[], object]] | None:
+def option(planner: Planner, sketch: Sketch, is_read: bool) -> tuple[float, Callable[[], object]] | None:
     """The cycles with partial results on every core, and what gives the directives for that."""
-    chip, root = sketch.setting.chip, stored.group.root
-    shape = Shapes(stored.group, stored.tiling, sketch.setting.typical).of[root.label]
-    reducing = [n for n, each in enumerate(root.reducing) if each]
-    results = math.prod(extent for n, extent in enumerate(shape.extents) if n not in reducing)
-    terms = math.prod(shape.extents[n] for n in reducing)
-    if (
-        not sketch.is_free
-        or ".partial" in sketch.label
-        or terms < 64
-        or results * terms < 8 * _LEAST_SHARE
-        or results > 64 * 1024
-    ):
+    chip, extents = sketch.setting.chip, sketch.measures(sketch.setting.typical).extents
+    if not sketch.is_free or not sketch.stage.reduction or sketch.label.endswith(".partial"):
         return None
-    # The outermost loop that is long enough is cut into tiles, which the cores take in turn.
-    position = next(
-        (n for n in reducing if shape.extents[n] >= chip.vector_cores),
-        max(reducing, key=shape.extents.__getitem__),
-    )
-    inner = results * math.prod(shape.extents[n] for n in reducing if n > position)
-    if root.by_stride[0] in root.origins[position]:
-        inner = 1
-    ways = max(2, min(chip.vector_cores, int(results * terms // _LEAST_SHARE), int(shape.extents[position])))
-    share = shape.extents[position] / ways
-    turns = math.ceil(share / max(1, 8192 // inner))
-    size = math.ceil(share / turns)
-    size = (
-        math.ceil(size / 256) * 256
-        if inner == 1 and size > 256
-        else math.ceil(size / 16) * 16
-        if inner == 1
-        else size
-    )
-
-    def give(schedule: Schedule) -> str:
-        stage = schedule[sketch.label]
-        for step in root.nest.steps:
-            if isinstance(step, Fuse) and step.fused in root.nest.reducing:
-                stage.fuse(root.nest.names[step.outer], root.nest.names[step.inner])
-        loop = root.nest.names[root.nest.loops[position]]
-        tiles = stage.split(loop, size)[0] if size > 1 else loop
-        is_fixed = sketch.setting.bounds is sketch.setting.typical
-        return schedule[stage.rfactor(tiles if turns == 1 and is_fixed else stage.split(tiles, ways)[1])].name
-
-    trial = planner.schedule._fork()
-    try:
-        label = give(trial)
-    except ScheduleError:
+    reducing = [n for n, each in enumerate(sketch.reducing) if each]
+    terms = math.prod(extents[n] for n in reducing)
+    results = math.prod(extents) / terms
+    if terms < 64 or results * terms < 8 * _LEAST_SHARE or results > _MOST_RESULTS:
         return None
-    partial = planner.searched(Group(planner.sketch(trial._plan.graph.stages[label], trial._plan)))
     launch = chip.launch.base_us * chip.clock_mhz + chip.launch.core_start_cycles
-    combining = (
-        600
-        + results * ways * 4 / 100 / (1 if is_read else min(chip.vector_cores, results / 128 + 1))
-        + (0 if is_read else launch)
+    found = []
+    for position in [n for n in reducing if extents[n] > 1][:2]:
+        ways = max(2, min(chip.vector_cores, int(results * terms // _LEAST_SHARE), int(extents[position])))
+        trial = planner.schedule._fork()
+        with suppress(ScheduleError):
+            label = _factor(trial, sketch, position, ways)
+            partial = planner.searched(Group(planner.sketch(trial._plan.graph.stages[label], trial._plan)))
+            combining = _COMBINING + results * ways / 25 / min(chip.vector_cores, results / 128 + 1)
+            found.append((partial.cycles + combining + (0 if is_read else launch), position, ways))
+        if ways * results >= chip.vector_cores and ways > chip.vector_cores // 2:
+            break
+    if not found:
+        return None
+    cycles, position, ways = min(found)
+    return cycles, lambda: _factor(planner.schedule, sketch, position, ways)
+
+
+def _factor(schedule: Schedule, sketch: Sketch, position: int, ways: int) -> str:
+    """Cut the reduction loop at `position` into `ways` parts. Returns the label of the partial results."""
+    stage, loop = schedule[sketch.label], sketch.nest.names[sketch.nest.loops[position]]
+    extents, bounds = (
+        sketch.measures(each).extents for each in (sketch.setting.typical, sketch.setting.bounds)
     )
-    return partial.cycles + combining, lambda: give(planner.schedule)
+    is_dense = sketch.by_stride[0] == position
+    share = math.ceil(extents[position] / ways)
+    if math.isinf(bounds[position]):  # The cores take tiles in turn, so that the number of parts is fixed.
+        inner = math.prod(extents[n] for n in sketch.by_stride[: sketch.by_stride.index(position)])
+        share = math.ceil(share / math.ceil(share / max(1, _TILE // inner)))
+    share = (
+        -(-share // 256) * 256 if is_dense and share > 256 else -(-share // 16) * 16 if is_dense else share
+    )
+    part = stage.split(loop, share)[0] if share > 1 else loop
+    partial = schedule[stage.rfactor(stage.split(part, ways)[1] if math.isinf(bounds[position]) else part)]
+    return partial.compute_root().name

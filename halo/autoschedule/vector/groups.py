@@ -178,7 +178,7 @@ class Structure:
             ]
             self._moved_by[sketch.label], self.levels[member.label] = movers, self.top
             return
-        whole = self.group.root.plan.graph.producers[member.sketches[0].stage.producer].whole_axes
+        whole = member.sketches[0].plan.graph.producers[member.sketches[0].stage.producer].whole_axes
         rank = len(member.sketches[0].stage.indices)
         by_axis = [
             frozenset().union(

@@ -23,7 +23,8 @@ from halo.schedule.plan import Plan
 from halo.schedule.schedule import Schedule
 
 _MOST_MEMBERS = 48
-_NEARBY = 4  # How many launches are tried as company for an independent stage.
+_EAGERNESS = 0.35
+_NEARBY = 3  # How many launches are tried as company for an independent stage.
 
 
 @dataclass(frozen=True)
@@ -50,16 +51,24 @@ class Option:
 class Planner:
     """Gives `schedule` the directives that change its stages, and finds a `Choice` for every launch.
 
-    `forced` maps a producer to the name of the option that it must take if it can.
+    `forced` maps a producer to the name of the option that it must take if it can. Fusing a producer often
+    pays only once its own producers follow, so an eager planner fuses even at a small loss.
     """
 
     def __init__(
-        self, schedule: Schedule, setting: Setting, cautions: Mapping[str, Caution], forced: Mapping[str, str]
+        self,
+        schedule: Schedule,
+        setting: Setting,
+        cautions: Mapping[str, Caution],
+        forced: Mapping[str, str],
+        *,
+        is_eager: bool,
     ) -> None:
         self.schedule, self.setting = schedule, setting
         self.choices: dict[str, Choice] = {}
         self.alternatives: dict[str, list[str]] = {}  # By producer, the names of its options, best first.
-        self._cautions, self._forced = cautions, forced
+        self.overruled = False  # Whether being eager has made a difference.
+        self._cautions, self._forced, self._is_eager = cautions, forced, is_eager
         self._launch_of: dict[str, str] = {}  # By stage.
         self._inlined: dict[Tensor, Stage] = {}
         self._feeds: dict[str, set[str]] = {}  # By launch, those that read what it writes.
@@ -121,6 +130,16 @@ class Planner:
                 option.added,
             )
         )
+        if self._is_eager and options[0].name == "stored" and producer.label not in self._forced:
+            allowance = _EAGERNESS * (options[0].added + sum(self.choices[each].cycles for each in readers))
+            fusing = (
+                each
+                for each in options
+                if each.name == "attached" and each.added - options[0].added < allowance
+            )
+            if fused := next(fusing, None):
+                self.overruled = True
+                options.sort(key=lambda option: option is not fused)
         self.alternatives[producer.label] = [option.name for option in options if math.isfinite(option.added)]
         before = set(plan.graph.producers)
         options[0].give()
@@ -174,13 +193,9 @@ class Planner:
         yield stored
         if self.caution(sketches[-1].label).level > 0:
             return
-        if len(sketches) == 1 and (
-            factored := factoring.option(self, sketches[0], stored.changed[sketches[0].label], bool(readers))
-        ):
+        if len(sketches) == 1 and (factored := factoring.option(self, sketches[0], bool(readers))):
             yield Option("factored", {}, *factored)
-        if not is_open(plan, producer):
-            return
-        if readers and (option := self._attached(producer, sketches, readers)):
+        if readers and is_open(plan, producer) and (option := self._attached(producer, sketches, readers)):
             yield option
         if readers and may_inline(plan, producer) and (option := self._substituted(producer, readers)):
             yield option
@@ -369,7 +384,7 @@ class Planner:
     def _unfused(group: Group) -> Group:
         def plain(sketch: Sketch) -> Sketch:
             nest = sketch.plan.nest(sketch.label)
-            return sketch if nest.steps == sketch.nest.steps else sketch.with_nest(nest)
+            return sketch.with_nest(nest) if sketch.is_fused else sketch
 
         root = plain(group.root)
         if root is group.root:

@@ -44,7 +44,7 @@ class Search:
         self._open = [
             n
             for n in self.root.fill_order
-            if self.root.roles[n] in ("lanes", "steps") and self._bounds[n] > 1
+            if self.root.roles[n] in ("lanes", "steps") and self._bounds[n] > 1 and not self.root.single[n]
         ]
         self._scores: dict[Tiling, tuple[float, Estimate]] = {}
 
@@ -130,7 +130,7 @@ class Search:
 
     def _sizes_near(self, tiling: Tiling, position: int) -> Iterator[float]:
         size = tiling.sizes[position]
-        yield from (size * 2, size / 2, size * 1.3 + 1, size * 0.85, size * 4, self._limit(position))
+        yield from (size * 2, size / 2, size * 1.3 + 1, size * 0.8, self._limit(position))
         parallel = self.group.structure(tiling.nested).parallel
         if position in parallel:  # Sizes that give every core the same number of tiles.
             cores = self.root.setting.chip.vector_cores

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 from halo.autoschedule.vector.groups import Group, Level, Member, Reader, Tiling
 from halo.autoschedule.vector.sketch import Sketch
@@ -25,14 +26,30 @@ class Shape:
     extents: list[float]
     sizes: Sequence[float]
 
-    @property
+    @cached_property
     def counts(self) -> list[float]:
         return [count_of(extent, size) for extent, size in zip(self.extents, self.sizes, strict=True)]
 
-    def spans(self, outer: Sequence[int] | None = None) -> Spans:
-        """What the variables cover in one iteration of the loops at `outer`; by default, in one tile."""
+    @cached_property
+    def tile(self) -> Spans:
+        """What the variables cover in one tile."""
+        return self.spans(range(len(self.sizes)))
+
+    @cached_property
+    def lanes(self) -> Spans:
+        """Likewise, without the loops that run in steps."""
+        stepping = self.sketch.stepping
+        return [1 if n in stepping else span for n, span in enumerate(self.tile)] if stepping else self.tile
+
+    @cached_property
+    def lane(self) -> int | None:
+        """The position of the variable that the lanes run along."""
+        return next((position for position in self.sketch.by_stride if self.lanes[position] > 1), None)
+
+    def spans(self, outer: Container[int]) -> Spans:
+        """What the variables cover in one iteration of the loops at `outer`."""
         covered = [
-            min(size, extent) if outer is None or position in outer else extent
+            min(size, extent) if position in outer else extent
             for position, (extent, size) in enumerate(zip(self.extents, self.sizes, strict=True))
         ]
         return variable_spans(self.sketch.nest, self.sketch.variables, self.all_extents, covered)
@@ -69,7 +86,7 @@ class Shapes:
     def box(self, sketch: Sketch, pattern: Pattern, spans: Spans) -> list[float]:
         measures = sketch.measures(self.scale)
         return [
-            min(span(spans) + halo, whole)
+            max(1, min(span(spans) + halo, whole))
             for span, halo, whole in zip(
                 measures.spans[pattern], pattern.halo, measures.shapes[pattern.tensor], strict=True
             )
@@ -153,7 +170,7 @@ def filled(sketch: Sketch, extents: Sequence[float], elements: float) -> list[fl
     room, is_closed = elements, False
     for position in sketch.fill_order:
         role, extent = sketch.roles[position], extents[position]
-        if role in ("lanes", "steps") and not is_closed:
+        if role in ("lanes", "steps") and not is_closed and not sketch.single[position]:
             sizes[position] = (
                 math.ceil(extent) if extent <= room else balanced(extent, room, is_lanes=room == elements)
             )

@@ -49,7 +49,7 @@ def covers(choice: Choice, member: Member) -> bool:
     """Whether some stage reads each element of the output `member` in one tile only, and none reads more."""
     structure = choice.group.structure(choice.tiling.nested)
     readers = structure.readers_of(member)
-    shape = region_of(member.tensors[0], choice.group.root.plan.graph).box
+    shape = region_of(member.tensors[0], member.sketches[0].plan.graph).box
     for sketch, pattern in readers:
         if any(any(offsets) for offsets in pattern.offsets) or len(pattern.variables) != len(shape):
             return False

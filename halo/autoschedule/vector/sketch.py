@@ -50,13 +50,12 @@ class Sketch:
     def __init__(self, plan: Plan, stage: Stage, nest: Nest, setting: Setting) -> None:
         self.plan, self.stage, self.nest, self.setting = plan, stage, nest, setting
         self.label = stage.label
-        self.variables = (*stage.variables, *stage.axes)
-        self.patterns = patterns_of(stage)
-        self.is_free = (
-            stage.label not in plan.nests
-            and not plan.users_of(stage.label)
-            and len(plan.team(stage.label)) == 1
-        )
+        given = plan.nest(stage.label)
+        self.is_free = given.is_plain and not plan.users_of(stage.label) and len(plan.team(stage.label)) == 1
+        self.variables = given.loops if given.is_plain else (*stage.variables, *stage.axes)
+        self.patterns = patterns_of(stage, self.variables)
+        self.is_fused = nest.steps != given.steps
+
         self.roles = self._roles()
         self._measures: dict[Scale, Measures] = {}
 
@@ -65,12 +64,28 @@ class Sketch:
 
     @cached_property
     def arithmetic(self) -> Arithmetic:
-        return arithmetic_of(self.stage, self.setting.chip)
+        return arithmetic_of(self.stage, self.variables, self.setting.chip)
 
     @cached_property
     def origins(self) -> list[frozenset[int]]:
         """For each loop, the positions of the variables that it moves."""
         return [frozenset(map(self.variables.index, self.nest.origins(loop))) for loop in self.nest.loops]
+
+    @cached_property
+    def single(self) -> list[bool]:
+        """For each loop, whether a tile takes one iteration of it, because it moves the range of another irregularly."""
+        lengths = [poly(stop) - start for start, stop in self.stage.ranges.values()]
+        ends = [poly(end) for each in self.stage.ranges.values() for end in each if is_loaded(end)]
+        moving = {
+            leaf for each in (*lengths, *ends) for atom in each.atoms if atom.args for leaf in leaves(atom)
+        }
+        return [not moving.isdisjoint(self.nest.origins(loop)) for loop in self.nest.loops]
+
+    @cached_property
+    def stepping(self) -> frozenset[int]:
+        """The positions of the variables that run in steps."""
+        pairs = zip(self.roles, self.origins, strict=True)
+        return frozenset(position for role, origins in pairs if role == "steps" for position in origins)
 
     @cached_property
     def reducing(self) -> list[bool]:
@@ -208,8 +223,14 @@ def dense_runs(sketches: Sequence[Sketch]) -> list[list[int]]:
     """Runs of adjacent loops along which every access of these stages, which have like loops, is dense."""
     count = len(sketches[0].variables)
     runs = [[0]] if count else []
+    bounds, typical = (
+        sketches[0].measures(each).extents
+        for each in (sketches[0].setting.bounds, sketches[0].setting.typical)
+    )
     for position in range(1, count):
-        if all(_is_dense(sketch, position - 1, position) for sketch in sketches):
+        # The back end merges axes of constant extent by itself.
+        is_open_ended = any(bounds[each] != typical[each] for each in range(position, count))
+        if is_open_ended and all(_is_dense(sketch, position - 1, position) for sketch in sketches):
             runs[-1].append(position)
         else:
             runs.append([position])

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 from halo.backend_ascend.vector.elementwise import Lanes, Primitive, Scalar, legalize
 from halo.backend_ascend.vector.elementwise.legalize import lane_bytes, primitive_cycles
@@ -27,17 +27,30 @@ class Pattern:
     offsets: tuple[tuple[int, ...], ...]  # One tuple for each access.
     moving: tuple[tuple[int, ...], ...]  # For each axis, the positions of the variables in its index.
 
-    @property
+    @cached_property
     def variables(self) -> frozenset[int]:
         return frozenset(position for positions in self.moving for position in positions)
 
-    @property
+    @cached_property
     def halo(self) -> list[int]:
         return [max(column) - min(column) for column in zip(*self.offsets, strict=True)]
 
-    @property
+    @cached_property
     def itemsize(self) -> int:
         return dtypes.itemsize(self.tensor.dtype)
+
+    @cached_property
+    def is_regular(self) -> list[bool]:
+        """For each axis, whether its index is a plain sum."""
+        return [not any(atom.args for atom in position.atoms) for position in self.indices]
+
+    @cached_property
+    def shifts(self) -> list[int]:
+        """For each axis, how many of the accesses start off the first one's blocks."""
+        return [
+            len({each * self.itemsize % 32 for each in column}) - 1
+            for column in zip(*self.offsets, strict=True)
+        ]
 
 
 @dataclass(frozen=True)
@@ -59,8 +72,7 @@ class Arithmetic:
 _NEAR = 16
 
 
-def patterns_of(stage: Stage) -> list[Pattern]:
-    variables = (*stage.variables, *stage.axes)
+def patterns_of(stage: Stage, variables: Sequence[Variable]) -> list[Pattern]:
     found: dict[object, list[list[tuple[int, ...]]]] = {}
     for element, _, is_write, in_reduction in stage.accesses:
         indices = [poly(position) for position in element.args]
@@ -114,10 +126,11 @@ def _unshifted(position: Poly) -> Poly:
 
 
 @lru_cache(maxsize=512)
-def arithmetic_of(stage: Stage, chip: Chip) -> Arithmetic:
+def arithmetic_of(stage: Stage, variables: tuple[Variable, ...], chip: Chip) -> Arithmetic:
     """From the back end's own choice of instructions. Each runs over just the variables that it depends on."""
-    variables = (*stage.variables, *stage.axes)
-    roots = legalize([*stage.values, *_terms(stage)], lambda leaf: isinstance(leaf, Parameter | Size))
+    roots = legalize(
+        [*map(_stored, stage.values), *_terms(stage)], lambda leaf: isinstance(leaf, Parameter | Size)
+    )
     nodes = list(walk(roots))
     results = set(stage.reduction.results) if stage.reduction else set()
     depends: dict[Node, frozenset[Node]] = {}
@@ -138,6 +151,13 @@ def arithmetic_of(stage: Stage, chip: Chip) -> Arithmetic:
     return Arithmetic(
         groups, peak, any(isinstance(node, Primitive) and node.name == "Select" for node in nodes)
     )
+
+
+def _stored(value: Node) -> Node:
+    """A choice between a value and what the target holds already is a conditional store."""
+    if is_op(value, "where") and isinstance(kept := value.args[2], Read) and kept.source.inplace:
+        return value.args[1]
+    return value
 
 
 def _terms(stage: Stage) -> Iterator[Node]:

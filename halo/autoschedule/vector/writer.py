@@ -175,7 +175,7 @@ class _Writer:
         """Steps work on chip: what a chunk of them reads and writes is copied as a whole."""
         if not loops.steps or not loops.outer:
             return
-        spans = self.shapes.of[sketch.label].spans()
+        spans = self.shapes.of[sketch.label].tile
         given = {copy.source for copy in sketch.nest.copies}
         for tensor in dict.fromkeys(pattern.tensor for pattern in sketch.patterns if not pattern.is_write):
             own = [pattern for pattern in sketch.patterns if pattern.tensor is tensor]
