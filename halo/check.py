@@ -41,6 +41,7 @@ class Report:
     runs: int = 0
     elements: int = 0
     unequal: int = 0  # Within the rounding error of the reference, but not the same number.
+    unjudged: int = 0  # Of those, the ones for which rounding allows any value.
     standards: list[str] = field(default_factory=list)
 
     def __str__(self) -> str:
@@ -48,6 +49,8 @@ class Report:
         summary = (
             f"{self.elements:,} elements{runs} agree with the reference, {self.unequal:,} only to rounding."
         )
+        if self.unjudged:
+            summary += f" For {self.unjudged:,} of those, the algorithm's own rounding allows any value."
         return "\n".join([summary, *self.standards])
 
 
@@ -136,6 +139,7 @@ class _Check:
             first = min(differences, key=lambda difference: self.pipeline.funcs.index(difference.tensor))
             raise self._mismatch(arguments, first, [each for each in differences if each is not first])
         self.report.runs += 1
+        self.report.unjudged += comparison.unjudged
         self.report.elements += sum(result.size for result in results)
         self.report.unequal += sum(
             int(unequal(*pair).sum()) for pair in zip(results, comparison.expected, strict=True)

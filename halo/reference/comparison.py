@@ -11,8 +11,9 @@ import numpy as np
 
 from halo.lang import dtypes
 from halo.lang.arguments import Arguments
-from halo.lang.nodes import Tensor
+from halo.lang.nodes import Op, Read, Tensor, Variable
 from halo.lang.pipeline import Pipeline
+from halo.lang.scopes import mentioned
 from halo.reference.arithmetic import Arithmetic
 from halo.reference.intervals import Intervals
 from halo.reference.noise import Noise
@@ -43,6 +44,8 @@ class Comparison:
         self._evaluate = functools.partial(evaluate, pipeline, arguments)
         self._outputs = pipeline.outputs
         self._intervals = Intervals(pipeline)
+        self._is_measurable = _is_smooth_and_summed(pipeline)
+        self.unjudged = 0  # Elements that differ, and that rounding could have made anything.
         self.expected = [output.lo for output in self._evaluate(Arithmetic())]
 
     @functools.cached_property
@@ -73,6 +76,7 @@ class Comparison:
             free = free & ~np.isfinite(tolerance)
             lo, hi = np.fmax(lo, expected - tolerance), np.fmin(hi, expected + tolerance)
         wrong = ~(free | ((lo <= actual) & (actual <= hi)) | (np.isnan(lo) & np.isnan(actual)))
+        self.unjudged += int(free.sum())
         if not wrong.any():
             return None
         error = np.nan_to_num(np.abs(actual.astype(np.float64) - expected), nan=np.inf, posinf=np.inf)
@@ -102,7 +106,7 @@ class Comparison:
         loose = _at(bounds.hi, sample) - _at(bounds.lo, sample) > step * (size + typical)
         if bounds.flag is not None:
             loose |= _at(bounds.flag, sample) != 0
-        if loose.mean() < 0.25:
+        if loose.mean() < 0.25 or not self._is_measurable:
             return None
         centre = expected.astype(np.float64)
         spread = functools.reduce(
@@ -112,6 +116,18 @@ class Comparison:
         if usual > typical / 8 or (np.isfinite(centre) & ~np.isfinite(spread)).any():
             return None  # Rounding really does decide this output.
         return _NOISE_MARGIN * np.maximum(spread, usual) + step / 2 * (np.abs(centre) + typical)
+
+
+def _is_smooth_and_summed(pipeline: Pipeline) -> bool:
+    """Whether errors are many and small. A few noisy runs say nothing of a rare step to another integer."""
+    definitions = [definition for tensor in pipeline.funcs for definition in tensor.definitions]
+    nodes = list(mentioned(root for each in definitions for root in (each.value, *each.indices)))
+    for node in nodes:
+        if node.args and dtypes.is_float(node.args[0].dtype) and not isinstance(node, Read):
+            steps = isinstance(node, Op) and node.name in ("floor", "ceil", "rint", "floordiv", "mod")
+            if steps or dtypes.is_integer(node.dtype):
+                return False
+    return any(isinstance(node, Variable) and node.bounds for node in nodes)
 
 
 def unequal(first: np.ndarray, second: np.ndarray) -> np.ndarray:

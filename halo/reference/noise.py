@@ -28,7 +28,9 @@ class Noise(Arithmetic):
         result = super().apply(node, operands)
         if node.dtype != "float32" or node.name == "cast":
             return result
-        return self.shaken(result, RELATIVE_ERRORS.get(node.name, 4 * UNIT))
+        if node.name in RELATIVE_ERRORS:
+            return self.shaken(result, RELATIVE_ERRORS[node.name], None)
+        return self.shaken(result, 4 * UNIT)
 
     def summation(self, dtype: str, count: int) -> Summation:
         return _NoisySum(self._random, count) if dtype == "float32" else Summation(dtype, count)
@@ -36,10 +38,12 @@ class Noise(Arithmetic):
     def reordered(self, value: Value, count: int) -> Value:
         return self.shaken(value, 4 * UNIT * math.sqrt(count)) if value.lo.dtype.kind == "f" else value
 
-    def shaken(self, value: Value, relative: float, dtype: str = "float32") -> Value:
+    def shaken(self, value: Value, relative: float, dtype: str | None = "float32") -> Value:
         """`value` with errors of up to this `relative` size, except where `dtype` holds it exactly."""
         errors: Array = self._random.uniform(-relative, relative, value.lo.shape)
-        return Value(value.lo * (1 + errors * (rounded(value.lo, dtype) != value.lo)), flag=value.flag)
+        if dtype:
+            errors = errors * (rounded(value.lo, dtype) != value.lo)
+        return Value(value.lo * (1 + errors), flag=value.flag)
 
 
 class _NoisySum(FloatSum):

@@ -38,8 +38,10 @@ class _Stages:
         for tensor in (*pipeline.inputs, *pipeline.funcs):
             if tensor.shape is not None:
                 self.evaluator.boxes[tensor] = tuple(map(range, arguments.shape(tensor)))
-        for tensor, array in arguments.arrays.items():
-            self.evaluator.stored[tensor] = Storage(tensor.dtype, self.evaluator.boxes[tensor], array)
+        for tensor in pipeline.inputs:
+            self.evaluator.stored[tensor] = Storage(
+                tensor.dtype, self.evaluator.boxes[tensor], arguments.arrays[tensor]
+            )
 
     def run(self) -> list[Value]:
         stored = self.evaluator.stored

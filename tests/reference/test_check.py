@@ -236,3 +236,17 @@ def test_random_inputs_are_seeded_and_in_range():
     assert set(args["table"].astype("float64").flat) == {1, 1.0078125, 1.015625}
     assert np.array_equal(args["ids"], random_arguments(pipeline, {"table": args["table"]})["ids"])
     assert not np.array_equal(args["ids"], random_arguments(pipeline, {"N": 7}, seed=1)["ids"])
+
+
+def test_a_stage_is_probed_with_only_the_inputs_that_it_reads():
+    first = ops.relu(halo.Input("x", (9,), "float32"), name="first")
+    y = ops.elementwise(lambda a, b: a + b, first, halo.Input("z", (9,), "float32"))
+    fails(
+        y, lambda x, z: x + z, build=lambda probe: lambda x: x, match='first stage seen to differ is "first"'
+    )
+
+
+def test_an_approximate_function_may_miss_an_exact_result():
+    y = ops.elementwise(lambda e: halo.ceil(3**e), halo.Input("x", (1,), "float32"))
+    check(y, lambda x: np.float32([82]), {"x": np.float32([4])})
+    fails(y, lambda x: np.float32([83]), {"x": np.float32([4])})
