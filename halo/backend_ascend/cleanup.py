@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 from collections import defaultdict
 from dataclasses import replace
+from functools import partial
 
 from halo.backend_ascend.places import Place
 from halo.backend_ascend.program import (
@@ -82,7 +83,7 @@ def distinguish_variables(routine: Routine) -> Routine:
                 pending += reversed(instantiate(tuple(reach), {}, only=defined))
             else:
                 seen |= defined
-                rebuilt.append(with_blocks(statement, lambda inner: distinguish(inner, seen)))
+                rebuilt.append(with_blocks(statement, partial(distinguish, seen=seen)))
         return tuple(rebuilt)
 
     return on_sides(routine, lambda block: distinguish(block, set()))

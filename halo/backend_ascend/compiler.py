@@ -48,7 +48,7 @@ def lower(selected: Routine, chip: Chip, facts: Facts, *, until_planned: bool = 
     routine = stages["loads"] = name_loads(routine)
     routine = stages["control"] = settle_control(count_copies(routine), facts)
     routine = stages["dead code"] = remove_dead_code(routine)
-    stages |= _planned(routine, chip)
+    stages |= _planned(routine, chip, not until_planned)
     if not until_planned:
         routine = stages["synchronisation"] = synchronize(stages["memory"], facts)
         routine = stages["rotation"] = rotate_buffers(routine)
@@ -56,7 +56,7 @@ def lower(selected: Routine, chip: Chip, facts: Facts, *, until_planned: bool = 
     return stages
 
 
-def _planned(routine: Routine, chip: Chip) -> Stages:
+def _planned(routine: Routine, chip: Chip, avoid_conflicts: bool) -> Stages:
     """Sharing and hoisting save work by holding buffers longer, so each is given up if it does not fit."""
     shared = share_results(routine)
     tried = []
@@ -68,7 +68,7 @@ def _planned(routine: Routine, chip: Chip) -> Stages:
         pipelined = overlap_copies(hoisted)
         prefetched = prefetch(pipelined, chip)
         try:
-            planned = plan_memory(prefetched, chip)
+            planned = plan_memory(prefetched, chip, avoid_conflicts=avoid_conflicts)
         except CapacityError as error:
             overflow = error
         else:

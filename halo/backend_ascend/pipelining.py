@@ -7,18 +7,21 @@ different buffers; the flags that are derived later then let each pipe run as fa
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import partial
 
-from halo.backend_ascend.program import Block, Call, Local, Loop, Routine, Statement, Together
+from halo.backend_ascend.program import Block, Call, If, Let, Local, Loop, Routine, Statement, Together
 from halo.backend_ascend.traversal import (
     COPY_PIPES,
     Effects,
     blocks_in,
     calls_in,
     effects_of,
+    loads_of,
     on_sides,
     statements_in,
     transform,
     views_of,
+    with_blocks,
 )
 from halo.lang.nodes import Variable
 
@@ -56,19 +59,32 @@ def overlap_copies(routine: Routine) -> Routine:
     copies = {each: routine.copies[each] for loop in loops for each in loop.buffers if each in routine.copies}
 
     def rule(statement: Statement) -> Block:
-        if not isinstance(statement, Loop):
+        if not isinstance(statement, Loop) or not statement.body:
             return (statement,)
         rotating = {buffer: copies[buffer] for buffer in statement.buffers if buffer in copies}
-        if not rotating:
-            return (statement,)
         name = f"{statement.variable.name} slot"
         slots = {count: Variable(name, dtype="int64") for count in sorted(set(rotating.values()))}
-        return (replace(statement, body=_in_phases(statement.body, rotating), slots=slots),)
+        body = _in_phases(statement.body, rotating) if rotating else statement.body
+        return (replace(statement, body=_with_guard_marked(body), slots=slots),)
 
     return replace(on_sides(routine, lambda block: transform(block, rule)), copies=copies)
 
 
+def _with_guard_marked(body: Block) -> Block:
+    """An `If` around all of a body only takes iterations out, so the flags can stay inside it."""
+    *names, last = body
+    if (
+        isinstance(last, If)
+        and not last.otherwise
+        and all(isinstance(each, Let) and not loads_of(each) for each in names)
+    ):
+        return (*names, replace(last, regular=True))
+    return body
+
+
 def _in_phases(body: Block, rotating: dict[Local, int]) -> Block:
+    inside = partial(_in_phases, rotating=rotating)
+    body = tuple(with_blocks(each, inside) if isinstance(each, If) else each for each in body)
     loads = [each for each in body if _is_copy(each, "MTE2") and effects_of(each).writes <= rotating.keys()]
     body = _advance(body, loads)
     stores = [each for each in body if _is_copy(each, "MTE3") and effects_of(each).reads <= rotating.keys()]
@@ -79,7 +95,7 @@ def _in_phases(body: Block, rotating: dict[Local, int]) -> Block:
 
 def _is_copy(statement: Statement, pipe: str) -> bool:
     effects = effects_of(statement)
-    return isinstance(statement, Call | Together) and effects.pipes == {pipe} and not effects.pinned
+    return isinstance(statement, Call | Together | If) and effects.pipes == {pipe} and not effects.pinned
 
 
 def _advance(body: Block, chosen: list[Statement]) -> Block:

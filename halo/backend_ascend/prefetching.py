@@ -11,13 +11,13 @@ from halo.backend_ascend.traversal import (
     effects_of,
     instantiate,
     loads_of,
-    on_sides,
     statements_in,
     transform,
 )
 from halo.chips import Chip
 from halo.lang.indexing import at_most, index, less, maximum, poly
 from halo.lang.nodes import Variable, substitute
+from halo.schedule.facts import Facts
 
 _TRIPS_IF_UNKNOWN = 4
 
@@ -34,13 +34,10 @@ def prefetch(routine: Routine, chip: Chip) -> Routine:
             return (_shifted(statement, loads) if loads else statement,)
         return (statement,)
 
-    shifted = on_sides(routine, lambda block: transform(block, rule))
+    # On a Cube core the early round would cost more, at each entry of a short loop, than it gains.
+    shifted = transform(routine.vector, rule)
     # The work keeps the names that the loads needed, some of them in vain.
-    return (
-        routine
-        if (shifted.vector, shifted.cube) == (routine.vector, routine.cube)
-        else remove_dead_code(shifted)
-    )
+    return routine if shifted == routine.vector else remove_dead_code(replace(routine, vector=shifted))
 
 
 def _holds_up_issue(loop: Loop, chip: Chip) -> bool:
@@ -102,5 +99,6 @@ def _shifted(loop: Loop, loads: list[Statement]) -> Loop:
         ),
     )
     # With no iterations, a stop far below the start would cut the early round short.
-    stop = loop.stop if loop.entered else index(maximum(loop.stop, loop.start))
+    whole = loop.entered or Facts().holds(at_most(loop.start, loop.stop))
+    stop = loop.stop if whole else index(maximum(loop.stop, loop.start))
     return replace(loop, start=index(loop.start - lead), stop=stop, body=body, known=(), entered=True)

@@ -215,7 +215,7 @@ class If:
     body: Block
     otherwise: Block = ()
     known: tuple[Node, ...] = ()  # In `body`.
-    # It is skipped only for whole rounds of its loop's slots, so its body repeats as a loop's would.
+    # Its body repeats like a loop's: it is all that its loop does, or is skipped for whole rounds of slots.
     regular: bool = False
 
 

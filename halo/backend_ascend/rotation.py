@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from halo.backend_ascend.memory import stride_of
-from halo.backend_ascend.program import BYTES, Assign, Block, Local, Loop, Routine, Statement, View
+from halo.backend_ascend.program import BYTES, Assign, Block, If, Local, Loop, Routine, Statement, View
 from halo.backend_ascend.traversal import (
     buffers_of,
     on_sides,
@@ -54,6 +54,9 @@ def _rotated(block: Block, routine: Routine) -> Block:
                 Assign(slot, index((poly(slot) + 1) % n), declares=False)
                 for n, slot in statement.slots.items()
             )
+            *names, last = statement.body
+            if isinstance(last, If) and last.regular:
+                return (replace(statement, body=(*names, replace(last, body=(*last.body, *turns)))),)
             return (replace(statement, body=(*statement.body, *turns)),)
         if slot_of.keys().isdisjoint(buffers_of(statement)):
             return (statement,)

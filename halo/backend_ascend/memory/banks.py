@@ -1,10 +1,15 @@
-"""What it costs the Vector unit that the operands of one instruction share banks of UB."""
+"""What it costs the Vector unit that the operands of one instruction share banks of UB.
+
+Two reads collide in one bank group. A write collides with the next repeat's read only in one bank, which
+dense operands of one width avoid by starting in the same group, and all others by lying in different regions.
+"""
 
 from __future__ import annotations
 
 import itertools
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
+from enum import Enum, auto
 from typing import NamedTuple
 
 from halo.backend_ascend.program import BYTES, Block, Call, Local, Loop, View
@@ -18,66 +23,81 @@ _WRITE_CONFLICT = 0.8  # Against two reads that collide throughout.
 _TRIPS_IF_UNKNOWN = 8
 
 
+class Clash(Enum):
+    READS = auto()
+    WRITE_IN_STEP = auto()
+    WRITE_OUT_OF_STEP = auto()  # A cast, a broadcast or a reduction.
+
+
 class Meeting(NamedTuple):
     """An instruction works on `other` together with the buffer that this is listed for."""
 
     other: Local
     shift: int  # The other operand's offset, less this one's, in bytes.
-    both_read: bool
-    weight: int
+    clash: Clash
 
 
 class Banks:
-    def __init__(self, block: Block) -> None:
-        self._meetings: dict[Local, list[Meeting]] = defaultdict(list)
+    def __init__(self, block: Block, copies: Mapping[Local, int]) -> None:
+        self._copies = copies
+        self._meetings: dict[Local, Counter[Meeting]] = defaultdict(Counter)
         for call, trips in _vector_calls(block, 1):
-            views = [view for view in views_of(call) if isinstance(view.buffer, Local)]
-            for first, second in itertools.permutations(views[:3], 2):
-                self._note(first, second, trips)
+            views = views_of(call)[:3]
+            nbytes = max(map(_bytes_touched, views), default=0)
+            for view, other in itertools.permutations(views if nbytes >= PERIOD else (), 2):
+                self._note(view, other, trips * nbytes)
 
-    def _note(self, view: View, other: View, trips: int) -> None:
+    def _note(self, view: View, other: View, weight: int) -> None:
         assert isinstance(view.buffer, Local) and isinstance(other.buffer, Local)
-        if view.buffer is not other.buffer:
-            shift = (
-                poly(other.offset).offset * BYTES[other.dtype] - poly(view.offset).offset * BYTES[view.dtype]
-            )
-            weight = trips * min(view.buffer.nbytes, other.buffer.nbytes)
-            both_read = view.access == other.access == "read"
-            self._meetings[view.buffer].append(Meeting(other.buffer, shift, both_read, weight))
+        shorter, longer = sorted(map(_bytes_touched, (view, other)))
+        in_step = BYTES[view.dtype] == BYTES[other.dtype] and 4 * shorter > longer
+        both_read = view.access == other.access == "read"
+        if view.buffer is not other.buffer and (in_step or not both_read):
+            clash = Clash.READS if both_read else Clash.WRITE_IN_STEP if in_step else Clash.WRITE_OUT_OF_STEP
+            shift = (_start(other) - _start(view)) % PERIOD
+            self._meetings[view.buffer][Meeting(other.buffer, shift, clash)] += weight
 
-    def best(self, buffer: Local, choices: list[int], addresses: Mapping[Local, int]) -> int:
-        """The first of `choices` at which `buffer` loses the least against those that have `addresses`."""
-        weights: Counter[tuple[int, int, bool]] = Counter()
-        for other, shift, both_read, weight in self._meetings.get(buffer, ()):
-            if other in addresses:
-                weights[addresses[other], shift, both_read] += weight
+    def loss(self, buffer: Local, address: int, addresses: Mapping[Local, int]) -> float:
+        """In proportion to the cycles that `buffer` loses at `address`, against those with `addresses`."""
+        total = 0.0
+        for (other, shift, clash), weight in self._meetings.get(buffer, {}).items():
+            if other not in addresses:
+                continue
+            distance = (addresses[other] + shift - address) % PERIOD
+            if clash is Clash.READS:
+                total += weight * (distance != PERIOD // 2)
+            elif distance or clash is Clash.WRITE_OUT_OF_STEP:
+                shared = zip(
+                    self._regions(buffer, address), self._regions(other, addresses[other]), strict=True
+                )
+                share = sum(first == second for first, second in shared) / 4
+                total += weight * share * _WRITE_CONFLICT / (1 if clash is Clash.WRITE_IN_STEP else 2)
+        return total
 
-        def loss(address: int) -> float:
-            return sum(weight * _loss(address, *each, buffer.nbytes) for each, weight in weights.items())
-
-        return min(choices, key=loss)
-
-
-def _loss(address: int, other: int, shift: int, both_read: bool, nbytes: int) -> float:
-    """The share by which an instruction is slowed."""
-    distance = (other + shift - address) % PERIOD
-    if both_read:
-        return 1 - min(distance, PERIOD - distance) / (PERIOD / 2)
-    return _WRITE_CONFLICT * _share_of_regions(address, other, nbytes) if distance else 0
+    def _regions(self, buffer: Local, address: int) -> Iterator[int]:
+        """Those of four points: early and late in a pass over the first copy, and over the last."""
+        last = (self._copies.get(buffer, 1) - 1) * buffer.nbytes
+        early, late = buffer.nbytes // 4, 3 * buffer.nbytes // 4
+        return ((address + at) // REGION for at in (early, late, last + early, last + late))
 
 
-def _share_of_regions(first: int, second: int, nbytes: int) -> float:
-    """The share of a pass over `nbytes` from both addresses in which the two are in one region."""
-    samples = [nbytes * eighth // 8 for eighth in (1, 3, 5, 7)]
-    return sum((first + at) // REGION == (second + at) // REGION for at in samples) / len(samples)
+def _start(view: View) -> int:
+    return poly(view.offset).offset * BYTES[view.dtype]
+
+
+def _bytes_touched(view: View) -> int:
+    assert isinstance(view.buffer, Local)
+    span = None if view.span is None else constant(view.span)
+    return view.buffer.nbytes if span is None else min(view.buffer.nbytes, span * BYTES[view.dtype])
 
 
 def _vector_calls(block: Block, trips: int) -> Iterator[tuple[Call, int]]:
+    """With how often each runs. The calls of one instruction together pass once over their operands."""
     for statement in block:
         if isinstance(statement, Call) and statement.pipe == "V":
             yield statement, trips
         factor = 1
-        if isinstance(statement, Loop):
+        if isinstance(statement, Loop) and statement.stage:
             factor = constant(poly(statement.stop) - statement.start) or _TRIPS_IF_UNKNOWN
         for inner in blocks_in(statement):
             yield from _vector_calls(inner, trips * factor)

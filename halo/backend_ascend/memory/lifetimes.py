@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from enum import IntEnum
+from functools import cached_property
 
 from halo.backend_ascend.program import Block, Call, Local, Loop, Statement, Together
 from halo.backend_ascend.traversal import (
@@ -22,7 +23,8 @@ class Hold(IntEnum):
 
     ALWAYS = 0
     FOR_ITS_LOOP = 1
-    WHILE_NEEDED = 2
+    FOR_AN_INNERMOST_LOOP = 2
+    WHILE_NEEDED = 3
 
 
 @dataclass
@@ -32,6 +34,12 @@ class Extent:
     first: int
     last: int = 0
     loop: Loop | None = None
+
+    @cached_property
+    def is_innermost(self) -> bool:
+        """Whether no loop inside this one has buffers of its own."""
+        inner = statements_in(self.loop.body if self.loop else ())
+        return not any(isinstance(each, Loop) and each.buffers for each in inner)
 
 
 @dataclass
@@ -47,7 +55,8 @@ class Lifetime:
     def interval(self, hold: Hold, rotates: bool, end_of_program: int) -> tuple[int, int]:
         if self.copied and hold is Hold.ALWAYS:
             return 0, end_of_program
-        if rotates or (self.copied and hold is Hold.FOR_ITS_LOOP and self.home.loop):
+        held = hold is Hold.FOR_ITS_LOOP or (hold is Hold.FOR_AN_INNERMOST_LOOP and self.home.is_innermost)
+        if rotates or (self.copied and held and self.home.loop):
             return self.home.first, self.home.last
         return self.start.first, self.end.last
 

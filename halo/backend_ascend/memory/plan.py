@@ -16,15 +16,19 @@ _ALIGNMENT = {"UB": 32, "L1": 32, "L0A": 512, "L0B": 512, "L0C": 1024, "BT": 64}
 # The vendor's headers keep the end of L1 for messages, and that of UB for Select.
 _L1_RESERVE = 128
 _SELECT_RESERVE = 8192
+_MOST_SWEEPS = 3
 
 
-def plan_memory(routine: Routine, chip: Chip) -> Routine:
+def plan_memory(routine: Routine, chip: Chip, *, avoid_conflicts: bool = True) -> Routine:
     """Give every buffer an address, or raise `CapacityError`."""
     addresses: dict[Local, int] = {}
     for block in (routine.vector, routine.cube):
         lifetimes = Lifetimes(block)
         for memory in dict.fromkeys(buffer.memory for buffer in lifetimes.of):
-            addresses |= _plan(block, lifetimes, routine.copies, memory, chip)
+            layout = _fitted(lifetimes, routine.copies, memory, _capacity(block, memory, chip), chip)
+            if memory == "UB" and avoid_conflicts:
+                layout.avoid_conflicts(Banks(block, routine.copies))
+            addresses |= layout.addresses
     return replace(routine, addresses=addresses)
 
 
@@ -33,41 +37,31 @@ def stride_of(buffer: Local) -> int:
     return _round_up(max(buffer.nbytes, 1), _ALIGNMENT[buffer.memory])
 
 
-def _plan(
-    block: Block, lifetimes: Lifetimes, copies: Mapping[Local, int], memory: str, chip: Chip
-) -> dict[Local, int]:
-    capacity = chip.memories[memory] - _reserved(block, memory)
-    banks = Banks(block) if memory == "UB" else None
+def _capacity(block: Block, memory: str, chip: Chip) -> int:
+    selects = memory == "UB" and any(call.name == "Select" for call in calls_in(block))
+    return chip.memories[memory] - (_SELECT_RESERVE if selects else _L1_RESERVE if memory == "L1" else 0)
+
+
+def _fitted(
+    lifetimes: Lifetimes, copies: Mapping[Local, int], memory: str, capacity: int, chip: Chip
+) -> _Layout:
     for hold in Hold:
-        claims = _claims(lifetimes, copies, memory, hold)
+        claims = [
+            Claim(
+                buffer,
+                stride_of(buffer) * copies.get(buffer, 1),
+                *life.interval(hold, buffer in copies, lifetimes.end),
+            )
+            for buffer, life in lifetimes.of.items()
+            if buffer.memory == memory
+        ]
         needed, peak = _peak(claims)
-        if needed > capacity:
-            continue
-        rivals = _rivals(claims)
-        for order, conflicts in ((_by_size, banks), (_by_size, None), (_by_length, None)):
-            addresses = _place(sorted(claims, key=order), rivals, capacity, conflicts)
-            needed = max(addresses[claim.buffer] + claim.nbytes for claim in claims)
-            if needed <= capacity:
-                return addresses
+        if needed <= capacity:
+            layout = _Layout(claims, capacity)
+            for order in (_by_size, _by_length):
+                if (needed := layout.pack(sorted(claims, key=order))) <= capacity:
+                    return layout
     raise overflow_error(claims, peak, needed, capacity, lifetimes, copies, chip)
-
-
-def _claims(lifetimes: Lifetimes, copies: Mapping[Local, int], memory: str, hold: Hold) -> list[Claim]:
-    return [
-        Claim(
-            buffer,
-            stride_of(buffer) * copies.get(buffer, 1),
-            *life.interval(hold, buffer in copies, lifetimes.end),
-        )
-        for buffer, life in lifetimes.of.items()
-        if buffer.memory == memory
-    ]
-
-
-def _reserved(block: Block, memory: str) -> int:
-    if memory == "UB" and any(call.name == "Select" for call in calls_in(block)):
-        return _SELECT_RESERVE
-    return _L1_RESERVE if memory == "L1" else 0
 
 
 def _by_size(claim: Claim) -> tuple[int, int]:
@@ -90,54 +84,74 @@ def _peak(claims: list[Claim]) -> tuple[int, int]:
     return most, place
 
 
-def _rivals(claims: list[Claim]) -> dict[Claim, list[Claim]]:
-    """For each claim, those that overlap it in time."""
-    rivals: dict[Claim, list[Claim]] = {}
-    active: list[Claim] = []
-    for claim in sorted(claims, key=lambda claim: claim.first):
-        active = [other for other in active if other.last >= claim.first]
-        rivals[claim] = list(active)
-        for other in active:
-            rivals[other].append(claim)
-        active.append(claim)
-    return rivals
+class _Layout:
+    """The addresses in one memory."""
 
+    def __init__(self, claims: list[Claim], capacity: int) -> None:
+        self.addresses: dict[Local, int] = {}
+        self._capacity = capacity
+        self._rivals: dict[Claim, list[Claim]] = {}  # Those that overlap each claim in time.
+        active: list[Claim] = []
+        for claim in sorted(claims, key=lambda claim: claim.first):
+            active = [other for other in active if other.last >= claim.first]
+            self._rivals[claim] = list(active)
+            for other in active:
+                self._rivals[other].append(claim)
+            active.append(claim)
 
-def _place(
-    claims: list[Claim], rivals: Mapping[Claim, list[Claim]], capacity: int, banks: Banks | None
-) -> dict[Local, int]:
-    """The lowest free address for each in turn, or with `banks` the one with the fewest conflicts."""
-    addresses: dict[Local, int] = {}
-    taken: dict[Claim, tuple[int, int]] = {}
-    for claim in claims:
-        gaps = list(
-            _gaps(sorted(taken[each] for each in rivals[claim] if each in taken), claim.nbytes, capacity)
+    def pack(self, claims: list[Claim], banks: Banks | None = None) -> int:
+        """Give each in turn the lowest free address, or the best for `banks`. Returns the bytes needed."""
+        self.addresses = {}
+        for claim in claims:
+            lowest = next(self._gaps(claim))[0]
+            self.addresses[claim.buffer] = self._best(claim, banks, lowest) if banks else lowest
+        return max(self.addresses[claim.buffer] + claim.nbytes for claim in claims)
+
+    def avoid_conflicts(self, banks: Banks) -> None:
+        """Improve on the tight layout, and on one that minds the banks from the start; keep the better."""
+        claims = sorted(self._rivals, key=_by_size)
+        loss, addresses = self._improve(claims, banks), self.addresses
+        if loss and self.pack(claims, banks) <= self._capacity and self._improve(claims, banks) < loss:
+            return
+        self.addresses = addresses
+
+    def _improve(self, claims: list[Claim], banks: Banks) -> float:
+        """Move one buffer at a time to where it loses less. Returns the loss that is left."""
+
+        def loss(claim: Claim) -> float:
+            return banks.loss(claim.buffer, self.addresses[claim.buffer], self.addresses)
+
+        for _ in range(_MOST_SWEEPS):
+            before = dict(self.addresses)
+            for claim in filter(loss, claims):
+                self.addresses[claim.buffer] = self._best(claim, banks, self.addresses[claim.buffer])
+            if self.addresses == before:
+                break
+        return sum(map(loss, claims))
+
+    def _best(self, claim: Claim, banks: Banks, fallback: int) -> int:
+        choices = [each for low, high in self._gaps(claim) for each in _starts(low, high - claim.nbytes)]
+        return min(
+            [fallback, *choices], key=lambda address: banks.loss(claim.buffer, address, self.addresses)
         )
-        address = gaps[0][0]
-        if banks and claim.nbytes >= PERIOD:
-            choices = [
-                each for low, high in gaps for each in _starts(low, min(high, capacity) - claim.nbytes)
-            ]
-            address = banks.best(claim.buffer, choices or [address], addresses)
-        addresses[claim.buffer] = address
-        taken[claim] = address, address + claim.nbytes
-    return addresses
 
-
-def _gaps(taken: list[tuple[int, int]], nbytes: int, capacity: int) -> Iterator[tuple[int, int]]:
-    """The free stretches that can hold `nbytes`. The last is above all that is taken, fit or not."""
-    free = 0
-    for low, high in taken:
-        if low - free >= nbytes:
-            yield free, low
-        free = max(free, high)
-    yield free, capacity
+    def _gaps(self, claim: Claim) -> Iterator[tuple[int, int]]:
+        """The free stretches that can hold `claim`. The last is above all that is taken, fit or not."""
+        placed = (each for each in self._rivals[claim] if each.buffer in self.addresses)
+        free = 0
+        for low, nbytes in sorted((self.addresses[each.buffer], each.nbytes) for each in placed):
+            if low - free >= claim.nbytes:
+                yield free, min(low, self._capacity)
+            free = max(free, low + nbytes)
+        yield free, self._capacity
 
 
 def _starts(lowest: int, highest: int) -> list[int]:
-    """The addresses worth trying: both halves of the period, as low as possible in each region."""
-    floors = [_round_up(lowest, PERIOD // 2), *range(_round_up(lowest + 1, REGION), highest + 1, REGION)]
-    return [start for floor in floors for start in (floor, floor + PERIOD // 2) if start <= highest]
+    """The addresses worth trying: both halves of the period, at the ends of a gap and of each region."""
+    half = PERIOD // 2
+    floors = [_round_up(lowest, half), *range(_round_up(lowest + 1, REGION), highest + 1, REGION)]
+    floors.append(highest // half * half - half)
+    return [start for floor in floors for start in (floor, floor + half) if lowest <= start <= highest]
 
 
 def _round_up(value: int, multiple: int) -> int:

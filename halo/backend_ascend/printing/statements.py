@@ -144,7 +144,7 @@ class StatementPrinter:
             traits = ", parallel" * loop.parallel + (f", {loop.depth} buffers" if loop.depth > 1 else "")
             label = f"loop {quoted(loop.label or loop.variable.name)} of {quoted(loop.stage)}{traits}"
             self.lines += comment(label, self._depth, keep=len(label))
-        if any(isinstance(each, If) and each.regular for each in loop.body):
+        if any(isinstance(each, If) and each.regular for each in loop.body[:-1]):
             self.lines += comment(
                 f"Loads run {max(loop.slots)} turns ahead, so it starts that much early.", self._depth
             )

@@ -1,0 +1,97 @@
+import re
+from functools import partial
+
+import numpy as np
+import pytest
+
+from halo.backend_ascend import program as ir
+from tests.backend import kernels, mutants, programs
+from tests.backend.programs import A, X, Y, add, copy, loop, rows
+
+KERNELS = {
+    "one buffer": (partial(kernels.rms_norm, 1), [{"T": 13}]),
+    "two buffers": (kernels.rms_norm, [{"T": 21}]),
+    "three buffers": (partial(kernels.rms_norm, 3), [{"T": 29}]),
+    "many streams": (kernels.many_streams, [{"T": 11}]),
+    "long rows": (kernels.long_rows, [{"T": 5, "K": 300}, {"T": 5, "K": 1}, {"T": 5, "K": 0}]),
+    "recurrence": (kernels.recurrence, [{"T": 7}]),
+    "gemm": (kernels.gemm, [{"T": 270, "K": 300}, {"T": 270, "K": 0}]),
+    "row gather": (kernels.row_gather, [{"T": 41}]),
+}
+
+
+@pytest.mark.parametrize("name", KERNELS)
+def test_every_flag_pair_and_barrier_is_needed(name):
+    build, cases = KERNELS[name]
+    kernel = build()
+    for sizes in cases:
+        kernel.check(**sizes)
+
+    runs = [partial(kernels.launches, kernel, **sizes) for sizes in cases]
+
+    assert len(mutants.removable(kernel.source)) > 4
+    assert mutants.survivors(kernel.source, runs) == []
+
+
+def test_a_needless_barrier_would_be_found():
+    kernel = kernels.rms_norm()
+    doubled = re.sub(r".*PipeBarrier<PIPE_V>.*\n", r"\g<0>\g<0>", kernel.source, count=1)
+
+    assert len(mutants.survivors(doubled, [partial(kernels.launches, kernel, T=21)])) == 2
+
+
+@pytest.mark.parametrize("seed", range(16))
+def test_a_random_program_means_what_it_would_run_in_order(seed):
+    block = programs.RandomProgram(seed).block
+    kernel = programs.compiled(block)
+
+    for sizes in [(3, 4), (0, 0), (1, 2), (2, 0)]:
+        np.testing.assert_array_equal(programs.simulated(kernel, sizes), programs.interpreted(block, sizes))
+
+
+def streamed(row, depth=2):
+    def body(step):
+        loaded, doubled = rows("loaded"), rows("doubled")
+        work = (
+            copy(loaded, 0, X, step),
+            add((doubled, 0), (loaded, 0), (loaded, 0)),
+            copy(Y, row + step, doubled, 0),
+        )
+        return [ir.Scope((loaded, doubled), work)]
+
+    return loop("step", A, body, depth)
+
+
+def test_more_pipelined_loops_than_event_ids_share_them_without_stalling():
+    block = [streamed(programs.poly(6 * n)) for n in range(9)]
+    kernel = programs.compiled(block)
+
+    assert "_S>" not in kernel.source
+    assert max(map(int, re.findall(r"Flag<.*>\((\d+)\)", kernel.source))) <= 5
+    for sizes in [(5, 0), (1, 0), (0, 0)]:
+        np.testing.assert_array_equal(programs.simulated(kernel, sizes), programs.interpreted(block, sizes))
+
+
+def test_more_buffers_than_event_ids_still_give_the_right_values():
+    block = [streamed(programs.poly(0), depth=8)]
+
+    np.testing.assert_array_equal(
+        programs.simulated(programs.compiled(block), (20, 0)), programs.interpreted(block, (20, 0))
+    )
+
+
+def test_a_loop_that_fills_one_large_buffer_does_not_set_a_flag_twice():
+    whole, doubled = rows("whole", 8), rows("doubled", 8)
+    filling = loop("step", A, lambda n: [copy(whole, n, X, n), add((doubled, n), (whole, n), (whole, n))])
+    block = [ir.Scope((whole, doubled), (filling, loop("step", A, lambda n: [copy(Y, n, doubled, n)])))]
+    kernel = programs.compiled(block)
+
+    assert "PipeBarrier<PIPE_V>" not in kernel.source and "PipeBarrier<PIPE_MTE" not in kernel.source
+    np.testing.assert_array_equal(programs.simulated(kernel, (8, 0)), programs.interpreted(block, (8, 0)))
+
+
+@pytest.mark.parametrize("name", KERNELS)
+def test_all_pipes_are_drained_only_at_the_end(name):
+    source = KERNELS[name][0]().source
+
+    assert source.count("PIPE_ALL") == source.count("\n    AscendC::PipeBarrier<PIPE_ALL>();\n}") == 1
