@@ -216,7 +216,7 @@ class Layouts:
             return True
         buffer = buffer_of(use.read)
         tile = coalesced(without_unit_axes(use.tile), self.address_of)
-        variables, block = variables_of(tile.axes), BLOCK // BYTES[buffer.dtype]
+        variables, block = variables_of(tile.axes), max(granule_of(tile), BLOCK // BYTES[buffer.dtype])
         for read in reads_in(*tile.targets, *tile.values):
             if read.source is buffer:
                 place = affine(self.address_of(read), variables)

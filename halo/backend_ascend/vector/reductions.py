@@ -6,16 +6,16 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 
-from halo.backend_ascend.program import Argument, Let, Value
+from halo.backend_ascend.program import Let
 from halo.backend_ascend.vector import moves
 from halo.backend_ascend.vector.access import affine
 from halo.backend_ascend.vector.evaluation import same_place
-from halo.backend_ascend.vector.lanewise import lanewise
 from halo.backend_ascend.vector.reader import Reader
+from halo.backend_ascend.vector.rows import has_instruction, reduce_rows
+from halo.backend_ascend.vector.shaping import holds_extreme
 from halo.backend_ascend.vector.strided import (
-    MOST_REPEATS,
+    BLOCK,
     SINGLE,
-    Frame,
     Space,
     Strided,
     resized,
@@ -23,15 +23,12 @@ from halo.backend_ascend.vector.strided import (
     without,
 )
 from halo.lang.combiners import builtin
-from halo.lang.indexing import TRUE, Poly, constant, index, less, minimum, poly
+from halo.lang.indexing import TRUE, Poly, constant, index, minimum, poly
 from halo.lang.nodes import Combiner, Op, Variable, substitute, walk
-from halo.lang.operations import bitwise, cast, compare, real, where
+from halo.lang.operations import cast, where
 from halo.schedule.tiles import Axis, Tile
 
-_INSTRUCTIONS = {"sum": "Sum", "max": "Max", "min": "Min"}
-_BLOCK, _REPEAT = 8, 64  # Lanes of float32.
 _SHORT_COMBINER = 4  # Nodes. A longer one is written once, in a loop over the levels of the tree.
-_FEW_ROWS = 12  # Up to here WholeReduce, at 7 cycles a row, beats more instructions of 1.
 
 
 def reduce_tile(reader: Reader, tile: Tile, into: Strided | None = None) -> list[Strided]:
@@ -54,7 +51,7 @@ def _extreme_and_position(reader: Reader, tile: Tile, axis: Axis) -> list[Stride
     values = moves.operand(reader.code, reader.frame, space, values)
     (extreme,) = _reduce(reader, builtin(tile.combiner.kind[3:], "float32"), space, (axis,), [values])
     value, best, first = (Variable(name, dtype="float32") for name in ("value", "best", "first"))
-    wins = bitwise("or", compare("eq", value, best), real("isnan", value))
+    wins = holds_extreme(value, best)
     positions = reader.evaluate(
         [where(wins, cast(axis.variable, "float32"), math.inf)], {value: values, best: extreme}
     )
@@ -77,8 +74,8 @@ def _reduce(
         if axis.variable is not tree.space[-1].variable:
             tree.fold(axis.variable, 1)
             tree.drop(axis.variable)
-        elif combiner.kind in _INSTRUCTIONS and parts[0].dtype == "float32":
-            tree.reduce_lanes(into)
+        elif has_instruction(combiner):
+            return [reduce_rows(reader.code, tree.frame, tree.space, combiner, tree.parts[0], into)]
         else:
             tree.fold_lanes()
     return tree.parts
@@ -111,144 +108,66 @@ class _Tree:
             if not same_place(target, result):
                 moves.copy(self.code, frame, space, target, result)
 
-    def halve(self, variable: Variable, half: int, padded: bool = False) -> None:
-        """Move to new buffers of `half` positions along an axis, combining the rest into the first.
-
-        If `padded`, they are filled up with the identity.
-        """
-        axis, code = self._axis(variable), self.code
+    def _halve(self, axis: Axis) -> None:
+        """Move to new buffers of about half the positions along `axis`, combining the rest into them."""
+        code, variable, length = self.code, axis.variable, constant(axis.extent)
+        is_lanes = axis is self.space[-1]
+        half = _power_below(axis.bound) if is_lanes or not length else -(-length // 2)
         space = resized(self.space, variable, code.facts.simplify(minimum(axis.extent, half)), half)
-        whole = resized(self.space, variable, half)
-        if axis is self.space[-1]:
-            self.frame = Frame(self.frame.axes, _BLOCK if padded else self.frame.granule)
+        self.frame = self.frame.over(self.frame.axes) if is_lanes else self.frame
         targets = [
-            code.temporary(f"{code.name} partial", each.dtype, self.frame, whole) for each in self.parts
+            code.temporary(f"{code.name} partial", each.dtype, self.frame, space) for each in self.parts
         ]
         targets = [each.starting(axis, 0) for each in targets]
         rights = [part.starting(axis, half) for part in self.parts]
-        if constant(axis.extent) == 2 * half:
-            self._combine(space, targets, rights)
-        else:
-            if padded:
-                with code.when(code.facts.reduced(less(axis.extent, half)), share=0):
-                    lanewise(code, "Duplicate", whole, targets[0], extra=[Value(self.combiner.identity[0])])
+        pairs = poly(axis.extent) - half
+        # Positions without a partner are copied. Lanes cannot be addressed singly, so there all are.
+        single = pairs.offset if length and (pairs == half or not is_lanes) else 0
+        if single < half:
+            rest = resized(space, variable, half - single) if single else space
             for target, part in zip(targets, self.parts, strict=True):
-                moves.copy(code, self.frame, space, target, part)
-            self.parts, rest = targets, poly(axis.extent) - half
-            with code.when(code.unless_empty(rest)):
-                self._combine(resized(self.space, variable, rest, axis.bound - half), targets, rights)
-        self.parts, self.space = targets, whole if padded else space
+                moves.copy(code, self.frame, rest, target.starting(axis, single), part.starting(axis, single))
+        self.parts = self.parts if single else targets
+        with code.when(code.unless_empty(pairs)):
+            self._combine(resized(self.space, variable, pairs, axis.bound - half), targets, rights)
+        self.parts, self.space = targets, space
 
     def fold(self, variable: Variable, least: int) -> None:
         """Combine halves along an axis until at most `least`, a power of two, positions are left."""
         if self._axis(variable).bound <= least:
             return
-        half = _power_below(self._axis(variable).bound)
-        self.halve(variable, half)
-        axis, levels = self._axis(variable), (half // least).bit_length() - 1
+        self._halve(self._axis(variable))
+        axis = self._axis(variable)
+        levels = (-(-axis.bound // least) - 1).bit_length()
         if levels > 2 and len(list(walk(self.combiner.results))) > _SHORT_COMBINER:
             with self.code.loop("level", levels, levels, share=2 / levels) as level:
-                units = Variable("half")
-                self.code.add(Let(units, Op("shr", (index(half // 2 // least), level.node), "int32")))
-                self._fold_at(axis, poly(units) * least, half // 2)
+                units = Variable("distance")
+                self.code.add(Let(units, Op("shr", (index(1 << levels - 1), level.node), "int32")))
+                self._fold_at(axis, poly(units) * least, least << levels - 1)
         else:
-            for step in range(1, levels + 1):
-                self._fold_at(axis, poly(half >> step), half >> step)
+            for step in reversed(range(levels)):
+                self._fold_at(axis, poly(least << step), least << step)
         left = self.code.facts.simplify(minimum(axis.extent, least))
         self.space = resized(self.space, variable, left, least)
 
     def _fold_at(self, axis: Axis, distance: Poly, most: int) -> None:
         """Combine, in place, each of the first positions with the one `distance` after it, if there is one."""
-        full = constant(axis.extent) == axis.bound
+        full = (constant(axis.extent) or 0) >= 2 * most
         count = distance if full else minimum(axis.extent, distance * 2) - distance
-        with self.code.when(TRUE if full else self.code.unless_empty(count)):
+        with self.code.when(TRUE if constant(axis.extent) else self.code.unless_empty(count)):
             rights = [part.starting(axis, distance) for part in self.parts]
             self._combine(resized(self.space, axis.variable, count, most), self.parts, rights)
 
     def fold_lanes(self) -> None:
         """Any combiner: halves down to one block, whose lanes are then made rows."""
         variable = self.space[-1].variable
-        self.fold(variable, max(_BLOCK, *(part.block for part in self.parts)))
+        self.fold(variable, max(BLOCK // 4, *(part.block for part in self.parts)))
         self.space = (self.space[-1], *(self.space[:-1] or (replace(SINGLE, bound=2),)))
         self.frame = self.frame.over(self.space)
         self.parts = [moves.operand(self.code, self.frame, self.space, part) for part in self.parts]
         self.fold(variable, 1)
         self.drop(variable)
         self.parts = [replace(part.fixed(SINGLE, 0), spare={}) for part in self.parts]
-
-    def reduce_lanes(self, into: Strided | None) -> None:
-        """A float32 sum, maximum or minimum of each row."""
-        variable = self.space[-1].variable
-        many = math.prod(axis.bound for axis in self.space[:-1]) > _FEW_ROWS
-        while self.space[-1].bound > 1:
-            lanes = self.space[-1]
-            length = constant(lanes.extent) or 0
-            in_blocks = length % (_BLOCK * _REPEAT) == 0 or (many and length in (_BLOCK, _REPEAT))
-            if length and in_blocks and self._pitch() == length:
-                self._reduce_blocks(length)
-            elif lanes.bound <= (_BLOCK if many else _REPEAT):
-                self._reduce_repeats(into)
-            else:
-                self.halve(variable, _power_below(lanes.bound), padded=True)
-        self.drop(variable)
-
-    def _pitch(self) -> int | None:
-        """The distance between rows, if it is the same throughout."""
-        (part,), (*rows, lanes) = self.parts, self.space
-        pitch = step = part.stride(rows[-1]) if rows else lanes.bound
-        for axis in reversed(rows):
-            if part.stride(axis) != step:
-                return None
-            step *= axis.bound
-        return None if part.spread or pitch < lanes.bound else pitch
-
-    def _shortened(self, pitch: int, length: int, into: Strided | None = None) -> tuple[Strided, Poly, int]:
-        """A new buffer for rows of `length`, and how many rows there are and can be, counting those between."""
-        rows = self.space[:-1]
-        strides = {axis.variable: self.parts[0].stride(axis) // pitch for axis in rows}
-        count = sum(((poly(axis.extent) - 1) * strides[axis.variable] for axis in rows), poly(1))
-        self.space = resized(self.space, self.space[-1].variable, length)
-        strides = {**{each: stride * length for each, stride in strides.items()}, self.space[-1].variable: 1}
-        target = into or self.code.strided(f"{self.code.name} partial", "float32", self.space, strides)
-        return replace(target, spare={}), count, math.prod(axis.bound for axis in rows)
-
-    def _reduce_blocks(self, length: int) -> None:
-        code, source, name = self.code, self.parts[0], f"BlockReduce{_INSTRUCTIONS[self.combiner.kind]}"
-        target, rows, most = self._shortened(length, length // _BLOCK)
-        whole, rest = rows * length // _REPEAT, rows * length % _REPEAT
-        most = most * length // _REPEAT
-
-        def call(start: Poly, repeats: Argument, mask: Argument, bound: int) -> None:
-            operands = target.operand("write", start * _BLOCK), source.operand("read", start * _REPEAT)
-            code.vector(name, [*operands, repeats, mask, 1, 1, _REPEAT // _BLOCK], bound, 4)
-
-        with code.together():
-            with (
-                code.when(code.unless_empty(whole)),
-                code.chunks("part", whole, most, MOST_REPEATS) as (start, count),
-            ):
-                call(start, count, _REPEAT, min(most, MOST_REPEATS))
-            with code.when(code.unless_empty(rest)):
-                call(whole, 1, rest, 1)
-        self.parts = [target]
-
-    def _reduce_repeats(self, into: Strided | None) -> None:
-        code, kind, mask = self.code, self.combiner.kind, poly(self.space[-1].extent)
-        if self._pitch() is None:
-            self.parts = [moves.materialized(code, self.frame, self.space, self.parts[0])]
-        source, pitch = self.parts[0], self._pitch() or 0
-        fits = (
-            into
-            and into.dtype == "float32"
-            and into.strides == {axis.variable: 1 for axis in self.space[:-1]}
-        )
-        target, rows, most = self._shortened(pitch, 1, into if fits and len(self.space) <= 2 else None)
-        order = [] if kind == "sum" else ["AscendC::ReduceOrder::ORDER_ONLY_VALUE"]
-        with code.together(), code.chunks("part", rows, most, MOST_REPEATS - 7) as (start, count):
-            operands = target.operand("write", start), source.operand("read", start * pitch)
-            arguments: list[Argument] = [*operands, mask, count, 1, 1, -(-pitch // _BLOCK), *order]
-            code.vector(f"WholeReduce{_INSTRUCTIONS[kind]}", arguments, min(most, MOST_REPEATS), 4)
-        self.parts = [target]
 
 
 def _power_below(count: int) -> int:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import math
 from collections import defaultdict
@@ -11,8 +12,8 @@ from dataclasses import replace
 from halo.backend_ascend.vector.access import affine, axes_in, guards_of
 from halo.backend_ascend.vector.strided import Space, new_axis, variables_of, without
 from halo.lang.indexing import Index, Poly, at_most, constant, index, is_loaded, is_op, less, poly
-from halo.lang.nodes import Node, Op, Read, Variable, reads_in, rewrite, substitute, walk
-from halo.lang.operations import cast
+from halo.lang.nodes import Combiner, Node, Op, Read, Variable, reads_in, rewrite, substitute, walk
+from halo.lang.operations import arithmetic, bitwise, cast, compare, real, where
 from halo.lang.simplify import fold
 from halo.schedule.facts import Facts
 from halo.schedule.tiles import Axis, Tile
@@ -186,7 +187,9 @@ def _with_taps_unrolled(tile: Tile) -> Tile:
     if tile.combiner is None:
         return tile
     variables = variables_of(tile.axes)
-    shared = [axes_in(arg, variables) for read in reads_in(*tile.values) for arg in read.args]
+    shared = [
+        axes_in(arg, variables) for read in reads_in(*tile.values) for arg in read.args if not is_loaded(arg)
+    ]
     sliding = {each for group in shared if group - tile.reduced for each in group & tile.reduced}
     budget = min(
         _MOST_TAPS,
@@ -200,14 +203,34 @@ def _with_taps_unrolled(tile: Tile) -> Tile:
             budget //= axis.bound
     if not taps:
         return tile
-    total: tuple[Node, ...] = ()
-    for point in itertools.product(*(range(axis.bound) for axis in taps)):
-        values = substitute(
-            tile.values, {axis.variable: index(at) for axis, at in zip(taps, point, strict=True)}
-        )
-        total = tile.combiner.apply(total, values) if total else values
+    points = itertools.product(*(map(index, range(axis.bound)) for axis in taps))
+    terms = [
+        substitute(tile.values, dict(zip((axis.variable for axis in taps), point, strict=True)))
+        for point in points
+    ]
+    total = _combined(tile.combiner, terms)
     known = tuple(each for each in tile.known if not axes_in(each, variables_of(taps)))
     return substituted(replace(tile, values=total, known=known), without(tile.axes, variables_of(taps)), {})
+
+
+def _combined(combiner: Combiner, terms: list[tuple[Node, ...]]) -> tuple[Node, ...]:
+    if combiner.kind in ("argmax", "argmin") and terms[0][0].dtype == "float32":
+        steps = [(poly(later[1]) - earlier[1]).constant for earlier, later in itertools.pairwise(terms)]
+        if all(step and step > 0 for step in steps):
+            # With the positions in order, ties need no comparing of them.
+            extreme = functools.reduce(
+                functools.partial(arithmetic, combiner.kind[3:]), (term[0] for term in terms)
+            )
+            first = terms[-1][1]
+            for value, position in reversed(terms[:-1]):
+                first = where(holds_extreme(value, extreme), position, first)
+            return extreme, first
+    return functools.reduce(combiner.apply, terms)
+
+
+def holds_extreme(value: Node, extreme: Node) -> Node:
+    """Whether `value` is a winner among floats whose maximum or minimum is `extreme`. NaN beats all."""
+    return bitwise("or", compare("eq", value, extreme), real("isnan", value))
 
 
 def coalesced(tile: Tile, address: Callable[[Read], Poly]) -> Tile:

@@ -171,6 +171,13 @@ def compact(code: Code, space: Space, target: Strided, source: Strided) -> None:
     """Fill the new buffer `target` from rows that start off a block or have a small stride."""
     lanes, step, skipped = space[-1], source.stride(space[-1]), _skipped(code, source)
     *outer, rows = _row_walks(space, target, source)
+    if rows.source == rows.target * step and rows.bound > 1:
+        # The rows are as far apart on both sides, so they make one long row, with no repeat left part idle.
+        length, most = (
+            (rows.extent - 1) * rows.target + lanes.extent,
+            (rows.bound - 1) * rows.target + lanes.bound,
+        )
+        lanes, rows = Axis(lanes.variable, length.node, most), _Walk(rows.name, poly(1), 1, most, 0)
     # The results of all repeats are packed, so each row must yield exactly one pitch of the target.
     kept = poly(rows.target if rows.bound > 1 else lanes.extent)
     most = (rows.target if rows.bound > 1 else lanes.bound) * step
@@ -181,7 +188,9 @@ def compact(code: Code, space: Space, target: Strided, source: Strided) -> None:
         bits = tables.pattern(code, most + source.block, skipped, step)
         chosen = view(bits.buffer, "read", dtype=f"uint{source.width * 8}")
         count = skipped + (kept - 1) * step + 1
-    code.reserve(source, source.reach(space[:-1])[1] + most)
+    code.reserve(
+        source, sum(walk.source * (walk.bound - 1) for walk in (*outer, rows) if walk.source > 0) + most
+    )
     repeats = rows.bound * -(-(most + (skipped != 0)) * source.width // REPEAT)
     layout = Struct(
         "GatherMaskParams", (1, rows.extent, rows.source // source.block, 0), ("", "uint16", "", "")
@@ -219,7 +228,8 @@ def transpose(code: Code, frame: Frame, space: Space, source: Strided, dense: Ax
         ),
     ]
     repeated = max((walk for walk in walks if walk.source >= 0), key=lambda walk: walk.bound)
-    rows = min(lanes.bound, _ROWS)
+    # Too few rows are made up by the last one, unless what follows them is small enough to read on into.
+    rows = lanes.bound if lanes.bound < _ROWS and across > _ROWS * block // 2 else _ROWS
     last_row = (round_up(lanes.bound, rows) - lanes.bound) * across
     code.reserve(source, source.reach(space)[1] + last_row + 1)
 
