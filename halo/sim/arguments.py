@@ -1,22 +1,22 @@
-"""A launch's arguments, and the memory through which tensors reach the engine and come back."""
+"""A launch's arguments, and how tensors reach the engine and come back."""
 
 from __future__ import annotations
 
-import io
-import mmap
-import os
+import contextlib
+import signal
+import socket
 import struct
-from collections.abc import Sequence
+import threading
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from halo.errors import ArgumentError
+from halo.errors import ArgumentError, InternalError
 
 # A timing run is sent arrays up to this size. It asks for the others if the kernel turns out to read them.
 _SMALL_BYTES = 1 << 20
-_CHUNK_BYTES = 1 << 24
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,11 +51,10 @@ class Argument(NamedTuple):
     data: bytes
 
 
-@dataclass
+@dataclass(frozen=True)
 class Tensor:
     name: str
     given: np.ndarray | Scratch | Output
-    offset: int = -1  # In the shared file, if it is there.
 
     @property
     def array(self) -> np.ndarray | None:
@@ -65,9 +64,12 @@ class Tensor:
     def nbytes(self) -> int:
         return self.given.array.nbytes if isinstance(self.given, Output) else int(self.given.nbytes)
 
+    def is_sent(self, small_only: bool) -> bool:
+        return isinstance(self.given, np.ndarray) and (not small_only or self.nbytes <= _SMALL_BYTES)
+
 
 class Tensors:
-    """The tensors of a run. The caller's arrays change only in `copy_back`."""
+    """The tensors of a run. The caller's arrays change only in `receive`."""
 
     def __init__(self) -> None:
         self.all: list[Tensor] = []
@@ -106,27 +108,20 @@ class Tensors:
             self.all.append(tensor)
         return self._numbers[key]
 
-    def share(self, file: io.FileIO, *, small_only: bool, outputs: bool) -> None:
-        """Lays the arrays out in `file`, and writes those that start defined."""
-        size = 0
+    def send(self, write: Callable[[memoryview], object], *, small_only: bool) -> None:
+        """Writes the contents of the arrays that the engine expects, in order."""
         for tensor in self.all:
-            is_output = isinstance(tensor.given, Output)
-            is_sent = outputs if is_output else not small_only or tensor.nbytes <= _SMALL_BYTES
-            tensor.offset = size if tensor.array is not None and is_sent else -1
-            if tensor.offset >= 0:
-                size += (tensor.nbytes // mmap.PAGESIZE + 1) * mmap.PAGESIZE
-        file.truncate(0)
-        file.truncate(size)
-        for tensor in self.all:
-            if tensor.offset >= 0 and isinstance(tensor.given, np.ndarray):
-                _write(file, tensor.given, tensor.offset)
+            if tensor.is_sent(small_only) and tensor.array is not None:
+                write(_bytes_of(np.ascontiguousarray(tensor.array)))
 
-    def copy_back(self, file: io.FileIO, written: Sequence[int]) -> None:
+    def receive(self, stream: socket.socket, written: Sequence[int]) -> None:
+        """Fills the arrays that the kernel wrote: all of them, or none."""
         changed = [(self.all[number], array) for number in written if (array := self.all[number].array) is not None]
         for tensor, array in changed:
             self._require_writable(tensor, array)
-        for tensor, array in changed:
-            _read(file, array, tensor.offset)
+        with _interrupt_deferred():
+            for _, array in changed:
+                _fill(array, stream)
 
     def _require_writable(self, tensor: Tensor, array: np.ndarray) -> None:
         if not array.flags.writeable:
@@ -143,18 +138,28 @@ def _bytes_of(array: np.ndarray) -> memoryview:
     return np.asarray(array).reshape(-1).view(np.uint8).data
 
 
-def _write(file: io.FileIO, array: np.ndarray, offset: int) -> None:
-    data = _bytes_of(np.ascontiguousarray(array))
-    done = 0
-    while done < len(data):
-        done += os.pwrite(file.fileno(), data[done : done + _CHUNK_BYTES], offset + done)
-
-
-def _read(file: io.FileIO, array: np.ndarray, offset: int) -> None:
+def _fill(array: np.ndarray, stream: socket.socket) -> None:
     target = array if array.flags.c_contiguous else np.empty(array.shape, array.dtype)
     data = _bytes_of(target)
-    done = 0
-    while done < len(data):
-        done += os.preadv(file.fileno(), [data[done:]], offset + done)
+    while data:
+        if not (received := stream.recv_into(data)):
+            raise InternalError("The simulator's engine was killed while it handed back its results")
+        data = data[received:]
     if target is not array:
         array[...] = target
+
+
+@contextlib.contextmanager
+def _interrupt_deferred() -> Iterator[None]:
+    handler = signal.getsignal(signal.SIGINT)
+    if threading.current_thread() is not threading.main_thread() or not callable(handler):
+        yield
+        return
+    interrupts = []
+    signal.signal(signal.SIGINT, lambda *interrupt: interrupts.append(interrupt))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, handler)
+    if interrupts:
+        handler(*interrupts[0])

@@ -38,18 +38,21 @@ def debug(
     """
     gdb = _find_gdb()
     settings = make_settings(chip, False, auto_sync, None, tiling_key)
-    with work_folder() as folder, open_files() as files:
+    with work_folder() as folder, open_files() as files, open(folder / "arrays", "w+b") as arrays:
         job = Job(_on_disk(Source.of(source, defines, include), folder), [make_launch(entry, args, blocks)], settings)
-        job.write(files, "check", "debug", parent=0)
+        job.write(files, "check", "debug", stream=arrays.fileno(), parent=0)
+        job.tensors.send(arrays.write, small_only=False)
+        arrays.seek(0)
+        descriptors = [*files.descriptors, arrays.fileno()]
         script = [f"source {_COMMANDS}", f"halo-start {entry}", *(commands or ())]
         command = [gdb, "-q", *(["-batch", "-nx"] if commands is not None else [])]
         command += [word for line in script for word in ("-ex", line)]
         command += ["--args", str(job.engine.program), path_of(files.job)]
         if commands is None:
-            _run_on_terminal(command, files.descriptors)
+            _run_on_terminal(command, descriptors)
             return ""
         pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
-        return subprocess.run(command, pass_fds=files.descriptors, errors="replace", **pipes).stdout  # type: ignore[call-overload]
+        return subprocess.run(command, pass_fds=descriptors, errors="replace", **pipes).stdout  # type: ignore[call-overload]
 
 
 def _find_gdb() -> str:

@@ -6,7 +6,7 @@ import math
 import numbers
 import os
 import signal
-import subprocess
+import socket
 import sys
 from collections.abc import Mapping, Sequence
 
@@ -100,40 +100,55 @@ def _run(job: Job, values: bool) -> Profile:
     build: Build = "plain"
     while True:
         with open_files() as files:
-            job.write(files, mode, build, parent=os.getpid())
-            status = _run_engine(job, files)
-            started, outcome = split_report(contents(files.report))
-            # Few kernels follow pointers, or are steered by values, so only those pay for it.
-            if outcome == "again pointers":
-                build = "instrumented"
-            elif outcome == "again values":
-                mode = "follow"
-            else:
-                if printed := contents(files.printed):
-                    sys.stdout.write(printed)
-                if not outcome.startswith("done"):
-                    raise failure(job, started, outcome, status)
-                name = job.launches[0].entry if job.launches else "kernel"
-                profile = read_profile(path_of(files.record), job.settings.chip, job.source.text, name)
-                if values:
-                    job.tensors.copy_back(files.tensors, [int(number) for number in outcome.split()[1:]])
-                return profile
+            outcome = _attempt(job, files, mode, build)
+        # Few kernels follow pointers, or are steered by values, so only those pay for it.
+        if outcome == "pointers":
+            build = "instrumented"
+        elif outcome == "values":
+            mode = "follow"
+        elif isinstance(outcome, Profile):
+            return outcome
 
 
-def _run_engine(job: Job, files: Files) -> int | None:
-    """The engine's exit status, or None if it had to be killed."""
+def _attempt(job: Job, files: Files, mode: Mode, build: Build) -> Profile | str:
+    """The profile, or what the engine needs for another attempt."""
+    ours, theirs = socket.socketpair()
+    with ours, theirs:
+        job.write(files, mode, build, stream=theirs.fileno(), parent=os.getpid())
+        command = [job.engine.program, path_of(files.job)]
+        with child(command, pass_fds=[*files.descriptors, theirs.fileno()], stdout=files.printed) as engine:
+            theirs.close()
+            has_succeeded = _await_end(job, ours, small_only=mode == "time")
+            started, outcome = _split_report(contents(files.report))
+            if outcome.startswith("again "):
+                return outcome.removeprefix("again ")
+            if printed := contents(files.printed):
+                sys.stdout.write(printed)
+            if not has_succeeded:
+                raise _failure(job, started, outcome, engine.wait())
+            name = job.launches[0].entry if job.launches else "kernel"
+            profile = read_profile(path_of(files.record), job.settings.chip, job.source.text, name)
+            job.tensors.receive(ours, [int(number) for number in outcome.split()[1:]])
+            return profile
+
+
+def _await_end(job: Job, stream: socket.socket, *, small_only: bool) -> bool:
+    """Sends the arrays. The engine answers with one byte if all went well, and else by ending."""
     timeout = job.settings.timeout
-    command = [job.engine.program, path_of(files.job)]
-    with child(command, pass_fds=files.descriptors, stdout=files.printed, stderr=subprocess.PIPE) as engine:
-        try:
-            # A plain wait with a timeout would poll. This wakes as soon as the engine closes its pipe.
-            engine.communicate(timeout=timeout and timeout + _GRACE_SECONDS)
-        except subprocess.TimeoutExpired:
-            return None
-    return engine.returncode
+    try:
+        stream.settimeout(None)
+        job.tensors.send(lambda data: stream.sendall(data, socket.MSG_NOSIGNAL), small_only=small_only)
+        stream.settimeout(timeout and timeout + _GRACE_SECONDS)
+        has_succeeded = bool(stream.recv(1))
+    except TimeoutError:
+        raise KernelFault("timeout", "The kernel did not end in the time allowed") from None
+    except ConnectionError:
+        return False
+    stream.settimeout(None)
+    return has_succeeded
 
 
-def split_report(report: str) -> tuple[int, str]:
+def _split_report(report: str) -> tuple[int, str]:
     """How many launches the engine started, and what it said at the end."""
     started = 0
     while report.startswith("launch\n"):
@@ -141,9 +156,7 @@ def split_report(report: str) -> tuple[int, str]:
     return started, report
 
 
-def failure(job: Job, started: int, outcome: str, status: int | None) -> HaloError:
-    if status is None:
-        return KernelFault("timeout", "The kernel did not end in the time allowed")
+def _failure(job: Job, started: int, outcome: str, status: int) -> HaloError:
     if not outcome.startswith("fault "):
         cause = signal.strsignal(-status) if status < 0 else f"Exit status {status}"
         advice = "The machine may be out of memory." if status == -signal.SIGKILL else ""

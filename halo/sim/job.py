@@ -44,7 +44,6 @@ class Settings:
 @dataclass(frozen=True)
 class Files:
     job: io.FileIO
-    tensors: io.FileIO
     report: io.FileIO
     record: io.FileIO
     printed: io.FileIO
@@ -57,7 +56,7 @@ class Files:
 @contextlib.contextmanager
 def open_files() -> Iterator[Files]:
     with contextlib.ExitStack() as stack:
-        yield Files(*(stack.enter_context(io.FileIO(os.memfd_create("halo"), "r+")) for _ in range(5)))
+        yield Files(*(stack.enter_context(io.FileIO(os.memfd_create("halo"), "r+")) for _ in range(4)))
 
 
 def path_of(file: io.FileIO) -> str:
@@ -87,10 +86,13 @@ class Job:
         ]
         self.engine = find_engine()
 
-    def write(self, files: Files, mode: Mode, build: Build, *, parent: int) -> None:
-        """Compiles what the launches need, and fills `files`. The engine ends when process `parent` does."""
+    def write(self, files: Files, mode: Mode, build: Build, *, stream: int, parent: int) -> None:
+        """Compiles what the launches need, and writes the job.
+
+        The engine reads the arrays from the descriptor `stream`, and writes there those that change.
+        It ends when the process `parent` does.
+        """
         launches, modules = self._launch_words(build)
-        self.tensors.share(files.tensors, small_only=mode == "time", outputs=mode == "check")
         settings, chip = self.settings, self.settings.chip
         words: list[object] = [files.report.fileno(), parent]
         words += [max(1, round(settings.timeout * 1e6)) if settings.timeout else 0, path_of(files.record)]
@@ -98,16 +100,16 @@ class Job:
         words += [chip.cube_cores, chip.vector_cores, chip.scalar.queue_depth]
         words += [chip.memories[memory] for memory in _MEMORIES]
         words += [self.source.name, clock_parameters(chip) if settings.trace else clock_parameters(chip, 0)]
-        words += [files.tensors.fileno(), len(self.tensors.all), *self._tensor_words()]
+        words += [stream, len(self.tensors.all), *self._tensor_words(mode)]
         words += [len(modules), *(str(module.path) for module in modules), len(self.launches), *launches]
         files.job.write(b" ".join(map(_encode, words)))
 
-    def _tensor_words(self) -> Iterable[object]:
+    def _tensor_words(self, mode: Mode) -> Iterable[object]:
         for tensor in self.tensors.all:
             given = tensor.given
             is_array = isinstance(given, np.ndarray)
             is_warm = self.settings.warm and (is_array or (isinstance(given, Scratch) and given.warm))
-            yield from (tensor.nbytes, tensor.offset, is_array, isinstance(given, Output), is_warm)
+            yield from (tensor.nbytes, tensor.is_sent(mode == "time"), is_array, isinstance(given, Output), is_warm)
 
     def _launch_words(self, build: Build) -> tuple[list[object], list[Module]]:
         names = list(dict.fromkeys(launch.entry for launch in self.launches))

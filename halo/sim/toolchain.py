@@ -14,7 +14,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -32,8 +32,11 @@ _ABANDONED_AFTER_SECONDS = 3600
 
 @dataclass(frozen=True)
 class Compiler:
-    command: tuple[str, ...]
-    version: str
+    """Two paths to one compiler, as through ccache, share what is cached: only the rest shows in a digest."""
+
+    command: tuple[str, ...] = field(repr=False)
+    options: tuple[str, ...]
+    macros: str  # A digest of those that it predefines, which tell its version and its target.
     is_clang: bool
 
 
@@ -67,7 +70,7 @@ def _identify(command: tuple[str, ...]) -> Compiler:
             result.stderr.strip(),
             _HOW_TO_GET_ONE,
         )
-    return Compiler(command, macros["__VERSION__"], is_clang)
+    return Compiler(command, command[1:], digest(sorted(macros.items())), is_clang)
 
 
 @contextlib.contextmanager

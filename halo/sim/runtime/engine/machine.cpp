@@ -35,14 +35,15 @@ void Machine::reserve_addresses() {
   }
 }
 
-void Machine::map(Tensor& tensor, int descriptor, uint64_t offset) {
-  int flags = descriptor < 0 ? MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE : MAP_SHARED | MAP_POPULATE;
-  if (is_instrumented) flags |= MAP_FIXED;
+void Machine::map(Tensor& tensor) {
+  const int flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | (is_instrumented ? MAP_FIXED : 0);
   void* wanted = is_instrumented ? reinterpret_cast<void*>(tensor.address) : nullptr;
-  void* memory = mmap(wanted, std::max<uint64_t>(tensor.bytes, 1), PROT_READ | PROT_WRITE, flags, descriptor, offset);
+  void* memory = mmap(wanted, std::max<uint64_t>(tensor.bytes, 1), PROT_READ | PROT_WRITE, flags, -1, 0);
   if (memory == MAP_FAILED) {
     fault(Fault::Argument, {}, text("A tensor of %lu bytes cannot be mapped: %s", tensor.bytes, std::strerror(errno)));
   }
+  // Large pages halve the time of a memory-bound kernel. A workspace may be used too sparsely for them.
+  if (tensor.has_data || (tensor.is_output && checks())) madvise(memory, tensor.bytes, MADV_HUGEPAGE);
   tensor.data = static_cast<uint8_t*>(memory);
   if (!tensor.is_array) tensor.written.reset(tensor.bytes);
 }

@@ -62,7 +62,7 @@ struct Machine {
   // Gives each tensor an address far from all others, so that a stray pointer still tells whose it is.
   // Unless the kernel is instrumented nothing is mapped there, and following a pointer traps.
   void reserve_addresses();
-  void map(Tensor&, int descriptor, uint64_t offset);  // Private, zeroed memory if `descriptor` is -1.
+  void map(Tensor&);  // Zeroed.
 
   Tensor* tensor_near(uint64_t address) {
     const uint64_t slot = (address - first_slot_) >> slot_shift_;

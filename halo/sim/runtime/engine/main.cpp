@@ -46,6 +46,7 @@ struct Module {
   uint64_t base, end;
 };
 std::deque<Module> modules;
+int stream = -1;  // The arrays come in through it, and those that change go back.
 
 void load_module(const std::string& path) {
   void* handle = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
@@ -131,23 +132,31 @@ void read_settings(Job& job) {
   machine.clock = new timing::Clock(job.string());
 }
 
+// Moves all of `bytes` through the stream, with read or write.
+template <class Move>
+void transfer(Move move, uint8_t* data, uint64_t bytes) {
+  for (int64_t moved; bytes > 0; data += moved, bytes -= moved) {
+    if ((moved = move(stream, data, bytes)) <= 0) _exit(2);
+  }
+}
+
 void read_tensors(Job& job) {
-  const int descriptor = job.number();
-  std::vector<int64_t> offsets(job.number());
-  for (int64_t& offset : offsets) {
+  stream = job.number();
+  // Under a debugger the stream is a file, and the run may be started more than once.
+  lseek(stream, 0, SEEK_SET);
+  for (int64_t left = job.number(); left > 0; --left) {
     Tensor& tensor = machine.tensors.emplace_back();
     tensor.bytes = job.number();
-    offset = job.number();
+    tensor.has_data = job.number();
     tensor.is_array = job.number();
     tensor.is_output = job.number();
     tensor.is_warm = job.number();
-    tensor.has_data = tensor.is_array && offset >= 0;
     machine.has_arrays |= tensor.is_array;
   }
   machine.reserve_addresses();
-  for (size_t i = 0; i < offsets.size(); ++i) {
-    Tensor& tensor = machine.tensors[i];
-    machine.map(tensor, offsets[i] < 0 ? -1 : descriptor, std::max<int64_t>(offsets[i], 0));
+  for (Tensor& tensor : machine.tensors) {
+    machine.map(tensor);
+    if (tensor.has_data) transfer(read, tensor.data, tensor.bytes);
     if (tensor.is_warm) machine.clock->warm(tensor.device_address, tensor.bytes);
   }
 }
@@ -224,11 +233,8 @@ void read_and_run_launch(Job& job) {
   run_launch(kernel);
 }
 
-void report_tensors() {
-  std::string written = "done";
-  for (size_t i = 0; i < machine.tensors.size(); ++i) {
-    const Tensor& tensor = machine.tensors[i];
-    if (tensor.was_written) written += text(" %zu", i);
+void require_outputs_written() {
+  for (const Tensor& tensor : machine.tensors) {
     if (!tensor.is_output || !machine.checks()) continue;
     tensor.written.visit(0, tensor.bytes, [&](uint32_t is_written, uint64_t low, uint64_t) {
       if (is_written) return;
@@ -236,7 +242,23 @@ void report_tensors() {
                                            tensor.name.c_str(), describe(tensor, low).c_str()));
     });
   }
-  report_line(written);
+}
+
+void return_tensors() {
+  const auto has_changed = [](const Tensor& tensor) {
+    return machine.checks() && tensor.was_written && (tensor.is_array || tensor.is_output);
+  };
+  std::string changed = "done";
+  for (size_t i = 0; i < machine.tensors.size(); ++i) {
+    if (has_changed(machine.tensors[i])) changed += text(" %zu", i);
+  }
+  report_line(changed);
+  std::fflush(stdout);
+  uint8_t all_is_well = 1;
+  transfer(write, &all_is_well, 1);
+  for (const Tensor& tensor : machine.tensors) {
+    if (has_changed(tensor)) transfer(write, tensor.data, tensor.bytes);
+  }
 }
 
 }  // namespace
@@ -263,8 +285,8 @@ int main(int count, char** arguments) {
   set_alarm(timeout);
   for (int64_t left = job.number(); left > 0; --left) read_and_run_launch(job);
   set_alarm(0);
+  require_outputs_written();
   machine.clock->save(record);
-  report_tensors();
-  std::fflush(stdout);
+  return_tensors();
   _exit(0);
 }
