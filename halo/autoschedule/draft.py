@@ -17,6 +17,9 @@ from halo.errors import ScheduleError
 from halo.schedule.facts import Facts
 from halo.schedule.schedule import Schedule
 
+# Estimates are no better than this, and a fused kernel needs less workspace and leans less on L2.
+_FOR_FUSION = 1.1
+
 
 @dataclass(frozen=True)
 class Steering:
@@ -36,7 +39,7 @@ class Draft:
     products: Mapping[str, Candidate]
     choices: list[Choice]
     alternatives: Mapping[str, list[str]]
-    refused: list[str]  # The launches whose directives were refused.
+    refused: Mapping[str, ScheduleError]  # The launches whose directives were refused.
 
     @property
     def cycles(self) -> float:
@@ -54,7 +57,7 @@ def draft(partial: Schedule, target: Target, facts: Facts, steering: Steering) -
     started = partial._fork()
     products = schedule_products(started, target, steering.skipped)
     planner, planned = _planned(started, setting_of(target, facts), steering)
-    schedule, choices, refused = planner.schedule, [], []
+    schedule, choices, refused = planner.schedule, [], {}
     for choice in planned:
         label = choice.group.root.label
         caution = planner.caution(label)
@@ -67,9 +70,9 @@ def draft(partial: Schedule, target: Target, facts: Facts, steering: Steering) -
         try:
             if caution.level < 3:
                 write(schedule, choice)
-        except ScheduleError:
+        except ScheduleError as error:
             schedule._plan, schedule._log = before
-            refused.append(label)
+            refused[label] = error
         choices.append(choice)
     return Draft(schedule, products, choices, planner.alternatives, refused)
 
@@ -82,7 +85,10 @@ def _planned(schedule: Schedule, setting: Setting, steering: Steering) -> tuple[
         plans.append((planner, planner.plan()))
         if not planner.overruled:
             break
-    return min(plans, key=lambda each: sum(choice.cycles for choice in each[1]))
+    return min(
+        plans,
+        key=lambda each: sum(choice.cycles for choice in each[1]) * (1 if each is plans[0] else _FOR_FUSION),
+    )
 
 
 def _plainest(choice: Choice, caution: Caution) -> Choice:

@@ -11,6 +11,7 @@ from halo.autoschedule.draft import Draft, Steering, draft
 from halo.autoschedule.explanation import explain
 from halo.autoschedule.repair import steered, troubles
 from halo.autoschedule.target import Target
+from halo.autoschedule.vector.search import Choice
 from halo.errors import CapacityError, HaloError, ScheduleError, UnsupportedError
 from halo.lang.pipeline import Pipeline
 from halo.schedule.schedule import Schedule
@@ -72,8 +73,10 @@ def finish(
                 failure = error
         before = list(steerings)
         for number, (case, each) in enumerate(zip(cases, drafts, strict=True) if repairs else ()):
-            faults: list = [
-                (choice, None) for choice in each.choices if choice.group.root.label in each.refused
+            faults: list[tuple[Choice, HaloError]] = [
+                (choice, each.refused[label])
+                for choice in each.choices
+                if (label := choice.group.root.label) in each.refused
             ]
             for choice, fault in faults or troubles(each, target.chip, case.facts):
                 steerings[number] = steered(steerings[number], each, choice, fault)

@@ -85,9 +85,8 @@ def _ub_bytes(shapes: Shapes) -> float:
                 lasting += _box_bytes(box, pattern.tensor) * (depth if pattern.variables else 1)
         lanes = _lanes(shape, range(len(spans)))
         reshaped = max((_reshaping(shape, pattern, False)[1] for pattern in sketch.patterns), default=0)
-        passing[order[label]] += lanes * (
-            sketch.arithmetic.temporary_bytes + (4 if sketch.stage.reduction else 0) + reshaped
-        )
+        temporaries = sketch.arithmetic.temporary_bytes + (4 if sketch.stage.reduction else 0)
+        passing[order[label]] += lanes * temporaries + max(lanes, math.prod(spans)) * reshaped
     selects = any(sketch.arithmetic.selects for sketch in group.sketches.values())
     return lasting + max(passing) + _SELECT_RESERVE * selects
 
@@ -104,9 +103,9 @@ def _moved_box(shapes: Shapes, sketch: Sketch, pattern: Pattern, spans: Spans) -
     """What a tile moves: only the rows that it needs, but all of a row that it gathers from."""
     box = shapes.box(sketch, pattern, spans)
     for axis, moving in enumerate(pattern.moving):
-        if len(moving) == 1 and box[axis] <= spans[moving[0]]:
+        if len(moving) == 1 and pattern.indices[axis].terms.get((sketch.variables[moving[0]],)) == 1:
             continue
-        needed = math.prod(spans[position] for position in moving) * (pattern.halo[axis] + 1)
+        needed = math.prod(spans[position] for position in moving) * (len(pattern.gaps[axis]) + 1)
         if axis < len(box) - 1 or box[axis] * pattern.itemsize > _GATHERED_WINDOW * (
             1 + (box[axis] <= 8 * needed) * 8
         ):
@@ -180,7 +179,12 @@ class _Timing:
     def _total(self, ub_bytes: float) -> Estimate:
         chip, load, per_us = self.chip, self.load, self.chip.clock_mhz
         cores = int(min(self.jobs, self.group.root.nest.cores or chip.vector_cores, chip.vector_cores))
-        turns = math.ceil(self.jobs / cores)
+        root, turns = self.shapes.of[self.group.root.label], float(math.ceil(self.jobs / cores))
+        # Short tails are spread over the cores, once these take many turns.
+        fill = math.prod(
+            min(1, root.extents[n] / (root.counts[n] * root.sizes[n])) for n in self.shapes.structure.parallel
+        )
+        steps, turns = turns * load.rounds, max(1, turns * (fill + (1 - fill) / turns))
         copying = load.reading + load.writing * chip.gm.port_write_share
         spilled = max(
             0.0, 1 - chip.gm.dirty_share * chip.memories["L2"] / (1 + self.written + sum(self.cold.values()))
@@ -193,7 +197,7 @@ class _Timing:
             "scalar": turns * load.scalar,
             "copies": turns * copying,
             "HBM": hbm_bytes / (0.92e3 * chip.gm.hbm_gb_s) * per_us,
-            "L2": self.jobs * load.moved / (0.85e3 * chip.gm.l2_gb_s) * per_us,
+            "L2": self.jobs * fill * load.moved / (0.85e3 * chip.gm.l2_gb_s) * per_us,
         }
         latency = (
             chip.paths["gm_to_ub"].latency_cycles
@@ -201,7 +205,7 @@ class _Timing:
             + chip.paths["ub_to_gm"].latency_cycles
         )
         memory = max(pipes["copies"], pipes["HBM"], pipes["L2"])
-        compute, steps = max(pipes["Vector"], pipes["scalar"]), turns * load.rounds
+        compute = max(pipes["Vector"], pipes["scalar"])
         if self.shapes.tiling.depth > 1:
             # Only the first load and the last store stand alone, but no more than `depth` are ever in flight.
             busy = max(
@@ -334,7 +338,7 @@ class _Timing:
         missing = 0.0
         if pattern.is_write:
             self.written += self.jobs * runs * nbytes
-        elif not tensor.definitions and tensor.shape is not None or total > chip.memories["L2"] / 2:
+        elif tensor in self.group.cold or total > chip.memories["L2"] / 2:
             before = self.cold.get(tensor, 0)
             self.cold[tensor] = (
                 min(total, before + self.jobs * runs * nbytes)

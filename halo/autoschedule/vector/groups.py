@@ -62,10 +62,11 @@ Reader = tuple[Sketch, Pattern]
 
 @dataclass(frozen=True, eq=False)
 class Group:
-    """`members` stand after their readers."""
+    """`members` stand after their readers. Another launch pays for bringing the inputs in `warm` into L2."""
 
     root: Sketch
     members: tuple[Member, ...] = ()
+    warm: frozenset[Tensor] = frozenset()
 
     def adding(self, member: Member) -> Group:
         return replace(self, members=(*self.members, member))
@@ -94,6 +95,13 @@ class Group:
                 if not pattern.is_write and pattern.tensor not in sketch.stage.targets:
                     found.setdefault(pattern.tensor, []).append((sketch, pattern))
         return found
+
+    @cached_property
+    def cold(self) -> frozenset[Tensor]:
+        """What it reads from HBM."""
+        read = {pattern.tensor for sketch in self.sketches.values() for pattern in sketch.patterns}
+        inputs = self.root.plan.graph.pipeline.inputs
+        return frozenset(tensor for tensor in read - self.warm if tensor.inplace or tensor in inputs)
 
     @cached_property
     def is_foreign(self) -> bool:

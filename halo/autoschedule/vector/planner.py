@@ -105,6 +105,12 @@ class Planner:
         return self.searched(Group(self._fused(sketch, dense_runs([sketch]) if sketch.is_free else [])))
 
     def searched(self, group: Group, like: Choice | None = None) -> Choice:
+        others = (
+            choice.group.cold
+            for label, choice in list(self.choices.items())[-_NEARBY * 2 :]
+            if label != group.root.label
+        )
+        group = replace(group, warm=frozenset().union(*others))
         search = Search(group, self.caution(group.root.label).room)
         if like and like.group.root.nest.loops == group.root.nest.loops:
             return search.best(like.tiling, rounds=6)
@@ -200,7 +206,7 @@ class Planner:
         if readers and may_inline(plan, producer) and (option := self._substituted(producer, readers)):
             yield option
         if len(sketches) == 1 and sketches[0].is_free:
-            yield from self._joined(sketches[0], readers)
+            yield from self._joined(sketches[0], readers, stored.added)
 
     def _stored(self, producer: Producer, sketches: tuple[Sketch, ...], readers: list[str]) -> Option:
         """A launch for each definition, but for those that can share the next one's parallel loops."""
@@ -284,22 +290,22 @@ class Planner:
             give,
         )
 
-    def _joined(self, sketch: Sketch, readers: list[str]) -> Iterator[Option]:
+    def _joined(self, sketch: Sketch, readers: list[str], alone: float) -> Iterator[Option]:
         hosts = [
             launch
-            for launch, choice in reversed(self.choices.items())
+            for launch, choice in list(self.choices.items())[-_NEARBY * 4 :]
             if self._is_hospitable(choice) and launch not in readers and not self._is_fed(launch, readers)
         ]
         hosts.sort(
             key=lambda launch: self.choices[launch].group.readers.keys().isdisjoint(sketch.stage.sources)
         )
-        for launch in hosts[:_NEARBY]:
+        for launch in hosts[:_NEARBY]:  # The later it runs, the more room its own producers have.
             old = self.choices[launch]
             if group := siblings.joined(self._unfused(old.group), sketch):
                 choice = self.searched(self._fused_alike(group), old)
                 if choice.group.structure(choice.tiling.nested).parallel:
                     yield Option(f"beside {launch}", {launch: choice}, choice.cycles - min(1e30, old.cycles))
-                    if choice.group.readers.keys() & set(sketch.stage.sources):
+                    if choice.cycles < old.cycles + alone:
                         return
 
     def _is_hospitable(self, choice: Choice, *, given: bool = False) -> bool:

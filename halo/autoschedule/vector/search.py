@@ -93,11 +93,20 @@ class Search:
         for nested in nestings:
             if start and len(start.sizes) == len(extents):
                 yield replace(start, nested=nested)
-            for elements in (512, 4096, 16384):
-                sizes = tuple(int(min(each, 2**31)) for each in filled(self.root, extents, elements))
-                yield Tiling(sizes, max(4096, elements), nested=nested)
+            for elements, row in (
+                (512, math.inf),
+                (4096, math.inf),
+                (16384, math.inf),
+                (8192, 128),
+                (8192, 512),
+            ):
+                shorter = [
+                    min(each, row) if [n] == self._open[:1] else each for n, each in enumerate(extents)
+                ]
+                sizes = tuple(int(min(each, 2**31)) for each in filled(self.root, shorter, elements))
+                yield Tiling(sizes, max(8192, elements), nested=nested)
                 if self.group.shared_inputs:
-                    yield Tiling(sizes, max(4096, elements), nested=nested, staged=False)
+                    yield Tiling(sizes, max(8192, elements), nested=nested, staged=False)
 
     def _descend(self, tiling: Tiling, rounds: int) -> Tiling:
         for _ in range(rounds):

@@ -84,13 +84,15 @@ class Shapes:
         return self.runs(outer) * math.prod(counts[n] for n in order[: level.depth])
 
     def box(self, sketch: Sketch, pattern: Pattern, spans: Spans) -> list[float]:
-        measures = sketch.measures(self.scale)
-        return [
-            max(1, min(span(spans) + halo, whole))
-            for span, halo, whole in zip(
-                measures.spans[pattern], pattern.halo, measures.shapes[pattern.tensor], strict=True
-            )
-        ]
+        measures, box = sketch.measures(self.scale), []
+        for span, gaps, whole in zip(
+            measures.spans[pattern], pattern.gaps, measures.shapes[pattern.tensor], strict=True
+        ):
+            extent = span(spans)
+            if gaps:
+                extent += sum(min(gap, max(extent, 8)) for gap in gaps)
+            box.append(1 if whole < 1 else extent if extent < whole else whole)
+        return box
 
     def footprint(self, readers: Sequence[Reader], level: Level) -> list[list[float]]:
         """The boxes that `readers` need in one iteration at `level`. Those of different stages are taken to overlap."""

@@ -6,6 +6,7 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
+from itertools import pairwise
 
 from halo.backend_ascend.vector.elementwise import Lanes, Primitive, Scalar, legalize
 from halo.backend_ascend.vector.elementwise.legalize import lane_bytes, primitive_cycles
@@ -18,7 +19,7 @@ from halo.schedule.algorithm.stages import Stage
 
 @dataclass(frozen=True, eq=False)
 class Pattern:
-    """The accesses to `tensor` whose indices differ only by small constants."""
+    """The accesses to `tensor` whose indices differ only by constants."""
 
     tensor: Tensor
     is_write: bool
@@ -32,8 +33,11 @@ class Pattern:
         return frozenset(position for positions in self.moving for position in positions)
 
     @cached_property
-    def halo(self) -> list[int]:
-        return [max(column) - min(column) for column in zip(*self.offsets, strict=True)]
+    def gaps(self) -> list[list[int]]:
+        """For each axis, the distances between neighbouring offsets."""
+        return [
+            [b - a for a, b in pairwise(sorted(set(column)))] for column in zip(*self.offsets, strict=True)
+        ]
 
     @cached_property
     def itemsize(self) -> int:
@@ -69,39 +73,24 @@ class Arithmetic:
     selects: bool
 
 
-_NEAR = 16
-
-
 def patterns_of(stage: Stage, variables: Sequence[Variable]) -> list[Pattern]:
-    found: dict[object, list[list[tuple[int, ...]]]] = {}
+    found: dict[tuple[Tensor, bool, bool, tuple[Poly, ...]], dict[tuple[int, ...], None]] = {}
     for element, _, is_write, in_reduction in stage.accesses:
-        indices = [poly(position) for position in element.args]
-        offsets = tuple(_shift(position) for position in indices)
-        varying = tuple(_unshifted(position) for position in indices)
-        clusters = found.setdefault((element.source, is_write, in_reduction, varying), [])
-        near = (
-            c
-            for c in clusters
-            if any(max(map(abs, map(int.__sub__, offsets, o)), default=0) <= _NEAR for o in c[-4:])
-        )
-        if (cluster := next(near, None)) is None:
-            clusters.append([offsets])
-        elif offsets not in cluster:
-            cluster.append(offsets)
+        indices = [_unclamped(poly(position)) for position in element.args]
+        varying = tuple(position - position.offset for position in indices)
+        found.setdefault((element.source, is_write, in_reduction, varying), {})[
+            tuple(each.offset for each in indices)
+        ] = None
     return [
         Pattern(
-            tensor,
-            is_write,
-            in_reduction,
-            indices,
-            tuple(cluster),
+            *key,
+            tuple(offsets),
             tuple(
                 tuple(n for n, variable in enumerate(variables) if variable in leaves(each))
-                for each in indices
+                for each in key[-1]
             ),
         )
-        for (tensor, is_write, in_reduction, indices), clusters in found.items()  # type: ignore[misc]
-        for cluster in clusters
+        for key, offsets in found.items()
     ]
 
 
@@ -115,14 +104,6 @@ def _unclamped(position: Poly) -> Poly:
             break
         position = poly(moving[0])
     return position
-
-
-def _shift(position: Poly) -> int:
-    return _unclamped(position).offset
-
-
-def _unshifted(position: Poly) -> Poly:
-    return _unclamped(position) - _shift(position)
 
 
 @lru_cache(maxsize=512)

@@ -35,10 +35,9 @@ def lower(pipeline: Pipeline, variants: Sequence[tuple[Node, Facts, Plan]]) -> T
 
 
 def lower_part(plan: Plan, facts: Facts, stage: str) -> TileProgram:
-    """Just the launches that have to do with the root stage `stage`, to see whether they compile."""
-    pipeline, graph = plan.graph.pipeline, plan.graph
-    roots = dict.fromkeys(graph.stages[label].producer for label in plan.team(stage))
-    own = launches(plan, facts, argument_buffers(pipeline), list(roots))
+    """Just the launch of the root stage `stage`, to see whether it compiles."""
+    pipeline = plan.graph.pipeline
+    own = launches(plan, facts, argument_buffers(pipeline), only=stage)
     variant = Variant(all_of(facts.conditions), own)
     return TileProgram(stage, (), (), pipeline.sizes, pipeline.parameters, (variant,))
 
@@ -55,23 +54,27 @@ def argument_buffers(pipeline: Pipeline) -> dict[Tensor, Buffer]:
 
 
 def launches(
-    plan: Plan, facts: Facts, arguments: Mapping[Tensor, Buffer], roots: Sequence[str] | None = None
+    plan: Plan, facts: Facts, arguments: Mapping[Tensor, Buffer], only: str | None = None
 ) -> tuple[Launch, ...]:
-    """With `roots`, only the launches of those producers, as if all else were in global memory."""
+    """With `only`, just the launch of that root stage, as if all else were in global memory."""
     _check_teams(plan)
     layout = Layout(plan)
     producers, place = Producers(layout, facts), Place(facts)
     regions = regions_of(plan.graph)
-    chosen = [each.label for each in layout.roots] if roots is None else roots
+    chosen = (
+        [each.label for each in layout.roots]
+        if only is None
+        else [plan.graph.stages[each].producer for each in plan.team(only)]
+    )
     try:
-        built = producers.nests({label: regions[label] for label in chosen}, place, is_root=True)
+        built = producers.nests({label: regions[label] for label in chosen}, place, is_root=True, only=only)
     except RecursionError:
         raise ScheduleError(
             "The loops are nested too deeply to be lowered",
             "Compute a chain of producers at one loop of its last stage, not each inside the next.",
         ) from None
     nests = [Built(nest.stages, _with_outer_copies(nest.body, producers, place, plan)) for nest in built]
-    _check_reach(nests, plan, producers.exported, whole=roots is None)
+    _check_reach(nests, plan, producers.exported, whole=only is None)
     for nest in nests:
         if len(nest.stages) == 1 and len(written_by(*nest.body).intersection(arguments)) > 1:
             check_order(nest.body, plan, facts)

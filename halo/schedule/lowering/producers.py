@@ -45,8 +45,13 @@ class Producers:
         self._plan, self._graph = layout.plan, layout.plan.graph
         self._loops = LoopBuilder(layout.plan, self)
 
-    def nests(self, regions: Mapping[str, Region], place: Place, *, is_root: bool) -> list[Built]:
-        """The nests of the producers in `regions`, joined as `compute_with` says and in order."""
+    def nests(
+        self, regions: Mapping[str, Region], place: Place, *, is_root: bool, only: str | None = None
+    ) -> list[Built]:
+        """The nests of the producers in `regions`, joined as `compute_with` says and in order.
+
+        With `only`, just the nest of that stage.
+        """
         teams: dict[str, list[Cursor]] = {}
         for label in sorted(regions, key=self._layout.rank):
             for stage in self._layout.stages_of(label):
@@ -55,7 +60,7 @@ class Producers:
                 )
                 teams.setdefault(self._plan.leader(stage.label), []).append(cursor)
         built = []
-        for team in teams.values():
+        for team in teams.values() if only is None else [teams[self._plan.leader(only)]]:
             body = self._loops.build(team, place)
             if len(team) > 1:
                 check_order(body, self._plan, place.facts)
@@ -242,7 +247,7 @@ class Producers:
         self, copy: Copy, uses: list[Use], body: Block, place: Place, buffers: list[Buffer]
     ) -> Block:
         """`body` updates a copy, and the box that it writes goes back afterwards."""
-        source, label = copy.source, self._layout.label_of(copy.source)
+        source = copy.source
         (patch,) = find_patches(uses, body, self._graph, place.facts, single=True)
         writes = [use for use in uses if use.is_write]
         (written,) = find_patches(writes, body, self._graph, place.facts, single=True, view=patch.view)
@@ -258,11 +263,11 @@ class Producers:
                 location=copy.location,
             )
         buffers.append(buffer)
-        local, whole = in_buffer(buffer, patch.box), in_tensor(source, patch)
+        label, local, whole = min(writers), in_buffer(buffer, patch.box), in_tensor(source, patch)
         return (
             *copy_box(label, patch.box, local, whole, place.facts),
             *redirected(body, {source: buffer}, patch.offsets),
-            *copy_box(writers.pop(), written.box, whole, local, place.facts),
+            *copy_box(label, written.box, whole, local, place.facts),
         )
 
     def _buffers(self, producer: Producer, patch: Patch) -> dict[Tensor, Buffer]:
