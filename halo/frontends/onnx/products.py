@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 import halo
+from halo.frontends.onnx import few_channels
 from halo.frontends.onnx.call import Call, translates
 from halo.frontends.onnx.reductions import batch_norm_factors
 from halo.frontends.onnx.values import Known
@@ -135,13 +136,19 @@ def _convolution(call: Call) -> View:
     )
     if bias is not None:
         require_same("The bias and the output channels", bias.shape, weight.shape[:1])
+    window, groups = _window(call, weight.shape[2:]), call.attribute("group", 1)
+    x, narrow = None, call.importer.narrow(dtype)
     if isinstance(weight, Known):
         weights, bias = _with_batch_norm(call, weight, bias)
-        weight = _for_cube(weight.name, weights, call.importer.narrow(dtype))
+        if groups == 1 and few_channels.gains(call.inputs[0], window):
+            x, weights, window = few_channels.deepened(
+                call.inputs[0], weights, window, narrow, f"{call.name}_input"
+            )
+        weight = _for_cube(weight.name, weights, narrow)
     else:
         weight = call.importer.operand(call.node.input[1])
-    x = call.importer.operand(call.node.input[0], channels_last=True)
-    total = convolved(x, weight, _window(call, weight.shape[2:]), call.attribute("group", 1))
+    x = x or call.importer.operand(call.node.input[0], channels_last=True)
+    total = convolved(x, weight, window, groups)
     return View(total.shape, dtype, lambda *i: total[i] if bias is None else total[i] + bias[i[1]])
 
 
