@@ -91,3 +91,12 @@ def row_gather():
     rows, row = s[y].split(i, 4)
     s[y].parallel(rows, cores=2).double_buffer(rows).vectorize(row, j)
     return halo.build(y, s, auto=False)
+
+
+def choices():
+    x = halo.Input("x", (T, 64), "float32")
+    y = halo.Func("y", x.shape)
+    y[i, j] = halo.where(x[i, j] > 0, x[i, j] * 2, halo.exp(x[i, j])) + 1
+    s = halo.Schedule(y)
+    s[y].parallel(i, cores=2).double_buffer(i).vectorize(j)
+    return halo.build(y, s, auto=False)

@@ -17,6 +17,7 @@ KERNELS = {
     "recurrence": (kernels.recurrence, [{"T": 7}]),
     "gemm": (kernels.gemm, [{"T": 270, "K": 300}, {"T": 270, "K": 0}]),
     "row gather": (kernels.row_gather, [{"T": 41}]),
+    "choices": (kernels.choices, [{"T": 11}]),
 }
 
 

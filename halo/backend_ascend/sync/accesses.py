@@ -45,6 +45,7 @@ class Event:
 class Access(Event):
     buffer: Tensor
     writes: bool
+    updates: bool = False  # It builds on what was there.
     place: Place
     statement: Statement
     element: Read | None = None  # Of the scalar unit.
@@ -98,6 +99,7 @@ class Accesses:
                     statement=statement,
                 )
                 _locate(access, where)
+                access.after |= ISSUED[pipe] if pipe == VECTOR and brings_barrier(statement) else 0
                 self.events.append(access)
                 found.append(access)
         for block, inner in zip(blocks_in(statement), place.inside(statement), strict=True):
@@ -146,6 +148,11 @@ class Accesses:
         return 1 << (FIRST_BIT + len(self.events))
 
 
+def brings_barrier(statement: Statement) -> bool:
+    """The vendor's Select loads a register first, and puts a Vector barrier between the two."""
+    return isinstance(statement, Call) and statement.name == "Select"
+
+
 def _operands(statement: Statement) -> Iterator[tuple[Tensor, int, bool, View | Read]]:
     for read in loads_of(statement):
         yield read.source, SCALAR, False, read
@@ -159,6 +166,7 @@ def _operands(statement: Statement) -> Iterator[tuple[Tensor, int, bool, View | 
 def _locate(access: Access, where: View | Read) -> None:
     width = BYTES[where.dtype]
     if isinstance(where, View):
+        access.updates = where.access == "update"
         if isinstance(access.buffer, Local):
             access.offset = poly(where.offset) * width
             access.span = None if where.span is None else poly(where.span) * width

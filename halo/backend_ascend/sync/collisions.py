@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from halo.backend_ascend.places import Place
 from halo.backend_ascend.program import Local, Loop
-from halo.backend_ascend.sync.accesses import CUBE, PIPES, Access
+from halo.backend_ascend.sync.accesses import CUBE, Access
 from halo.lang.indexing import (
     Poly,
     address,
@@ -56,7 +56,8 @@ def may_collide(earlier: Access, later: Access, carrier: Loop | None) -> bool:
 def overlaps_in_buffer(earlier: Access, later: Access) -> bool:
     """For two accesses to one copy of an on-chip buffer, whatever their variables are."""
     assert isinstance(later.buffer, Local)
-    if later.buffer.unit_flags and {earlier.pipe, later.pipe} == {CUBE, PIPES.index("FIX")}:
+    # Unit flags hand the buffer from Mmad to Fixpipe and back, which also parts one product from the next.
+    if later.buffer.unit_flags and not (earlier.pipe == later.pipe == CUBE and later.updates):
         return False
     (first, stop), (other_first, other_stop) = earlier.fixed_range(), later.fixed_range()
     return first < other_stop and other_first < stop

@@ -48,11 +48,16 @@ class Ordering:
 
     def _order_step(self, position: int) -> None:
         accesses = self._plan.steps[position].accesses
+        alike: dict[tuple[int, int], list[Access]] = defaultdict(list)
+        for access in accesses:
+            alike[access.pipe, access.after & BEFORE].append(access)
         # Flags first, since a chain of them can make a barrier needless, but never the reverse.
         for same_pipe in (False, True):
-            for access in accesses:
-                while source := self._unordered(access, same_pipe):
-                    self._separate(source, access, position)
+            for group in alike.values():
+                while hazards := [
+                    (source, each) for each in group if (source := self._unordered(each, same_pipe))
+                ]:
+                    self._separate(*max(hazards, key=lambda hazard: hazard[0].bit), position)
         if self._knowledge.run == 0:
             for access in accesses:
                 self._step_of[access] = position

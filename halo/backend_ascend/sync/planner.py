@@ -6,7 +6,16 @@ from collections import defaultdict
 
 from halo.backend_ascend.places import Place
 from halo.backend_ascend.program import Block, Call, If, Local, Loop, Routine, Statement, Together
-from halo.backend_ascend.sync.accesses import BEFORE, KNOWN, Access, Accesses, Event
+from halo.backend_ascend.sync.accesses import (
+    BEFORE,
+    ISSUED,
+    KNOWN,
+    VECTOR,
+    Access,
+    Accesses,
+    Event,
+    brings_barrier,
+)
 from halo.backend_ascend.sync.flags import Flag, Knowledge, Plan, Step, replay
 from halo.backend_ascend.sync.ordering import Ordering
 from halo.backend_ascend.sync.reuse import Channel, channels_for
@@ -15,6 +24,7 @@ from halo.schedule.facts import Facts
 
 # Up to this many copies in a row have a flag each, so that work on the first can start early.
 _MOST_SEPARATE_COPIES = 3
+_AFTER_BARRIER = [known | ISSUED[VECTOR] * (pipe == VECTOR) for pipe, known in enumerate(KNOWN)]
 
 
 class Planner:
@@ -39,9 +49,8 @@ class Planner:
                     Step(statements, [], plans=tuple(self._outline(*each, *inner) for each in places))
                 )
             else:
-                steps.append(
-                    Step(statements, [a for each in statements for a in self._accesses.collect(each, place)])
-                )
+                accesses = [access for each in statements for access in self._accesses.collect(each, place)]
+                steps.append(Step(statements, list(accesses), _AFTER_BARRIER if _is_barrier(first) else None))
             place = place.after(first)
         return Plan(steps, loop, depth)
 
@@ -120,6 +129,10 @@ class Planner:
             return Step((), events, exit, open_flags=flags)
         self.channels += channels_for(flags, sight, widths)
         return Step((), [event for event in events if isinstance(event, Access)], exit)
+
+
+def _is_barrier(statement: Statement) -> bool:
+    return any(map(brings_barrier, statement.body if isinstance(statement, Together) else [statement]))
 
 
 def _observe(plan: Plan, last_run: int) -> tuple[dict[Event | None, list[int]], list[int]]:
