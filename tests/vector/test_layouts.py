@@ -122,7 +122,7 @@ def test_a_slice_is_updated_and_its_neighbours_are_not(start, step):
     build(y, schedule).check()
 
 
-@pytest.mark.parametrize("dtype", ["float16", "int32", "int64"])
+@pytest.mark.parametrize("dtype", WIDTHS)
 @pytest.mark.parametrize(("start", "step"), [(3, 1), (150, -1)])
 def test_a_slice_of_a_buffer_on_chip_is_updated(start, step, dtype):
     x, v = halo.Input("x", (6, 170), dtype), halo.Input("v", (6, 77), dtype)

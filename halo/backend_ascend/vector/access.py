@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 from halo.lang.indexing import Index, Monomial, Poly, at_most, is_op, leaves, less, negate, poly
 from halo.lang.nodes import Node, Read, Variable, walk
+from halo.schedule.tiles import Buffer
 
 # What a size is taken to be when strides are compared.
 _TYPICAL_SIZE = 1024
@@ -51,6 +52,11 @@ def affine(value: Index, variables: Collection[Variable], irregular: Iterable[Va
         else:
             offset[monomial] = factor
     return Affine(Poly(offset), {each: Poly(terms) for each, terms in strides.items()}, frozenset(tangled))
+
+
+def buffer_of(read: Read) -> Buffer:
+    assert isinstance(read.source, Buffer)
+    return read.source
 
 
 def axes_in(value: Index, variables: Collection[Variable]) -> frozenset[Variable]:

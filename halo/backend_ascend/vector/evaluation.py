@@ -40,6 +40,9 @@ class Leaves(Protocol):
     def depth(self, value: Node) -> int:
         """The number of loops that `value` could not be hoisted out of."""
 
+    def lies_in(self, leaf: Node, elements: Strided) -> bool:
+        """Whether `leaf` is read from the buffer of `elements`."""
+
     def scalar(self, value: Node) -> Node: ...
 
     def ranges(self, values: Sequence[Node]) -> Mapping[Node, tuple[int, int]]: ...
@@ -56,6 +59,7 @@ def evaluate(
     """The elements of each of `values`. `bound` gives those of placeholders.
 
     A single value is computed in `into`, which is ready for all the frame's axes, if that saves a copy.
+    The expression may read `into`, but no other element of its buffer that it writes.
     """
     known = bound or {}
     roots = legalize(
@@ -78,7 +82,7 @@ class _Evaluation:
         self.order = list(walk(roots))
         self.liveness = Liveness(roots)
         self.depths: dict[Node, int] = {}
-        self.into, self.last = into, _unwrapped(roots[0])
+        self.into, self.last = into, {_unwrapped(roots[0])}
         self.results: dict[Node, Strided] = {}
         self.supports: dict[Node, frozenset[Variable]] = {}
         self.indexical: set[Node] = set()  # What depends on no tensor.
@@ -86,9 +90,24 @@ class _Evaluation:
         self.masks: dict[tuple[Node, Space], Local] = {}
 
     def run(self) -> list[Strided]:
+        self._start_sum_in_target()
         for node in self.order:
             self._visit(node)
         return [self._result(root) for root in self.roots]
+
+    def _start_sum_in_target(self) -> None:
+        """Axpy adds to its result, so a run of them that ends in `into` has to start there."""
+        leaves = [node.leaf for node in self.order if isinstance(node, Lanes)]
+        if self.into is None or self.bound or any(self.leaves.lies_in(leaf, self.into) for leaf in leaves):
+            return
+        node = self.roots[0]
+        while (
+            isinstance(node, Primitive)
+            and node.name == "Axpy"
+            and self.liveness.is_last_reader(node, node.args[0])
+        ):
+            node = node.args[0]
+            self.last.add(node)
 
     def _visit(self, node: Node) -> None:
         if isinstance(node, Lanes | Scalar):
@@ -115,7 +134,7 @@ class _Evaluation:
         return self.results[node]
 
     def _duplicate(self, node: Node) -> Strided:
-        if self.into and node is self.last:
+        if self.into and node in self.last:
             target = self.into.seen_as(node.dtype)
             lanewise(self.code, "Duplicate", self.frame.axes, target, extra=self._extra(node))
             return target
@@ -131,7 +150,7 @@ class _Evaluation:
 
     def _is_last(self, node: Node) -> bool:
         return (
-            self.into is not None and node is self.last and len(self.supports[node]) == len(self.frame.axes)
+            self.into is not None and node in self.last and len(self.supports[node]) == len(self.frame.axes)
         )
 
     def _target(self, node: Primitive, space: Space) -> Strided:
@@ -145,6 +164,7 @@ class _Evaluation:
         held = self.results.get(operand)
         return (
             held is not None
+            and (self.into is None or held.buffer is not self.into.buffer)
             and held.width == BYTES[node.dtype]
             and held.strides == self.frame.strides(space)
             and held.width == BYTES[held.buffer.dtype]
@@ -217,7 +237,7 @@ class _Evaluation:
             lanewise(self.code, "Axpy", space, held, [self._operand(factor, space)], self._extra(node))
             return held
         plain = unfused(node)
-        self.last = plain if node is self.last else self.last
+        self.last.update([plain] if node in self.last else ())
         steps = (plain.args[1], plain)
         for step in steps:
             self.liveness.expect(step)

@@ -9,9 +9,8 @@ from typing import TYPE_CHECKING
 
 from halo.backend_ascend.program import BYTES, Let
 from halo.backend_ascend.vector import moves, shuffles
-from halo.backend_ascend.vector.access import affine, axes_in, in_bounds
+from halo.backend_ascend.vector.access import affine, axes_in, buffer_of, in_bounds
 from halo.backend_ascend.vector.code import Code
-from halo.backend_ascend.vector.layouts import buffer_of
 from halo.backend_ascend.vector.strided import Space, Strided, new_axis, restricted, without
 from halo.lang.indexing import (
     TRUE,
@@ -171,8 +170,7 @@ def _through_window(reader: Reader, read: Read, space: Space, ranges: dict[int, 
 def _pick(reader: Reader, read: Read, space: Space, source: Strided, address: Poly) -> Strided:
     """The elements at `address` in the buffer of `source`."""
     code, dtype = reader.code, source.dtype
-    source = replace(source, offset=poly(source.buffer.size), strides={})
-    source = moves.widened(code, (), source) if source.width == 1 else source
+    source = moves.widened(code, source) if source.width == 1 else source
     guarded = read in reader.guards
     # A base that is added to the offsets is not kept within the buffer as they are.
     steps = {} if guarded and buffer_of(read).memory == "UB" else _base_steps(reader, space, address)

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from halo.backend_ascend.program import BYTES, Local
-from halo.backend_ascend.vector.access import affine, axes_in, guards_of
+from halo.backend_ascend.vector.access import affine, axes_in, buffer_of, guards_of
 from halo.backend_ascend.vector.shaping import coalesced, without_unit_axes
 from halo.backend_ascend.vector.strided import BLOCK, Strided, round_up, stored_as, variables_of
 from halo.lang.indexing import Index, Poly, address, constant, is_op, leaves, poly
@@ -224,11 +224,6 @@ class Layouts:
                 if any(each % block for each in (*steps, *place.offset.terms.values())):
                     return False
         return True
-
-
-def buffer_of(read: Read) -> Buffer:
-    assert isinstance(read.source, Buffer)
-    return read.source
 
 
 def _order(shape: tuple[int, ...], uses: Sequence[_Use]) -> tuple[int, ...]:

@@ -237,7 +237,7 @@ def _from_ub(code: Code, frame: Frame, request: Request, start: Strided, plan: _
     if not space or space[-1].variable in plan.place.irregular:
         space = (*space, SINGLE)
     if source.width == 1:
-        source = moves.widened(code, space, replace(source, offset=poly(source.buffer.size)))
+        source = moves.widened(code, source)
     target = code.temporary(f"{request.name} part", source.dtype, frame, space)
     offset, first = _at_start(space, plan, target)
     source, part = replace(source, offset=offset), _clipped(space, plan)

@@ -8,10 +8,10 @@ from dataclasses import dataclass, replace
 
 from halo.backend_ascend.program import Block
 from halo.backend_ascend.vector import stores
-from halo.backend_ascend.vector.access import Affine, affine
+from halo.backend_ascend.vector.access import Affine, affine, buffer_of
 from halo.backend_ascend.vector.code import Code
 from halo.backend_ascend.vector.evaluation import same_place
-from halo.backend_ascend.vector.layouts import Layouts, buffer_of, granule_of
+from halo.backend_ascend.vector.layouts import Layouts, granule_of
 from halo.backend_ascend.vector.needs import Needs, needs_of
 from halo.backend_ascend.vector.reader import Reader
 from halo.backend_ascend.vector.reductions import detached, reduce_tile

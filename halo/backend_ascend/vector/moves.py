@@ -87,7 +87,7 @@ def _rows_are_ready(code: Code, space: Space, source: Strided) -> bool:
 
 def _shuffle_bytes(code: Code, frame: Frame, space: Space, target: Strided, source: Strided) -> None:
     """The chip moves no 8-bit elements between lanes, but float16 holds each of them exactly."""
-    wide = widened(code, space, source)
+    wide = widened(code, source, space)
     if is_ready(code, space, target):
         lanewise(code, "Cast", space, target, [operand(code, frame, space, wide)], [_NO_ROUNDING])
         return
@@ -96,10 +96,10 @@ def _shuffle_bytes(code: Code, frame: Frame, space: Space, target: Strided, sour
     _cast_run(code, target, moved, target.buffer.size)
 
 
-def widened(code: Code, space: Space, source: Strided) -> Strided:
-    """8-bit elements as float16, at the same offsets in a new buffer."""
+def widened(code: Code, source: Strided, space: Space | None = None) -> Strided:
+    """8-bit elements as float16, at the same offsets in a new buffer: all of them, or those of `space`."""
     count, first = source.buffer.size, source.offset.constant
-    if first is not None:
+    if first is not None and space is not None:
         count = min(count, first + source.reach(space)[1] + 1)
     wide = replace(source, buffer=code.local(f"{source.buffer.name} wide", "float16", count), dtype="float16")
     _cast_run(code, wide, source, count)
@@ -166,9 +166,15 @@ def is_framed(code: Code, frame: Frame, space: Space, elements: Strided) -> bool
 
 
 def place(code: Code, frame: Frame, space: Space, target: Strided, source: Strided) -> None:
-    """Copy to dense rows of `target` that start anywhere, each at the same place in its block. Not for 8 bits."""
+    """Copy to dense rows of `target` that start anywhere, each at the same place in its block."""
     if code.on_block(target):
         copy(code, frame, space, target, source)
+        return
+    if source.width == 1:
+        # No instruction writes single bytes, so the target's whole buffer goes through float16 and back.
+        wide = widened(code, target)
+        place(code, frame, space, wide, widened(code, source, space))
+        _cast_run(code, target, wide, target.buffer.size)
         return
     if source.width == 8:
         space, (target, source) = in_words(space, target, operand(code, frame, space, source))

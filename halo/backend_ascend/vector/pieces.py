@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 
-from halo.backend_ascend.vector.access import affine, axes_in, is_exact, slack
-from halo.backend_ascend.vector.layouts import Layouts, buffer_of, granule_of
+from halo.backend_ascend.vector.access import affine, axes_in, buffer_of, is_exact, slack
+from halo.backend_ascend.vector.layouts import Layouts, granule_of
 from halo.backend_ascend.vector.shaping import substituted, without_unit_axes
 from halo.backend_ascend.vector.strided import resized, restricted, variables_of
 from halo.lang.indexing import FALSE, TRUE, Poly, all_of, ceildiv, is_op, less, maximum, minimum, negate, poly

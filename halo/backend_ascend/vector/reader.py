@@ -7,16 +7,16 @@ from contextlib import contextmanager
 from dataclasses import replace
 
 from halo.backend_ascend.vector import loads, tables
-from halo.backend_ascend.vector.access import affine, axes_in, guards_of, in_bounds, is_exact
+from halo.backend_ascend.vector.access import affine, axes_in, buffer_of, guards_of, in_bounds, is_exact
 from halo.backend_ascend.vector.code import Code
 from halo.backend_ascend.vector.evaluation import evaluate
 from halo.backend_ascend.vector.gathers import gathered
-from halo.backend_ascend.vector.layouts import Layouts, buffer_of
+from halo.backend_ascend.vector.layouts import Layouts
 from halo.backend_ascend.vector.loads import Request
 from halo.backend_ascend.vector.strided import Frame, Space, Strided, variables_of
 from halo.backend_ascend.vector.windows import share_windows
 from halo.lang.indexing import TRUE, Index, all_of, at_most, is_loaded, leaves, poly
-from halo.lang.nodes import Const, Node, Op, Parameter, Read, Size, Variable, walk
+from halo.lang.nodes import Const, Node, Op, Parameter, Read, Size, Variable, reads_in, walk
 from halo.lang.operations import cast
 from halo.lang.simplify import fold
 from halo.schedule.tiles import Tile
@@ -66,6 +66,10 @@ class Reader:
     def depth(self, value: Node) -> int:
         value = self._stands_for.get(value, value)
         return max((self.layouts.depth(leaf) for leaf in leaves(value) - self.variables), default=0)
+
+    def lies_in(self, leaf: Node, elements: Strided) -> bool:
+        buffers = map(buffer_of, reads_in(self._stands_for.get(leaf, leaf)))
+        return any(each.memory == "UB" and self.layouts.local(each) is elements.buffer for each in buffers)
 
     def is_plain_scalar(self, node: Node) -> bool:
         """Whether the scalar unit can supply `node` without computing on floats."""

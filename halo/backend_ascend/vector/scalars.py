@@ -6,8 +6,8 @@ from dataclasses import replace
 
 from halo.backend_ascend.program import Assign, Store
 from halo.backend_ascend.vector import stores, transfers
+from halo.backend_ascend.vector.access import buffer_of
 from halo.backend_ascend.vector.elementwise import Scalar, legalize
-from halo.backend_ascend.vector.layouts import buffer_of
 from halo.backend_ascend.vector.reader import Reader
 from halo.lang.nodes import Node, Read, Variable
 from halo.schedule.tiles import Tile

@@ -5,8 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from halo.backend_ascend.vector import stores
-from halo.backend_ascend.vector.access import affine, axes_in
-from halo.backend_ascend.vector.layouts import buffer_of
+from halo.backend_ascend.vector.access import affine, axes_in, buffer_of
 from halo.backend_ascend.vector.reader import Reader
 from halo.backend_ascend.vector.reductions import reduce_tile
 from halo.backend_ascend.vector.strided import without

@@ -6,7 +6,8 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from halo.backend_ascend.program import Block, If, Local, Scope, Slow, Statement, loop
-from halo.backend_ascend.vector.layouts import Layouts, buffer_of
+from halo.backend_ascend.vector.access import buffer_of
+from halo.backend_ascend.vector.layouts import Layouts
 from halo.backend_ascend.vector.lowering import Lowered, lower
 from halo.backend_ascend.vector.pieces import pieces_of
 from halo.backend_ascend.vector.reader import element
@@ -65,7 +66,9 @@ class Selector:
         inner = replace(
             tile, axes=without(tile.axes, variables_of(serial)), reduced=tile.reduced - variables_of(serial)
         )
-        block, parts = self._pieces(inner, facts)
+        block, parts = self._pieces(
+            replace(inner, unit="scalar") if serial and not inner.axes else inner, facts
+        )
         for axis in reversed(serial):
             block = (loop(axis.variable, axis.extent, block),)
         reason = "its writes may meet, so they are made one by one" if serial and not inner.axes else ""

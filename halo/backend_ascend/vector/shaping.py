@@ -9,8 +9,9 @@ from collections import defaultdict
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 
-from halo.backend_ascend.vector.access import affine, axes_in, guards_of
-from halo.backend_ascend.vector.strided import Space, new_axis, variables_of, without
+from halo.backend_ascend.program import BYTES
+from halo.backend_ascend.vector.access import affine, axes_in, buffer_of, guards_of
+from halo.backend_ascend.vector.strided import BLOCK, Space, new_axis, variables_of, without
 from halo.lang.indexing import Index, Poly, at_most, constant, index, is_loaded, is_op, less, poly
 from halo.lang.nodes import Combiner, Node, Op, Read, Variable, reads_in, rewrite, substitute, walk
 from halo.lang.operations import arithmetic, bitwise, cast, compare, real, where
@@ -97,9 +98,13 @@ def _period(node: Node, tile: Tile, address: Callable[[Read], Poly], facts: Fact
     axis = next((each for each in tile.axes if poly(node.args[0]) == each.variable), None)
     if axis is None or axis.bound <= period or not facts.divides(period, axis.extent):
         return None
-    places = (affine(address(read), {axis.variable}) for read in reads_in(*tile.targets, *tile.values))
-    is_lanes = any(place.step(axis.variable) == 1 for place in places)
-    return None if is_lanes and period < _LEAST_SPLIT else (axis, period)
+    accesses = reads_in(*tile.targets, *tile.values)
+    dense = [each for each in accesses if affine(address(each), {axis.variable}).step(axis.variable) == 1]
+    # Rows that are written in UB must start on blocks.
+    on_chip = [each for each in dense if each in tile.targets and buffer_of(each).memory == "UB"]
+    if (dense and period < _LEAST_SPLIT) or any(period * BYTES[each.dtype] % BLOCK for each in on_chip):
+        return None
+    return axis, period
 
 
 def _with_periods_resolved(tile: Tile, facts: Facts) -> Tile:

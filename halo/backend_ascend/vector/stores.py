@@ -7,10 +7,9 @@ from dataclasses import replace
 
 from halo.backend_ascend.program import Slow, Store
 from halo.backend_ascend.vector import moves, transfers
-from halo.backend_ascend.vector.access import Affine, affine
+from halo.backend_ascend.vector.access import Affine, affine, buffer_of
 from halo.backend_ascend.vector.evaluation import same_place
 from halo.backend_ascend.vector.lanewise import is_ready
-from halo.backend_ascend.vector.layouts import buffer_of
 from halo.backend_ascend.vector.loads import in_memory_order
 from halo.backend_ascend.vector.reader import Reader, element
 from halo.backend_ascend.vector.strided import SINGLE, Frame, Space, Strided, new_axis, restricted, without
@@ -121,7 +120,7 @@ def _to_ub(
     if not rows or elements.stride(rows[-1]) != 1:
         rows = (*rows, SINGLE)
     pitched = all(elements.stride(axis) % elements.block == 0 for axis in rows[:-1])
-    if not pitched or (looped and rows == (SINGLE,)) or (value.width == 1 and not code.on_block(elements)):
+    if not pitched or (looped and rows == (SINGLE,)):
         _element_by_element(reader, tile, space, target, elements, value)
         return
     lanes = (replace(SINGLE, bound=2),) if rows[-1] is SINGLE and space else rows[-1:]

@@ -11,9 +11,8 @@ from typing import TYPE_CHECKING
 
 from halo.backend_ascend.program import BYTES
 from halo.backend_ascend.vector import moves
-from halo.backend_ascend.vector.access import affine, axes_in, in_bounds, is_exact, parts_of, slack
+from halo.backend_ascend.vector.access import affine, axes_in, buffer_of, in_bounds, is_exact, parts_of, slack
 from halo.backend_ascend.vector.lanewise import lanewise
-from halo.backend_ascend.vector.layouts import buffer_of
 from halo.backend_ascend.vector.strided import Space, Strided, new_axis
 from halo.lang.indexing import Poly, at_most, is_op, leaves, maximum, minimum, poly
 from halo.lang.nodes import Node, Read, Variable, substitute, walk
