@@ -11,7 +11,7 @@ Tensor = halo.Input | halo.Func
 
 # What a block's maximum is when all its keys are masked. With -inf, exp(-inf - -inf) would be NaN.
 _LOWEST = -3.0e38
-# The number of key blocks is the same for this many successive queries, so that they can share a tile.
+# This many successive queries visit the same keys, so that they can share a tile.
 _QUERY_TILE = 256
 
 
@@ -36,10 +36,8 @@ def attention(
     keys, group = k.shape[2], _group(name, heads, k.shape[1])
     b, h, i, d = halo.vars("b h i d")
     c = halo.RVar("c", size)
-    blocks = (keys + block - 1) // block
-    if causal:
-        last_seen = i // _QUERY_TILE * _QUERY_TILE + _QUERY_TILE - 1 + keys - queries
-        blocks = halo.minimum(last_seen // block + 1, blocks)
+    last_in_tile = i // _QUERY_TILE * _QUERY_TILE + _QUERY_TILE - 1
+    seen = halo.minimum(last_in_tile + keys - queries + 1, keys) if causal else keys
     out = halo.Func(name, (batch, heads, queries, v.shape[3]), q.dtype)
     out[b, h, i, d] = _blockwise(
         name,
@@ -49,8 +47,7 @@ def attention(
         value=lambda key: v[b, h // group, key, d],
         visible=(lambda key: key <= i + keys - queries) if causal else None,
         scale=_scale(scale, size),
-        keys=keys,
-        blocks=blocks,
+        keys=seen,
         block=block,
     )
     return out
@@ -97,7 +94,6 @@ def paged_attention(
         visible=None,
         scale=_scale(scale, size),
         keys=keys,
-        blocks=(keys + block - 1) // block,
         block=block,
     )
     return out
@@ -113,7 +109,6 @@ def _blockwise(
     visible: Callable[[Any], Any] | None,
     scale: Any,
     keys: Any,
-    blocks: Any,
     block: int,
 ) -> Any:
     """Element `d` of the attention of query `row`. `score` and `value` take the number of a key."""
@@ -131,7 +126,7 @@ def _blockwise(
     total[*row, n] = halo.sum(weights[*row, key], r)
     partial[*row, n, d] = halo.sum(weights[*row, key].astype(value(key).dtype) * value(key), r)
 
-    m = halo.RVar("m", blocks)
+    m = halo.RVar("m", (keys + block - 1) // block)
     parts = peak[*row, m], total[*row, m], partial[*row, m, d]
     _, denominator, numerator = halo.reduce(_merge, (_LOWEST, 0.0, 0.0), parts, m)
     return numerator / denominator

@@ -8,8 +8,8 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 
 from halo.autoschedule.cube import directives
 from halo.autoschedule.cube.costs import launch_cycles
@@ -190,16 +190,17 @@ def _give(schedule: Schedule, chain: Chain, tile: Mapping[Variable, int], sizes:
         grid.tasks += outer
         grid.tile += inner
     (block,) = (loops.names[loop] for loop in loops.extents if loop in loops.summed)
-    host.reorder(*grid.tasks, block, *grid.tile).vectorize(*grid.tile).double_buffer(block)
+    host.reorder(*grid.tasks, block, *grid.tile).double_buffer(block)
     if grid.tasks:
         host.parallel(*grid.tasks)
     stored = _place(schedule, chain, block)
     extents = extents_in_place(schedule, stored)
     for label in stored:
         if label in chain.products:
-            _tensorize(schedule, label, extents[label], len(chain.products), sizes, chip)
+            _tensorize(schedule, chain, label, extents[label], grid.tasks, sizes, chip)
         else:
             _vectorize(schedule, label, extents[label])
+    host.vectorize(*grid.tile)
 
 
 def _place(schedule: Schedule, chain: Chain, loop: str) -> list[str]:
@@ -220,14 +221,36 @@ def _place(schedule: Schedule, chain: Chain, loop: str) -> list[str]:
 
 
 def _tensorize(
-    schedule: Schedule, label: str, extents: Mapping[Variable, int], products: int, sizes: Sizes, chip: Chip
+    schedule: Schedule,
+    chain: Chain,
+    label: str,
+    extents: Mapping[Variable, int],
+    tasks: Sequence[str],
+    sizes: Sizes,
+    chip: Chip,
 ) -> None:
-    job = attached_job(schedule, label, extents, sizes, chip, products)
+    job = attached_job(schedule, label, extents, sizes, chip, len(chain.products))
     tilings = attached_tilings(job, chip) if job else []
     if job is None or not tilings:
         raise ScheduleError(f'No tile of "{label}" fits the Cube')
     job.prepare(schedule)
-    give_alone(schedule, job, tilings[0][1], chip, parallel=False)
+    by_block = [
+        own for own, position in chain.members[label].items() if mentions(position, chain.host.summed)
+    ]
+    sources = list(job.sources)
+    for side, layout in enumerate((job.work.left, job.work.right)):
+        small = layout.box(job.work.extents).nbytes <= chip.memories["L1"] // 4
+        direct = not job.work.packing[side] and sources[side] not in chain.members
+        if (
+            tasks
+            and small
+            and direct
+            and layout.variables.isdisjoint(by_block)
+            and sources.count(sources[side]) == 1
+        ):
+            schedule[chain.host.label].stage(sources[side], "L1", at=tasks[-1])  # The same for every block.
+            sources[side] = None
+    give_alone(schedule, replace(job, sources=(sources[0], sources[1])), tilings[0][1], chip, parallel=False)
 
 
 def _vectorize(schedule: Schedule, label: str, extents: Mapping[Variable, int]) -> None:

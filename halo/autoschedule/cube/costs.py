@@ -133,6 +133,7 @@ def estimate(work: Workload, tiling: Tiling, chip: Chip) -> Estimate:
     }
     traffic = _Traffic(work, tiling, chip, tasks, cores, tiles, piece)
     busy |= traffic.cycles()
+    busy["the Cube"] += max(0, traffic.last - step["the Cube"]) * (tiles - 1) * traffic.has_one_accumulator
     results = math.prod(tiling.tile[each] for each in (*work.m.variables, *work.n.variables))
     busy["the Vector cores"] = tiles * results * work.finishing / 2 + traffic.packing / 2
     limit = max(busy, key=lambda pipe: busy[pipe])
@@ -204,11 +205,11 @@ class _Traffic:
         self.last = path.setup_cycles + max(box.nbytes / path.bytes_per_cycle, box.requests * request)
         self._stores = tiles * self.last
         self._l2 += box.sectors * tiles * busy * (1 if direct else 2.5)
-        single = (
+        self.has_one_accumulator = (
             2 * work.m.fractals(tiling.tile) * work.n.fractals(tiling.tile) * RESULT_BYTES * work.products
             > chip.memories["L0C"]
         )
-        self._exposed = (tiles - 1) * self.last * single
+
         self.first += chip.paths["gm_to_l1"].latency_cycles + chip.gm.miss_latency_cycles
 
     def _read(self, box: Box, copies: float, in_all: float, distinct: int, *, stalls: bool) -> None:

@@ -23,6 +23,8 @@ class Grid:
     tasks: list[str] = field(default_factory=list)
     serial: list[str] = field(default_factory=list)
     tile: list[str] = field(default_factory=list)
+    origins: dict[str, Variable] = field(default_factory=dict)  # Of outer loops that have several iterations.
+    attached: bool = False  # The stage is computed inside another, on one core.
 
     @property
     def outer(self) -> list[str]:
@@ -56,6 +58,7 @@ def tile_result(stage: Stage, names: Names, work: Workload, tiling: Tiling, chip
             )
             grid.serial += shared
         (grid.serial if loop in work.ordered else grid.tasks).extend(outer)
+        grid.origins |= dict.fromkeys(outer if work.count([loop], tiling.tile) > 1 else (), loop)
         banded = fast.growth and loop is fast.variables[-1] and outer and loop not in work.ordered
         bands = -(-min(sizes) // work.count(work.batch, {}) * _SHARE_OF_L2 // chip.memories["L2"])
         if banded and bands > 1 and loop is not tiling.grouped:
@@ -89,13 +92,19 @@ def feed(
     tile = [*grid.tile, *(name for loop in work.extents for name in lanes.get(loop, ()))]
     stage.reorder(*grid.outer, *slabs, *steps, *tile).tensorize(*tile)
     places: dict[str, str | None] = {}
-    for side, source in zip(("left", "right"), sources, strict=True):
+    for side, source, layout in zip(("left", "right"), sources, (work.left, work.right), strict=True):
         around = [*grid.outer, *slabs] if tiling.kept != side else grid.tasks if tiling.grouped else []
-        if source:
+        if grid.attached and (tiling.kept == side or not slabs):
+            around = [
+                name
+                for name in grid.outer
+                if name not in grid.origins or grid.origins[name] in layout.variables
+            ]
+        if source and (around or not grid.attached):
             places.setdefault(source, around[-1] if around else None)
     for source, loop_name in places.items():
         stage.stage(source, "L1", at=loop_name)
-    if slabs and tiling.staggered:
+    if slabs and tiling.staggered and not grid.attached:
         stage.stagger(slabs[0])
     for name in (*slabs[-1:], *steps[-1:]):
         stage.double_buffer(name)

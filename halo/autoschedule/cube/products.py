@@ -150,6 +150,7 @@ def give_alone(schedule: Schedule, job: Job, tiling: Tiling, chip: Chip, *, para
         stage, pieces, work = schedule[label], [loop], directives.one_piece(work, tiling)
     grid = directives.tile_result(stage, names, work, tiling, chip)
     grid.tasks[:0] = pieces
+    grid.attached = not parallel
     directives.feed(stage, names, work, tiling, grid, job.sources)
     directives.spread(stage, grid, parallel=parallel)
 
@@ -186,7 +187,7 @@ def attached_job(
 
 def attached_tilings(job: Job, chip: Chip) -> list[Ranked]:
     return best_tilings(
-        job.work, replace(chip, cube_cores=1), lambda each: each.pieces == 1 and not each.kept
+        job.work, replace(chip, cube_cores=1), lambda each: each.pieces == 1 and not each.grouped
     )
 
 

@@ -132,7 +132,7 @@ def _thinned(slabs: list[Tiling], work: Workload) -> list[Tiling]:
 
 
 def _resident(work: Workload, tiling: Tiling, chip: Chip) -> Iterator[Tiling]:
-    if not work.open_ended.isdisjoint(work.k.variables) or work.products > 1:
+    if not work.open_ended.isdisjoint(work.k.variables):
         return
     sides: tuple[Kept, Kept] = ("left", "right")
     for kept, layout, across in zip(sides, (work.left, work.right), (work.n, work.m), strict=True):

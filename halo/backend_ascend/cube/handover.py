@@ -10,7 +10,7 @@ from halo.backend_ascend.cube.arrangement import Product, column_lane, contiguou
 from halo.backend_ascend.cube.contraction import Contraction
 from halo.backend_ascend.cube.copies import is_box
 from halo.backend_ascend.cube.dimensions import round_up
-from halo.backend_ascend.cube.nests import controls, facts_in
+from halo.backend_ascend.cube.nests import controls, facts_in, in_gm
 from halo.backend_ascend.cube.operands import Factor, Operand, as_operand
 from halo.backend_ascend.cube.packing import Packed, Site, pack
 from halo.backend_ascend.cube.products import FRACTAL
@@ -110,7 +110,7 @@ def finish_of(
     ends = {axis.variable: axis.extent for axis in tile.axes}
     same_box = set(ends) == {axis.variable for axis in free if axis.bound > 1} and len(tile.targets) == 1
     storable = same_box and is_storable(target, free[len(batch) :], lane, facts)
-    adds_to = target if storable and _in_gm(target) else None
+    adds_to = target if storable and in_gm(target.source) else None
     flow = outflow_of(value, found.total, adds_to, lambda read: _is_bias(read, found, right, lane))
     if len(tile.values) > 1:
         flow = Outflow(found.total, found.total)
@@ -128,10 +128,6 @@ def finish_of(
     return Finish(flow, Product(left, right, element, flow.bias, ends), buffer, rest)
 
 
-def _in_gm(read: Read) -> bool:
-    return isinstance(read.source, Buffer) and read.source.memory == "GM"
-
-
 def _is_bias(read: Read, found: Contraction, right: Operand, lane: Axis) -> bool:
     """Whether `read` is one row of values that the bias table can hold throughout the sum."""
     own = right.factor.own
@@ -139,7 +135,11 @@ def _is_bias(read: Read, found: Contraction, right: Operand, lane: Axis) -> bool
     for path in (found.path, found.finish_path):
         inner.update(each.variable for each in controls(path[found.scope :]) if isinstance(each, Loop))
     used = leaves(read).union(*(leaves(axis.extent) for axis in own))
-    if right.image or not _in_gm(read) or any(isinstance(leaf, Variable) and leaf in inner for leaf in used):
+    if (
+        right.image
+        or not in_gm(read.source)
+        or any(isinstance(leaf, Variable) and leaf in inner for leaf in used)
+    ):
         return False
     if right.turns_in_squares and len(own) > 1:
         return False

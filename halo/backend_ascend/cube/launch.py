@@ -10,9 +10,11 @@ from halo.backend_ascend.cube import stages
 from halo.backend_ascend.cube.absorbing import with_bare_products, with_epilogues, without_empty_sums
 from halo.backend_ascend.cube.contraction import contractions_in
 from halo.backend_ascend.cube.edits import Edits, Held
+from halo.backend_ascend.cube.mixed.masks import with_cheap_masks
 from halo.backend_ascend.cube.mixed.overlap import overlapped
 from halo.backend_ascend.cube.mixed.rings import Rings, Signal
-from halo.backend_ascend.cube.mixed.sharing import guarded, halved, in_strips
+from halo.backend_ascend.cube.mixed.sharing import guarded, halved
+from halo.backend_ascend.cube.mixed.strips import in_strips
 from halo.backend_ascend.cube.mixed.turns import in_few_turns, only
 from halo.backend_ascend.cube.nests import Selected, with_bodies, written_by
 from halo.backend_ascend.program import HALF, Local, Routine
@@ -26,7 +28,7 @@ from halo.schedule.tiles import Block, Buffer, Launch, Tile
 
 
 def select(launch: Launch, chip: Chip, facts: Facts, squeeze: int = 0) -> Routine:
-    """Each step of `squeeze` halves the strips in which the Vector side works, to fit UB."""
+    """Each step of `squeeze` shortens the strips in which the Vector side works, to fit UB."""
     facts = facts.within(HALF, 0, 2)
     body = with_epilogues(with_bare_products(without_empty_sums(launch.body), facts))
     contractions = list(contractions_in(body))
@@ -44,7 +46,8 @@ def select(launch: Launch, chip: Chip, facts: Facts, squeeze: int = 0) -> Routin
     _check_loads(cube)
     shared = only("vector", body)
     if shared:
-        shared = guarded(in_strips(halved(shared, ordered), chip.memories["UB"], squeeze), facts)
+        shared = in_strips(halved(shared, ordered), chip, squeeze)
+        shared = with_cheap_masks(guarded(shared, facts))
     vectors = rings.around("vector", _vector_side(shared, chip, facts, written_by(body))) if shared else ()
     return Routine(launch.name, blocks_of(launch.body, chip.cube_cores), vectors, cube, ordered)
 

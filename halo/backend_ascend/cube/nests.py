@@ -11,7 +11,18 @@ from halo.backend_ascend.traversal import instantiate
 from halo.lang.indexing import TRUE, Index, Poly, all_of, index, is_op, leaves, less, negate, poly
 from halo.lang.nodes import Const, Node, Op, Read, Tensor, Variable, reads_in, rewrite, substitute
 from halo.schedule.facts import Facts
-from halo.schedule.tiles import Axis, Block, If, Loop, Parallel, Statement, Tile, statements_in, tiles_in
+from halo.schedule.tiles import (
+    Axis,
+    Block,
+    Buffer,
+    If,
+    Loop,
+    Parallel,
+    Statement,
+    Tile,
+    statements_in,
+    tiles_in,
+)
 
 # The statements around a tile, outermost first.
 Path = tuple[Statement, ...]
@@ -161,6 +172,10 @@ def expressions_of(statement: Statement) -> list[Node]:
 
 def reads_of(block: Iterable[Statement]) -> list[Read]:
     return reads_in(*(each for statement in statements_in(block) for each in expressions_of(statement)))
+
+
+def in_gm(buffer: Tensor) -> bool:
+    return isinstance(buffer, Buffer) and buffer.memory == "GM"
 
 
 def read_by(block: Iterable[Statement]) -> set[Tensor]:

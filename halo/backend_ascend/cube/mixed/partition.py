@@ -6,10 +6,10 @@ import math
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from halo.backend_ascend.cube.nests import expressions_of, map_tiles, tile_at
+from halo.backend_ascend.cube.nests import expressions_of, map_tiles, tile_at, with_bodies
 from halo.lang.indexing import Poly, constant, index, mentions, minimum, poly
 from halo.lang.nodes import Node, Read, Tensor, reads_in, rewrite
-from halo.schedule.tiles import Axis, Block, Buffer, Statement, Tile, statements_in, tiles_in
+from halo.schedule.tiles import Allocate, Axis, Block, Buffer, Statement, Tile, statements_in, tiles_in
 
 _RANKS = 4  # How many of a tile's outer axes are tried.
 
@@ -52,10 +52,10 @@ def points(tile: Tile) -> int:
 
 def cut(
     block: Block, partition: Partition, piece: Node, lengths: Mapping[int, int], shrunk: Collection[Tensor]
-) -> tuple[Block, dict[Tensor, Buffer]]:
+) -> Block:
     """Piece number `piece` of `block`, in which an axis of bound `b` has the bound `lengths[b]`.
 
-    The buffers in `shrunk` hold only one piece; their replacements are returned too.
+    The buffers in `shrunk` hold only one piece.
     """
     smaller: dict[Tensor, Buffer] = {}
     for buffer, (dimension, bound) in partition.buffers.items():
@@ -86,7 +86,17 @@ def cut(
         targets = tuple(each for each in rewrite(moved.targets, local) if isinstance(each, Read))
         return [replace(moved, targets=targets, values=rewrite(moved.values, local))]
 
-    return map_tiles(block, rule), smaller
+    return _allocating(map_tiles(block, rule), smaller)
+
+
+def _allocating(block: Block, replacements: Mapping[Tensor, Buffer]) -> Block:
+    result = [with_bodies(each, lambda inner: _allocating(inner, replacements)) for each in block]
+    for position, each in enumerate(result):
+        if isinstance(each, Allocate):
+            result[position] = replace(
+                each, buffers=tuple(replacements.get(old, old) for old in each.buffers)
+            )
+    return tuple(result)
 
 
 def _accesses(tile: Tile) -> list[Read]:
