@@ -9,7 +9,8 @@ MIB = 1 << 20
 VECTOR = """
 #include "kernel_operator.h"
 using namespace AscendC;
-extern "C" __global__ __aicore__ void kernel(GM_ADDR in, GM_ADDR out, uint32_t a, uint32_t b, uint32_t c, uint32_t d) {
+extern "C" __global__ __aicore__ void kernel(GM_ADDR in, GM_ADDR out, uint32_t a, uint32_t b,
+                                             uint32_t c, uint32_t d) {
   KERNEL_TASK_TYPE_DEFAULT(%s);
   GlobalTensor<float> x, y;
   x.SetGlobalBuffer((__gm__ float*)in);

@@ -22,7 +22,8 @@ READ = """
 # `a` copies of 32 rows of `b` bytes, which start `c` bytes into a line.
 ROWS = """
   for (uint32_t i = 0; i < a; ++i) {
-    DataCopyPad(ub, x[(block * a + i) * 32 * 1024 + c / 4], DataCopyExtParams{32, b, 4096 - b, 0, 0}, DataCopyPadExtParams<float>{});
+    DataCopyExtParams rows{32, b, 4096 - b, 0, 0};
+    DataCopyPad(ub, x[(block * a + i) * 32 * 1024 + c / 4], rows, DataCopyPadExtParams<float>{});
   }
 """
 
@@ -44,7 +45,10 @@ def test_bank_conflicts_follow_from_addresses(result, second, cycles):
 
 @pytest.mark.parametrize(("stride", "cycles"), [(1, 1), (8, 4), (16, 8), (17, 1)])
 def test_a_block_stride_costs_as_many_cycles_as_blocks_share_a_group(stride, cycles):
-    body = "for (uint32_t i = 0; i < a; ++i) Abs(ub[32768], ub, uint64_t(64), 100, UnaryRepeatParams{1, uint16_t(b), 8, 1});"
+    body = """
+      UnaryRepeatParams strides{1, uint16_t(b), 8, 1};
+      for (uint32_t i = 0; i < a; ++i) Abs(ub[32768], ub, uint64_t(64), 100, strides);
+    """
     assert cycles_each(body, stride) == pytest.approx(100 * cycles, rel=0.02)
 
 
