@@ -12,10 +12,10 @@ from halo.backend_ascend.program import BYTES
 from halo.backend_ascend.vector.elementwise import Lanes, Primitive, legalize
 from halo.chips import Chip
 from halo.lang.arguments import bind, evaluate
-from halo.lang.indexing import is_loaded, leaves
+from halo.lang.indexing import is_loaded, is_op, leaves
 from halo.lang.nodes import Node, Read, Tensor, Variable, walk
 from halo.lang.pipeline import Pipeline
-from halo.schedule.algorithm.regions import limits_of, regions_of
+from halo.schedule.algorithm.regions import Region, limits_of, regions_of
 from halo.schedule.algorithm.stages import Stage
 
 _FREE = ("Reinterpret", "Duplicate", "Low", "High", "Join")
@@ -36,7 +36,7 @@ class Limit:
 
 
 def limit_of(case: Case, chip: Chip) -> Limit:
-    """Each element of an argument moves once, at the peak rate of HBM; each operation runs once, on all cores."""
+    """Each element of an argument moves once at the peak rate of HBM, and each operation runs once."""
     pipeline = Pipeline.of(case.outputs)
     bound = bind(pipeline, case.scalars, partial=True)
     graph = halo.Schedule(case.outputs)._plan.graph
@@ -72,17 +72,17 @@ def _is_kept(stage: Stage, element: Read, is_write: bool) -> bool:
     value = stage.values[0]
     return (
         not is_write
-        and getattr(value, "name", "") == "where"
+        and is_op(value, "where")
         and element.source in stage.targets
         and element in value.args
     )
 
 
-def _extents(stage: Stage, region: object, sizes: Mapping[Node, object]) -> Extents:
-    """The mean length of each loop. One with loaded bounds is taken to share out a dimension that it indexes."""
+def _extents(stage: Stage, region: Region, sizes: Mapping[Node, object]) -> Extents:
+    """The mean length of each loop. One with loaded bounds shares out a dimension that it indexes."""
     extents: dict[Node, float] = {}
     middles = dict(sizes)
-    for variable, first, last in limits_of(stage, region, True):  # type: ignore[arg-type]
+    for variable, first, last in limits_of(stage, region, True):  
         if is_loaded(first) or is_loaded(last):
             shapes = (
                 zip(each.element.args, each.element.source.shape or (), strict=False)

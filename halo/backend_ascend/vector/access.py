@@ -38,9 +38,9 @@ def affine(value: Index, variables: Collection[Variable], irregular: Iterable[Va
     """Split `value` by `variables`. Those in `irregular` are left in the offset in any case."""
     value, tangled = poly(value), set(irregular)
     for monomial in value.terms:
-        mentioned = [leaf for atom in monomial for leaf in leaves(atom) if leaf in variables]
+        mentioned = [variable for atom in monomial for variable in axes_in(atom, variables)]
         if len(mentioned) > 1 or (mentioned and mentioned[0] not in monomial):
-            tangled.update(mentioned)  # type: ignore[arg-type]
+            tangled.update(mentioned)
     offset: dict[Monomial, int] = {}
     strides: dict[Variable, dict[Monomial, int]] = {}
     for monomial, factor in value.terms.items():
@@ -118,5 +118,5 @@ def guards_of(roots: Iterable[Node]) -> dict[Node, tuple[Node, ...]]:
 
 
 def is_exact(condition: Node) -> bool:
-    """Whether `condition` is free of floats, so that the scalar unit is sure to agree with the Vector unit."""
+    """Whether `condition` is free of floats, so that the scalar unit can test it as it stands."""
     return not any("float" in node.dtype for node in walk([condition]))

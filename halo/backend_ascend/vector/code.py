@@ -62,20 +62,21 @@ class Code:
     def charge_scalar(self, cycles: float) -> None:
         self.cycles["S"] += self._trips * cycles
 
-    def call(self, name: str, pipe: Pipe, args: Sequence[Argument], cycles: float, **options: object) -> None:
+    def call(
+        self, name: str, pipe: Pipe, args: Sequence[Argument], cycles: float, template: tuple[str, ...] = ()
+    ) -> None:
         scalar = self.chip.scalar
-        call = Call(name, pipe, tuple(args), **options)  # type: ignore[arg-type]
-        self.add(call, scalar.call_cycles + scalar.count_form_cycles)
+        self.add(Call(name, pipe, tuple(args), template), scalar.call_cycles + scalar.count_form_cycles)
         self.cycles[pipe] += self._trips * cycles
 
     def vector(
-        self, name: str, args: Sequence[Argument], repeats: float, width: int, **options: object
+        self, name: str, args: Sequence[Argument], repeats: float, width: int, template: tuple[str, ...] = ()
     ) -> None:
         """A Vector instruction that runs `repeats` repeats at most, on elements of `width` bytes."""
         cycles = max(
             self.chip.vector.min_cycles, math.ceil(repeats) * self.chip.cycles_per_repeat(name, width)
         )
-        self.call(name, "V", args, cycles + (0 if self._grouped else self._latency(name)), **options)
+        self.call(name, "V", args, cycles + (0 if self._grouped else self._latency(name)), template)
 
     def _latency(self, name: str = "default") -> float:
         return self.chip.instruction(name).latency_cycles + self.chip.vector.drain_cycles
@@ -111,7 +112,7 @@ class Code:
         return self.tables[key]
 
     def reserve(self, elements: Strided, count: int, beyond: int | None = None) -> None:
-        """Have the buffer of `elements` go on for `count` of them, of which at most `beyond` are not its own."""
+        """Make room to read `count` elements from the offset; at most `beyond` lie past the buffer's end."""
         buffer = elements.buffer
         last = buffer.nbytes // elements.width - 1
         highest = self.facts.range(elements.offset)[1]

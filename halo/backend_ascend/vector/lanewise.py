@@ -8,7 +8,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 
-from halo.backend_ascend.program import Argument, Array, Struct, Value
+from halo.backend_ascend.program import Access, Argument, Array, Struct, Value
 from halo.backend_ascend.vector.code import Code
 from halo.backend_ascend.vector.strided import (
     MOST_REPEATS,
@@ -237,14 +237,16 @@ class _Instruction:
 
     @contextmanager
     def _in_chunks(self, name: str, along: _Dimension, size: int) -> Iterator[Poly]:
-        with self.code.chunks(name, along.extent, along.bound, size) as (start, count):  # noqa: SIM117
-            with self._shifted(along, start):
-                yield count
+        with (
+            self.code.chunks(name, along.extent, along.bound, size) as (start, count),
+            self._shifted(along, start),
+        ):
+            yield count
 
     def _views(self, span: Index | None = None) -> list[Argument]:
-        written = "update" if self.name == "Axpy" else "write"
+        written: Access = "update" if self.name == "Axpy" else "write"
         return [
-            operand.operand("read" if position else written, shift, span)  # type: ignore[arg-type]
+            operand.operand("read" if position else written, shift, span)
             for position, (operand, shift) in enumerate(zip(self.operands, self.shifts, strict=True))
         ]
 

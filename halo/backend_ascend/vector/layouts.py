@@ -11,7 +11,7 @@ from halo.backend_ascend.program import BYTES, Local
 from halo.backend_ascend.vector.access import affine, axes_in, buffer_of, guards_of
 from halo.backend_ascend.vector.shaping import coalesced, without_unit_axes
 from halo.backend_ascend.vector.strided import BLOCK, Strided, round_up, stored_as, variables_of
-from halo.lang.indexing import Index, Poly, address, constant, is_op, leaves, poly
+from halo.lang.indexing import Index, Poly, address, constant, is_loaded, is_op, mentions, poly
 from halo.lang.nodes import Const, Node, Read, Variable, reads_in, walk
 from halo.schedule import tiles
 from halo.schedule.tiles import Buffer, Tile
@@ -143,11 +143,11 @@ class Layouts:
         """Whether every write covers the same start of a row, for as long as the buffer lives."""
         covered = set()
         for use in (use for use in self._uses[buffer] if use.writes):
-            extents = {axis.variable: axis.extent for axis in use.tile.axes}
-            row = tuple(extents.get(use.read.args[dimension]) for dimension in layout.row)  # type: ignore[call-overload]
-            if any(extent is None or not leaves(extent).isdisjoint(use.loops) for extent in row):
-                return False
-            if any(isinstance(leaf, Read) for extent in row for leaf in leaves(extent)) and use.loops:
+            extents: dict[Node, Node] = {axis.variable: axis.extent for axis in use.tile.axes}
+            indices = [use.read.args[dimension] for dimension in layout.row]
+            row = tuple(extents[each] for each in indices if each in extents)
+            varies = any(mentions(extent, use.loops) or (use.loops and is_loaded(extent)) for extent in row)
+            if len(row) < len(indices) or varies:
                 return False
             covered.add(row)
         inner_are_whole = all(

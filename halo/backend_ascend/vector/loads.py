@@ -157,7 +157,7 @@ def _with_gaps(code: Code, frame: Frame, request: Request, axis: Axis, step: int
 
 
 def in_memory_order(space: Space, place: Affine) -> Space:
-    """`space` with its farthest axis first. One with a stride of 1 is last, whatever the sizes turn out to be."""
+    """`space` with its farthest axis first. One with a stride of 1 is last."""
     return tuple(
         sorted(space, key=lambda axis: (place.step(axis.variable) == 1, -place.distance(axis.variable)))
     )

@@ -26,6 +26,7 @@ from halo.backend_ascend.vector.strided import (
     variables_of,
     without,
 )
+from halo.backend_ascend.vector.transfers import LONGEST_PACKED
 from halo.chips import Chip
 from halo.lang.nodes import Node, Read, Variable, reads_in
 from halo.lang.operations import cast
@@ -33,7 +34,6 @@ from halo.schedule.facts import Facts
 from halo.schedule.tiles import Tile
 
 _NARROW = 16  # Lanes. With no more than these, another axis may make better ones.
-_LONGEST_PACKED = 64
 _RESERVE = 8192  # Bytes that Select may take.
 _OVERLAP = 0.25  # What the pipes that are not the busiest count for.
 
@@ -56,7 +56,7 @@ class Lowered:
 
 
 def lower(tile: Tile, layouts: Layouts, chip: Chip, facts: Facts, writes_last: bool) -> Lowered:
-    """`facts` hold at the points of `tile`. With `writes_last`, other pieces still need what it overwrites."""
+    """`facts` hold at the points of `tile`. With `writes_last`, other pieces read what it writes."""
     if tile.combiner and not tile.reduced and not adds_in_flight(tile):
         values = tile.values if tile.fresh else _accumulated(tile, tile.values)
         tile = replace(tile, values=values, combiner=None)
@@ -143,7 +143,7 @@ def _strategies(tile: Tile, layouts: Layouts) -> Iterator[tuple[Frame, bool]]:
     large = {read: place for read, place in places.items() if 2 * sizes[read] > max(sizes.values())}
     orders: dict[Variable, Space] = {}
     for place in large.values():
-        order = tuple(sorted(tile.axes, key=lambda axis: -(place.distance(axis.variable) or math.inf)))  # noqa: B023
+        order = tuple(sorted(tile.axes, key=lambda axis: -(place.distance(axis.variable) or math.inf)))
         if place.distance(order[-1].variable) <= _NARROW:
             orders.setdefault(order[-1].variable, order)
     first = next(iter(orders.values()), tile.axes)
@@ -168,8 +168,8 @@ def _is_packable(tile: Tile, place: Affine, granule: int) -> bool:
     steps = {place.step(axis.variable): axis for axis in tile.axes}
     rows = steps.get(1)
     if rows is None:
-        return any(step and 1 < step <= _LONGEST_PACKED for step in steps)
-    return rows.bound <= _LONGEST_PACKED and rows.bound % granule != 0 and rows.bound in steps
+        return any(step and 1 < step <= LONGEST_PACKED for step in steps)
+    return rows.bound <= LONGEST_PACKED and rows.bound % granule != 0 and rows.bound in steps
 
 
 def _pitches(order: Space, granule: int, places: dict[Read, Affine]) -> dict[Variable, int]:

@@ -15,13 +15,12 @@ from halo.backend_ascend.vector.layouts import Layouts
 from halo.backend_ascend.vector.loads import Request
 from halo.backend_ascend.vector.strided import Frame, Space, Strided, variables_of
 from halo.backend_ascend.vector.windows import share_windows
+from halo.lang.dtypes import limits
 from halo.lang.indexing import TRUE, Index, all_of, at_most, is_loaded, leaves, poly
-from halo.lang.nodes import Const, Node, Op, Parameter, Read, Size, Variable, reads_in, walk
+from halo.lang.nodes import Const, Node, Op, Parameter, Read, Size, Variable, reads_in, substitute, walk
 from halo.lang.operations import cast
 from halo.lang.simplify import fold
 from halo.schedule.tiles import Tile
-
-_INT32 = (-(2**31), 2**31 - 1)
 
 
 class Reader:
@@ -39,7 +38,7 @@ class Reader:
         self._destination: tuple[Node, Strided] | None = None
 
     def compute(self, values: Sequence[Node], into: Strided | None = None) -> list[Strided]:
-        """The elements of the tile's `values`. A single one may be put in `into`, which nothing here reads."""
+        """The elements of the tile's `values`. A single one is put in `into` if that saves a copy."""
         self._destination = (values[0], into) if into else None
         values, sources = share_windows(self, values)
         for placeholder, (node, source) in sources.items():
@@ -81,15 +80,14 @@ class Reader:
         return isinstance(inner, Const | Parameter)
 
     def ranges(self, values: Sequence[Node]) -> Mapping[Node, tuple[int, int]]:
-        found = dict(self.bounds)
+        found, (least, most) = dict(self.bounds), limits("int32")
         for node in walk(values, lambda node: isinstance(node, Op)):
             if isinstance(node, Variable | Size) and node.dtype == "int32" and node not in found:
                 low, high = self.code.facts.range(node)
-                if low is not None or high is not None:
-                    found[node] = (
-                        max(_INT32[0], low if low is not None else _INT32[0]),
-                        min(_INT32[1], high if high is not None else _INT32[1]),
-                    )
+                found[node] = (
+                    least if low is None else max(least, low),
+                    most if high is None else min(most, high),
+                )
         return found
 
     def fetch(self, leaf: Node) -> Strided:
@@ -165,39 +163,48 @@ class Reader:
         return [each for each in wanted if each is not TRUE]
 
     def defined(self, root: Node) -> Node:
-        """`root` with 0 for each read that is not made, so that it can be computed everywhere."""
-        return self._rebuilt(root, lambda read, made: made, {})
+        """`root` with 0 for each read that is not made, so that every lane has a value."""
+        reads = (node for node in walk([root], lambda node: isinstance(node, Op)) if isinstance(node, Read))
+        return substitute([root], {read: self._or_zero(read, read, self.defined) for read in reads})[0]
 
     def scalar(self, root: Node) -> Node:
-        """`root` for the scalar unit, which may compute it even where its `where` does not select it."""
-        if not any(isinstance(leaf, Read) for leaf in leaves(root)):
+        """`root` for the scalar unit, which may compute it even where the tile's `where`s do not select it."""
+        if not is_loaded(root):
             return root
-        return self._rebuilt(root, self._scalar_read, guards_of([root]))
-
-    def _rebuilt(
-        self, root: Node, remake: Callable[[Read, Read], Node], lazy: Mapping[Node, tuple[Node, ...]]
-    ) -> Node:
+        lazy = guards_of([root])
         done: dict[Node, Node] = {}
         for node in walk([root]):
-            made = node.with_args([done[arg] for arg in node.args]) if node.args else node
+            made = node.with_args([done[arg] for arg in node.args])
             if isinstance(node, Read):
-                assert isinstance(made, Read)
-                made = remake(node, made if remake == self._scalar_read else node)
-                if node in self.guards and lazy.get(node) != self.guards[node]:
-                    tests = [*self._wanted(node), *in_bounds(node.args, buffer_of(node).shape)]
-                    tests = [
-                        self._rebuilt(each, remake, {}) for each in tests if not self.code.facts.holds(each)
-                    ]
-                    made = fold(Op("where", (all_of(tests), made, cast(0, node.dtype)), node.dtype))
+                made = self._scalar_read(node, made.args)
+                made = (
+                    made
+                    if lazy.get(node) == self.guards.get(node)
+                    else self._or_zero(node, made, self.scalar)
+                )
             done[node] = made
         return done[root]
 
-    def _scalar_read(self, original: Read, read: Read) -> Node:
+    def _or_zero(self, read: Read, value: Node, prepare: Callable[[Node], Node]) -> Node:
+        """`value` where `read` is made, and 0 elsewhere. The conditions go through `prepare`."""
+        if read not in self.guards:
+            return value
+        tests = [*self._wanted(read), *in_bounds(read.args, buffer_of(read).shape)]
+        made = all_of(prepare(each) for each in tests if not self.code.facts.holds(each))
+        return fold(Op("where", (made, value, cast(0, read.dtype)), read.dtype))
+
+    def _scalar_read(self, read: Read, indices: Sequence[Node]) -> Node:
         buffer = buffer_of(read)
         if buffer.memory == "UB":
-            return element(self.layouts.start(buffer).moved(self.layouts.address_of(read)), read.dtype)
+            return element(
+                self.layouts.start(buffer).moved(self.layouts.address(buffer, indices)), read.dtype
+            )
         # The scalar unit's cache would not see what copies have written.
-        return element(self.fetch(original), read.dtype) if self.layouts.is_written(buffer) else read
+        return (
+            element(self.fetch(read), read.dtype)
+            if self.layouts.is_written(buffer)
+            else Read(buffer, indices)
+        )
 
 
 def element(elements: Strided, dtype: str) -> Node:

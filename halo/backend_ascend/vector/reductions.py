@@ -24,7 +24,7 @@ from halo.backend_ascend.vector.strided import (
 )
 from halo.lang.combiners import builtin
 from halo.lang.indexing import TRUE, Poly, constant, index, minimum, poly
-from halo.lang.nodes import Combiner, Op, Variable, substitute, walk
+from halo.lang.nodes import Combiner, Node, Op, Variable, substitute, walk
 from halo.lang.operations import cast, where
 from halo.schedule.tiles import Axis, Tile
 
@@ -98,10 +98,12 @@ class _Tree:
 
     def _combine(self, space: Space, targets: Sequence[Strided], rights: Sequence[Strided]) -> None:
         """Combine the parts with `rights` into `targets`."""
-        bound = dict(zip((*self.combiner.left, *self.combiner.right), (*self.parts, *rights), strict=True))
+        bound: dict[Node, Strided] = dict(
+            zip((*self.combiner.left, *self.combiner.right), (*self.parts, *rights), strict=True)
+        )
         frame = replace(self.frame, axes=space)
         single = targets[0] if len(targets) == 1 else None
-        results = self.reader.evaluate(self.combiner.results, bound, single, frame)  # type: ignore[arg-type]
+        results = self.reader.evaluate(self.combiner.results, bound, single, frame)
         if len(targets) > 1:
             results = [detached(self.reader, space, each, targets) for each in results]
         for target, result in zip(targets, results, strict=True):
@@ -151,7 +153,7 @@ class _Tree:
         self.space = resized(self.space, variable, left, least)
 
     def _fold_at(self, axis: Axis, distance: Poly, most: int) -> None:
-        """Combine, in place, each of the first positions with the one `distance` after it, if there is one."""
+        """Combine, in place, each of the first positions with any that lies `distance` after it."""
         full = (constant(axis.extent) or 0) >= 2 * most
         count = distance if full else minimum(axis.extent, distance * 2) - distance
         with self.code.when(TRUE if constant(axis.extent) else self.code.unless_empty(count)):

@@ -8,6 +8,7 @@ import math
 from collections import defaultdict
 from collections.abc import Callable, Mapping
 from dataclasses import replace
+from typing import Any
 
 from halo.backend_ascend.program import BYTES
 from halo.backend_ascend.vector.access import affine, axes_in, buffer_of, guards_of
@@ -35,7 +36,7 @@ def shaped(tile: Tile, address: Callable[[Read], Poly], facts: Facts) -> Tile:
     )
 
 
-def substituted(tile: Tile, axes: Space, replacements: Mapping[Node, Node]) -> Tile:
+def substituted(tile: Tile, axes: Space, replacements: Mapping[Any, Node]) -> Tile:
     return _mapped(replace(tile, axes=axes), lambda nodes: substitute(nodes, replacements))
 
 
@@ -61,7 +62,7 @@ def without_unit_axes(tile: Tile) -> Tile:
     axes = tuple(
         replace(axis, bound=constant(axis.extent) or axis.bound) for axis in without(tile.axes, units)
     )
-    return substituted(tile, axes, units) if units else replace(tile, axes=axes)  # type: ignore[arg-type]
+    return substituted(tile, axes, units) if units else replace(tile, axes=axes)
 
 
 def _replace_axes(tile: Tile, old: Space, new: Space, values: Mapping[Variable, Index]) -> Tile:

@@ -1,4 +1,4 @@
-"""The instructions that move 16-bit and 32-bit elements between lanes: Gather, GatherMask, transposes, Brcb."""
+"""Gather, GatherMask, TransDataTo5HD and Brcb, which move 16-bit and 32-bit elements between lanes."""
 
 from __future__ import annotations
 
@@ -264,7 +264,7 @@ def transpose(code: Code, frame: Frame, space: Space, source: Strided, dense: Ax
 
 
 def spread(code: Code, space: Space, source: Strided, name: str) -> Strided:
-    """`source`, none of whose strides is negative, with a block for each element from its first to its last."""
+    """`source`, which has no negative stride, with a block for each element from its first to its last."""
     skipped, block = _skipped(code, source), source.block
     most = -(-(source.reach(space)[1] + 1 + (block - 1 if skipped.constant is None else skipped.offset)) // 8)
     buffer = code.local(name, source.dtype, most * 8 * block)

@@ -7,12 +7,12 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 
-from halo.backend_ascend.program import Argument, Struct, Value, View, view
+from halo.backend_ascend.program import Argument, Pipe, Struct, Value, View, view
 from halo.backend_ascend.vector.access import Affine
 from halo.backend_ascend.vector.code import Code
 from halo.backend_ascend.vector.strided import BLOCK, Space, Strided, packed_strides, round_up
 from halo.lang.indexing import FALSE, TRUE, Index, Poly, all_of, at_most, ceildiv, negate, poly
-from halo.lang.nodes import Node, Variable
+from halo.lang.nodes import Node, Size, Variable
 from halo.lang.operations import cast
 from halo.schedule.tiles import Buffer
 
@@ -20,7 +20,7 @@ _MOST_BURSTS = 4095
 _MOST_GAP = 2**32 - 1  # Bytes.
 _REQUEST = 512  # Bytes. A burst is cut into aligned pieces of this size at most.
 # The longest row that is packed with the next in UB, so that both move in one burst.
-_LONGEST_PACKED = 64
+LONGEST_PACKED = 64
 _FIELD_TYPES = ("uint16", "uint32", "uint32", "uint32", "uint32")
 
 
@@ -53,17 +53,6 @@ def _runs(space: Space, place: Affine, near: Strided) -> tuple[list[_Run], _Run]
     return runs[::-1], _Run("element", poly(1), 1, poly(1), 1)
 
 
-def can_transfer(code: Code, space: Space, place: Affine, near: Strided) -> bool:
-    """Whether each burst between `place` in GM and `near` starts on a block of UB."""
-    rows, burst = _runs(space, place, near)
-    dense = any(place.step(axis.variable) == 1 and axis.bound > 1 for axis in space)
-    return (
-        (burst.bound > 1 or not dense)
-        and all(run.near % near.block == 0 for run in rows)
-        and code.on_block(near)
-    )
-
-
 def staging_strides(
     space: Space, place: Affine, granule: int, block: int, packed: bool
 ) -> dict[Variable, int]:
@@ -81,7 +70,7 @@ def staging_strides(
 def _runs_on(inner: Space, place: Affine, outer: Variable) -> bool:
     length = math.prod(axis.bound for axis in inner)
     whole = all(poly(axis.extent) == axis.bound for axis in inner)
-    return whole and length <= _LONGEST_PACKED and place.step(outer) == length
+    return whole and length <= LONGEST_PACKED and place.step(outer) == length
 
 
 def load(
@@ -137,7 +126,7 @@ class _Transfer:
     def _gap_fits(self, rows: _Run) -> Node:
         gap = self._gap(rows)
         # A size is an int32, so a row of one size never leaves a gap of more than 2**31 elements.
-        one_size = rows.far.node in rows.far.atoms and self.near.width <= 2
+        one_size = isinstance(rows.far.node, Size) and self.near.width <= 2
         return self.code.facts.reduced(
             all_of([at_most(0, gap), TRUE if one_size else at_most(gap, _MOST_GAP)])
         )
@@ -147,14 +136,14 @@ class _Transfer:
         far = view(self.buffer, "read" if self.inward else "write", far_offset, dtype=near.dtype)
         here = near.operand("write" if self.inward else "read", near_offset)
         operands: Sequence[View] = (here, far) if self.inward else (far, here)
-        pipe = "MTE2" if self.inward else "MTE3"
+        pipe: Pipe = "MTE2" if self.inward else "MTE3"
         cycles = self._cycles(min(rows.bound, _MOST_BURSTS) if rows else 1)
         if (
             rows is None
             and self.skipped == 0
             and all(factor % near.block == 0 for factor in length.terms.values())
         ):
-            self.code.call("DataCopy", pipe, [*operands, length], cycles)  # type: ignore[arg-type]
+            self.code.call("DataCopy", pipe, [*operands, length], cycles)
             return
         gaps = [poly(0), poly(0)]
         if rows:
@@ -164,7 +153,7 @@ class _Transfer:
         if self.inward:
             padding = (False, self.skipped, 0, Value(cast(0, near.dtype)))
             arguments.append(Struct(f"DataCopyPadExtParams<{near.dtype}>", padding, ("", "uint8", "", "")))
-        self.code.call("DataCopyPad", pipe, arguments, cycles)  # type: ignore[arg-type]
+        self.code.call("DataCopyPad", pipe, arguments, cycles)
 
     def _cycles(self, bursts: int) -> float:
         """With every core copying at once, from HBM or to L2."""

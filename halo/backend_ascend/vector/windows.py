@@ -9,47 +9,29 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from halo.backend_ascend.program import BYTES
 from halo.backend_ascend.vector import moves
-from halo.backend_ascend.vector.access import affine, axes_in, buffer_of, in_bounds, is_exact, parts_of, slack
+from halo.backend_ascend.vector.access import affine, axes_in, buffer_of, in_bounds
 from halo.backend_ascend.vector.lanewise import lanewise
 from halo.backend_ascend.vector.strided import Space, Strided, new_axis
-from halo.lang.indexing import Poly, at_most, is_op, leaves, maximum, minimum, poly
+from halo.backend_ascend.vector.taps import Tap, groups_of, steps_of, tap_of
+from halo.lang.indexing import Poly, at_most, is_op, maximum, minimum, poly
 from halo.lang.nodes import Node, Read, Variable, substitute, walk
 from halo.schedule.tiles import Axis
 
 if TYPE_CHECKING:
     from halo.backend_ascend.vector.reader import Reader
 
-_NEAR = 8  # Reads up to this many elements apart always share a window.
 _WIDEST_STEP = 8
 
 _Source = tuple[Node, Callable[[], Strided]]  # What a placeholder stands for, and how to get it.
-_Limits = dict[tuple[int, int], Poly]  # By dimension, and 1 for the least index or -1 for the greatest.
-
-
-@dataclass(frozen=True)
-class _Tap:
-    """`node` is `read` at `indices`. Past its `limits` it is `fill`, or with none the nearest element."""
-
-    node: Node
-    read: Read
-    indices: tuple[Poly, ...]
-    limits: _Limits
-    fill: Node | None = None
-    checks: tuple[Node, ...] = ()  # It is `fill` too in the rows where one of these fails.
-
-    @property
-    def is_bordered(self) -> bool:
-        return bool(self.limits or self.checks)
 
 
 def share_windows(reader: Reader, values: Sequence[Node]) -> tuple[tuple[Node, ...], dict[Node, _Source]]:
     """`values` with placeholders for the reads that come from windows, and how to get each of those."""
-    taps: dict[Node, _Tap] = {}
+    taps: dict[Node, Tap] = {}
 
     def descend(node: Node) -> bool:
-        tap = _tap(reader, node)
+        tap = tap_of(reader, node)
         if tap:
             taps[node] = tap
         return not tap and not isinstance(node, Read)
@@ -62,7 +44,7 @@ def share_windows(reader: Reader, values: Sequence[Node]) -> tuple[tuple[Node, .
     # Reads stand for themselves, so that their indices keep the form that the scalar unit can compute.
     replacements: dict[Node, Node] = {node: node for node in nodes if isinstance(node, Read)}
     sources: dict[Node, _Source] = {}
-    for group in _groups(reader, list(taps.values())):
+    for group in groups_of(reader, list(taps.values())):
         widened = len(group) > 1 and all(_is_only_widened(tap.node, users, values) for tap in group)
         window = _Window(reader, group, widened)
         for tap in group if window.is_useful else ():
@@ -75,158 +57,6 @@ def share_windows(reader: Reader, values: Sequence[Node]) -> tuple[tuple[Node, .
 def _is_only_widened(node: Node, users: dict[Node, list[Node]], roots: Sequence[Node]) -> bool:
     casts = [is_op(user, "cast") and user.dtype == "float32" for user in users[node]]
     return node.dtype in ("float16", "bfloat16") and casts == [True] and node not in roots
-
-
-def _tap(reader: Reader, node: Node) -> _Tap | None:
-    if isinstance(node, Read):
-        return _clamped(reader, node) if axes_in(node, reader.variables) else None
-    if not is_op(node, "where") or BYTES[node.dtype] not in (2, 4):
-        return None
-    for holds, (read, fill) in ((True, node.args[1:]), (False, node.args[:0:-1])):
-        if isinstance(read, Read) and axes_in(read, reader.variables) and reader.is_plain_scalar(fill):
-            return _padded(reader, _Tap(node, read, tuple(map(poly, read.args)), {}, fill), holds)
-    return None
-
-
-def _padded(reader: Reader, tap: _Tap, holds: bool) -> _Tap | None:
-    """`tap` with the limits that its `where` sets, if they are all that it tests."""
-    if reader.is_gathered(tap.read):
-        return None
-    looped = affine(reader.layouts.address_of(tap.read), reader.variables).irregular
-    limits: _Limits = {}
-    checks = []
-    for condition in parts_of(tap.node.args[0], holds):
-        if axes_in(condition, reader.variables) <= looped and is_exact(condition):
-            checks.append(condition)
-            continue
-        found = _limit(reader, tap.indices, slack(condition))
-        if found is None:
-            return None
-        side, limit = found
-        limits[side] = (maximum if side[1] > 0 else minimum)(limit, limits.get(side, limit))
-    if any(axes_in(tap.indices[dimension], looped) for dimension, _ in limits):
-        return None
-    return replace(tap, limits=limits, checks=tuple(checks))
-
-
-def _limit(reader: Reader, indices: Sequence[Poly], room: Poly | None) -> tuple[tuple[int, int], Poly] | None:
-    """The limit on one of `indices` that says the same as `room >= 0`."""
-    tested = affine(poly(0) if room is None else room, reader.variables)
-    variable = next(iter(tested.strides), None)
-    if room is None or variable is None or not (unit := tested.step(variable)):
-        return None
-    for dimension, position in enumerate(indices):
-        step = _steps(reader, position).get(variable, 0)
-        if step and step % unit == 0:
-            limit = position - room * (step // unit)
-            if not axes_in(limit, reader.variables):
-                return (dimension, 1 if step // unit > 0 else -1), limit
-    return None
-
-
-def _steps(reader: Reader, position: Poly) -> dict[Variable, int]:
-    """The constant strides of an index; none at all if it has any other."""
-    parts = affine(position, reader.variables)
-    steps = {variable: parts.step(variable) or 0 for variable in parts.strides}
-    return steps if all(steps.values()) and not parts.irregular else {}
-
-
-def _clamped(reader: Reader, read: Read) -> _Tap:
-    indices = list(map(poly, read.args))
-    limits: _Limits = {}
-    for dimension, position in enumerate(
-        indices if BYTES[read.dtype] in (2, 4) and read not in reader.guards else ()
-    ):
-        core, found = _unclamped(reader, position)
-        whole = {1: poly(0), -1: poly(buffer_of(read).shape[dimension]) - 1}
-        ordered = len(found) < 2 or found == whole or reader.code.facts.holds(at_most(found[1], found[-1]))
-        if found and ordered and _steps(reader, core):
-            indices[dimension] = core
-            limits.update({(dimension, sign): limit for sign, limit in found.items()})
-    plain = _Tap(read, read, tuple(map(poly, read.args)), {})
-    regular = not any(affine(position, reader.variables).irregular for position in indices)
-    return _Tap(read, read, tuple(indices), limits) if regular else plain
-
-
-def _unclamped(reader: Reader, position: Poly) -> tuple[Poly, dict[int, Poly]]:
-    """`position` as `min(max(core, least), greatest)`, where only `core` varies within the tile."""
-    limits: dict[int, Poly] = {}
-    while True:
-        varying = [(atoms, factor) for atoms, factor in position.terms.items() if _vary(reader, atoms)]
-        if len(varying) != 1 or varying[0][1] != 1 or len(varying[0][0]) != 1:
-            return position, limits
-        (atom,), _ = varying[0]
-        sign = 1 if is_op(atom, "max") else -1
-        fixed = [arg for arg in atom.args if not _vary(reader, (arg,))]
-        if not is_op(atom, "min", "max") or len(fixed) != 1 or sign in limits:
-            return position, limits
-        rest = position - atom
-        limits[sign] = rest + fixed[0]
-        position = rest + next(arg for arg in atom.args if arg is not fixed[0])
-
-
-def _vary(reader: Reader, nodes: Sequence[Node]) -> bool:
-    return any(not leaves(node).isdisjoint(reader.variables) for node in nodes)
-
-
-def _groups(reader: Reader, taps: list[_Tap]) -> list[list[_Tap]]:
-    groups: list[list[_Tap]] = []
-    # Those with borders come first, so that a read that never meets the border can join them.
-    for tap in sorted(taps, key=lambda tap: not tap.is_bordered):
-        if not tap.is_bordered and reader.is_gathered(tap.read):
-            continue
-        group = next((each for each in groups if _joins(reader, tap, each)), None)
-        if group is None:
-            groups.append([tap])
-        else:
-            group.append(tap)
-    return groups
-
-
-def _joins(reader: Reader, tap: _Tap, group: list[_Tap]) -> bool:
-    first = group[0]
-    if tap.read.source is not first.read.source or tap.checks != first.checks:
-        return False
-    if tap.is_bordered and tap.fill is not first.fill:
-        return False
-    differing = [n for n, position in enumerate(tap.indices) if position != first.indices[n]]
-    if not all(_is_near(reader, tap, first, dimension) for dimension in differing):
-        return False
-    if not reader.gaps_readable(tap.read):
-        spanned = {n for each in group for n, at in enumerate(each.indices) if at != first.indices[n]}
-        touches = any(
-            abs((tap.indices[n] - each.indices[n]).offset) == 1 for each in group for n in differing
-        )
-        if len(spanned.union(differing)) > 1 or not touches or tap.read in reader.guards:
-            return False
-    return all(
-        _obeys(reader, one, other.limits) for each in group for one, other in ((tap, each), (each, tap))
-    )
-
-
-def _is_near(reader: Reader, tap: _Tap, other: _Tap, dimension: int) -> bool:
-    distance = (tap.indices[dimension] - other.indices[dimension]).constant
-    steps = _steps(reader, tap.indices[dimension])
-    innermost = dimension == len(tap.indices) - 1 and not _vary(reader, (tap.indices[dimension].node,))
-    span = sum(abs(steps.get(axis.variable, 0)) * axis.bound for axis in reader.frame.axes)
-    in_gm = buffer_of(tap.read).memory == "GM"
-    return (
-        distance is not None
-        and bool(steps or (innermost and in_gm))
-        and abs(distance) <= max(_NEAR, span // 4)
-    )
-
-
-def _obeys(reader: Reader, tap: _Tap, limits: _Limits) -> bool:
-    """Whether `limits` would change nothing that `tap` reads."""
-    for (dimension, sign), limit in limits.items():
-        if (dimension, sign) in tap.limits:
-            if tap.limits[dimension, sign] != limit:
-                return False
-        elif limit != (0 if sign > 0 else poly(buffer_of(tap.read).shape[dimension]) - 1):
-            if not reader.code.facts.holds(at_most(0, (tap.indices[dimension] - limit) * sign)):
-                return False
-    return True
 
 
 @dataclass(frozen=True)
@@ -250,7 +80,7 @@ class _Side:
 
 
 class _Window:
-    def __init__(self, reader: Reader, taps: list[_Tap], widened: bool) -> None:
+    def __init__(self, reader: Reader, taps: list[Tap], widened: bool) -> None:
         self.reader, self.taps, self.widened = reader, taps, widened
         self.first = taps[0]
         self.limits = {side: limit for tap in taps for side, limit in tap.limits.items()}
@@ -267,7 +97,7 @@ class _Window:
             return True
         if buffer_of(self.first.read).memory == "UB" or not self.reader.gaps_readable(self.first.read):
             return False
-        steps = _steps(self.reader, position)
+        steps = steps_of(self.reader, position)
         points = math.prod(axis.bound for axis in self.reader.frame.space(steps))
         span = 1 + sum(
             abs(steps[axis.variable]) * (axis.bound - 1) for axis in self.reader.frame.space(steps)
@@ -278,7 +108,7 @@ class _Window:
 
     def _side(self, dimension: int) -> _Side:
         positions = [tap.indices[dimension] for tap in self.taps]
-        steps = _steps(self.reader, positions[0])
+        steps = steps_of(self.reader, positions[0])
         shifts = [(position - positions[0]).offset for position in positions]
         unit = math.gcd(*steps.values(), *shifts)
         clamped = self.first.fill is None and any(n == dimension for n, _ in self.limits)
@@ -310,29 +140,32 @@ class _Window:
 
     @cached_property
     def _elements(self) -> Strided:
-        buffer, fill = buffer_of(self.first.read), self.first.fill
+        reader, fill, shape = self.reader, self.first.fill, buffer_of(self.first.read).shape
         indices = list(self.first.indices)
         for dimension, side in self.sides.items():
             indices[dimension] = side.start + poly(side.axis.variable) * side.unit
-        needed, edges = list(self.first.checks), {}
-        if fill is not None:
+        needed, clamped = list(self.first.checks), set()
+        if fill is None:
+            clamped = {dimension for dimension, _ in self.limits}
+        else:
             needed += [at_most(0, (indices[n] - limit) * sign) for (n, sign), limit in self.limits.items()]
-        for dimension in {n for n, _ in self.limits} if fill is None else ():
-            side = self.sides[dimension]
-            ends = self.limits.get((dimension, 1), side.start), self.limits.get((dimension, -1))
-            last = poly(side.axis.extent) - 1 if ends[1] is None else ends[1] - side.start
-            first = ends[0] - side.start if (dimension, 1) in self.limits else minimum(0, last)
-            edges[side.axis.variable] = (first, last if ends[1] is not None else maximum(first, last))
         if self.guarded:
-            clamped = {n for n, _ in self.limits} if fill is None else set()
             others = [n for n in range(len(indices)) if n not in clamped]
-            needed += in_bounds([indices[n] for n in others], [buffer.shape[n] for n in others])
-        request = self.reader.request(self.first.read, indices, self._space, needed)
-        scalar = self.reader.scalar
-        edges = {variable: (poly(scalar(a.node)), poly(scalar(b.node))) for variable, (a, b) in edges.items()}
-        return self.reader.load(replace(request, fill=fill and scalar(fill), edges=edges), self.first.node)
+            needed += in_bounds([indices[n] for n in others], [shape[n] for n in others])
+        request = reader.request(self.first.read, indices, self._space, needed)
+        edges = {self.sides[dimension].axis.variable: self._edges(dimension) for dimension in clamped}
+        return reader.load(replace(request, fill=fill and reader.scalar(fill), edges=edges), self.first.node)
 
-    def source_of(self, tap: _Tap) -> Callable[[], Strided]:
+    def _edges(self, dimension: int) -> tuple[Poly, Poly]:
+        """The first and the last position that exist along a clamped side."""
+        side = self.sides[dimension]
+        least, greatest = (self.limits.get((dimension, sign)) for sign in (1, -1))
+        last = poly(side.axis.extent) - 1 if greatest is None else greatest - side.start
+        first = minimum(0, last) if least is None else least - side.start
+        last = maximum(first, last) if greatest is None else last
+        return poly(self.reader.scalar(first.node)), poly(self.reader.scalar(last.node))
+
+    def source_of(self, tap: Tap) -> Callable[[], Strided]:
         def elements() -> Strided:
             lanes = next((n for n, side in self.sides.items() if side.axis is self._space[-1]), None)
             lanes = lanes if lanes is not None and self._is_own_lanes(self.sides[lanes]) else None
@@ -349,7 +182,7 @@ class _Window:
         others += [axis.variable for axis in self._space]
         return len(side.steps) == 1 and not any(variable in side.steps for variable in others)
 
-    def _column(self, tap: _Tap, lanes: int | None) -> Strided:
+    def _column(self, tap: Tap, lanes: int | None) -> Strided:
         """All the window's rows at the lanes of `tap`. Taps that differ in their row alone share it."""
         key = None if lanes is None else tap.indices[lanes]
         if key not in self._columns:
