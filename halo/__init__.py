@@ -26,7 +26,6 @@ from halo.errors import (
 
 if TYPE_CHECKING:
     from halo import ops, sim
-    from halo.autoschedule.tuner import tune
     from halo.build import build
     from halo.frontends.graph_kernel import from_graph_kernel
     from halo.frontends.onnx import from_onnx
@@ -63,6 +62,7 @@ if TYPE_CHECKING:
     from halo.lang.variables import Param, RVar, Var, vars
     from halo.reference import reference
     from halo.schedule.schedule import Schedule
+    from halo.tune import tune
 
 __version__ = "0.1.0"
 
@@ -77,7 +77,7 @@ __all__ = [
 ]  # fmt: skip
 
 _NAMES_BY_MODULE = {
-    "autoschedule.tuner": "tune",
+    "tune": "tune",
     "build": "build",
     "frontends.graph_kernel": "from_graph_kernel",
     "frontends.onnx": "from_onnx",

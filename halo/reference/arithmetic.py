@@ -162,7 +162,7 @@ class Summation:
             )
         else:
             products = contract(left.lo, right.lo, lengths)
-        self.total = self.total + products
+        self.total = self.total + products if self.total.ndim or self.total else products
         self._take_flags(lengths, left, right)
 
     def result(self) -> Value:

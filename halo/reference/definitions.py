@@ -94,6 +94,9 @@ class _Sweep:
         self.together = [*ordered, *lanes]
         self.accumulates: str | None
         self.accumulates, value = accumulation if accumulation and ordered else (None, definition.value)
+        rounds = isinstance(value, Op) and value.name == "cast" and dtypes.is_float(value.dtype)
+        if rounds and evaluator.arithmetic.is_exact and not self.accumulates:
+            (value,) = value.args  # Storing it rounds it, and converting float16 is slow.
         self.program = Program([value, *map(exact, definition.indices)])
         self.bounds = {each: Program(bounds_of(each)) for each in definition.variables if each.bounds}
         self.reductions = [node for node in mentioned_by(definition) if isinstance(node, Reduce)]

@@ -73,7 +73,7 @@ class Importer:
         self._narrow = self._narrow_tensors()
         self._absorbed: dict[str, Any] = {}  # By the tensor between them: a node that its producer did too.
         self._copies: dict[tuple[str, str, bool], Computed] = {}
-        self._inputs = [declare_input(each, dimensions, model.file) for each in model.inputs]
+        self._inputs = [declare_input(each, dimensions, model) for each in model.inputs]
         self._values: dict[str, View] = {x.name: Computed(x, x.dtype, stored=x.dtype) for x in self._inputs}
         for tensor in model.graph.initializer:
             if tensor.name in self._readers or tensor.name in self._outputs:

@@ -64,8 +64,8 @@ def _dims(declared: Any) -> Any:
     return declared.type.tensor_type.shape.dim
 
 
-def declare_input(declared: Any, dimensions: Dimensions, file: str) -> halo.Input:
-    what, tensor = f'In {file}, the input "{declared.name}"', declared.type.tensor_type
+def declare_input(declared: Any, dimensions: Dimensions, model: Model) -> halo.Input:
+    what, tensor = f'In {model.file}, the input "{declared.name}"', declared.type.tensor_type
     if not tensor.HasField("shape"):
         raise FormatError(
             f"{what} has no shape", "Its extents may be symbolic, but it needs a number of axes."
@@ -73,10 +73,27 @@ def declare_input(declared: Any, dimensions: Dimensions, file: str) -> halo.Inpu
     shape, dtype = dimensions.shape(declared), type_name(tensor.elem_type)
     if problem := shape_problem(shape):
         raise FormatError(f"{what} {problem}")
-    is_mask = "mask" in declared.name.lower() and dtypes.is_integer(
-        dtype
-    )  # This only guides random test data.
-    return halo.Input(declared.name, shape, dtype, range=(0, 2) if is_mask else None)
+    stop = _usual_stop(declared.name, model) if dtypes.is_integer(dtype) else None
+    return halo.Input(
+        declared.name,
+        shape,
+        dtype,
+        range=(0, min(stop, dtypes.limits(dtype)[1])) if stop and stop > 0 else None,
+    )
+
+
+def _usual_stop(name: str, model: Model) -> int | None:
+    """Where the values of an integer input usually end. This only guides random test data."""
+    tables = {each.name: each.dims for each in model.graph.initializer}
+    rows = [
+        tables[node.input[0]][0]
+        for node in model.nodes
+        if node.op_type == "Gather"
+        and list(node.input[1:]) == [name]
+        and tables.get(node.input[0])
+        and not any(attribute.i for attribute in node.attribute)
+    ]
+    return min(rows, default=2 if "mask" in name.lower() else None)
 
 
 def check_declared(declared: Any, value: Tensor, file: str) -> None:
