@@ -189,7 +189,12 @@ def _give(schedule: Schedule, chain: Chain, tile: Mapping[Variable, int], sizes:
         )
         grid.tasks += outer
         grid.tile += inner
-    (block,) = (loops.names[loop] for loop in loops.extents if loop in loops.summed)
+        grid.origins |= dict.fromkeys(outer if loop in chain.rows else (), loop)
+    (axis,) = (loop for loop in loops.extents if loop in loops.summed)
+    block, ends = loops.names[axis], schedule._plan.graph.stages[loops.label].ranges[axis]
+    # Where rows differ in their number of blocks, the cores take rows of one length at the same time.
+    uneven = [name for name, loop in grid.origins.items() if any(mentions(end, [loop]) for end in ends)]
+    grid.tasks.sort(key=lambda name: name not in uneven)
     host.reorder(*grid.tasks, block, *grid.tile).double_buffer(block)
     if grid.tasks:
         host.parallel(*grid.tasks)

@@ -10,7 +10,6 @@ from halo.backend_ascend.cube import stages
 from halo.backend_ascend.cube.absorbing import with_bare_products, with_epilogues, without_empty_sums
 from halo.backend_ascend.cube.contraction import contractions_in
 from halo.backend_ascend.cube.edits import Edits, Held
-from halo.backend_ascend.cube.mixed.masks import with_cheap_masks
 from halo.backend_ascend.cube.mixed.overlap import overlapped
 from halo.backend_ascend.cube.mixed.rings import Rings, Signal
 from halo.backend_ascend.cube.mixed.sharing import guarded, halved
@@ -47,7 +46,7 @@ def select(launch: Launch, chip: Chip, facts: Facts, squeeze: int = 0) -> Routin
     shared = only("vector", body)
     if shared:
         shared = in_strips(halved(shared, ordered), chip, squeeze)
-        shared = with_cheap_masks(guarded(shared, facts))
+        shared = guarded(shared, facts)
     vectors = rings.around("vector", _vector_side(shared, chip, facts, written_by(body))) if shared else ()
     return Routine(launch.name, blocks_of(launch.body, chip.cube_cores), vectors, cube, ordered)
 

@@ -17,6 +17,7 @@ from halo.backend_ascend.cube.nests import (
 )
 from halo.backend_ascend.program import HALF
 from halo.lang.indexing import (
+    FALSE,
     TRUE,
     all_of,
     equal,
@@ -82,13 +83,10 @@ def guarded(block: Block, facts: Facts) -> Block:
     result: list[Statement] = []
     for statement in block:
         if isinstance(statement, If):
-            result.append(
-                If(
-                    statement.condition,
-                    guarded(statement.body, facts.inside(statement)),
-                    guarded(statement.otherwise, facts),
-                )
-            )
+            condition = facts.reduced(statement.condition)
+            body = () if condition is FALSE else guarded(statement.body, facts.inside(statement))
+            otherwise = () if condition is TRUE else guarded(statement.otherwise, facts)
+            result += body + otherwise if condition in (TRUE, FALSE) else [If(condition, body, otherwise)]
             continue
         if not isinstance(statement, Tile):
             result.append(replace(statement, body=guarded(statement.body, facts.inside(statement))))

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 
 from halo.backend_ascend import vector
 from halo.backend_ascend.cube.dimensions import round_up
-from halo.backend_ascend.cube.mixed.masks import with_cheap_masks
+from halo.backend_ascend.cube.mixed.interior import forms_of
 from halo.backend_ascend.cube.mixed.partition import Partition, cut, partitions, points
 from halo.backend_ascend.cube.mixed.rings import Signal
 from halo.backend_ascend.cube.mixed.turns import closed, opened
@@ -23,6 +23,7 @@ from halo.schedule.tiles import (
     Axis,
     Block,
     Buffer,
+    If,
     Loop,
     Parallel,
     Statement,
@@ -61,8 +62,14 @@ class _Cutter:
             if signals:
                 result += [_single(with_bodies(each, lambda inner: self.block(inner, room))) for each in run]
             else:
-                result += self.run(closed(private, run), int(room * self.share))
+                result += self.in_forms(closed(private, run), int(room * self.share))
         return closed(shared, result)
+
+    def in_forms(self, run: Block, room: int) -> Block:
+        forms = forms_of(run)
+        if forms is None:
+            return self.run(run, room)
+        return (If(forms.condition, self.run(forms.interior, room), self.run(forms.border, room)),)
 
     def run(self, run: Block, room: int) -> Block:
         tiles = list(tiles_in(run))
@@ -100,7 +107,7 @@ class _Cutter:
             full = replace(
                 tile, axes=tuple(Axis(axis.variable, index(axis.bound), axis.bound) for axis in tile.axes)
             )
-            estimate = vector.estimate(list(tiles_in(with_cheap_masks((full,))))[-1], self.chip)
+            estimate = vector.estimate(full, self.chip)
             earlier, later = (set().union(*each) for each in (uses[:position], uses[position + 1 :]))
             live = ((earlier & later) | uses[position]).intersection(private) - copied
             # A source that ends in a temporary makes way for the result.

@@ -1,0 +1,176 @@
+"""The Cube's speed with no schedule given, against its peak, rooflines and a hand-written GEMM.
+
+All times are simulated, on the 910B2, from a cold L2, and include the launch.
+"""
+
+import itertools
+import math
+import statistics
+
+import pytest
+
+import halo
+from benchmarks.calibration.cases import gemm_plan
+from benchmarks.calibration.simulate import KERNELS
+from benchmarks.workloads import layers
+from halo import chips, ops
+from halo.sim.driver import Launch, Scratch, run_launches
+
+CHIP = chips.load("910B2")
+
+GEMM_SHAPES = [
+    *((size,) * 3 for size in (64, 96, 128, 192, 256, 320, 384, 512, 640, 768, 896, 1024, 1280, 1536)),
+    *((size,) * 3 for size in (1792, 2048, 2304, 2560, 3072, 3584, 4096, 4608)),
+    *((size,) * 3 for size in (65, 100, 200, 333, 500, 777, 1000, 1500, 2000, 3001, 4095)),
+    (333, 777, 555), (4096, 128, 4096), (128, 4096, 4096), (4096, 4096, 128), (256, 256, 4608),
+    (1024, 576, 4608), (3072, 768, 768), (1000, 4096, 1000),
+]  # fmt: skip
+
+
+def peak_us(products):
+    return products / 16**3 / CHIP.cube_cores / CHIP.clock_mhz
+
+
+def memory_us(nbytes):
+    return nbytes / CHIP.gm.hbm_gb_s / 1000
+
+
+def timed(benchmark, output, typical=None, **sizes):
+    kernel = halo.build(output, typical=typical)
+    time_us = benchmark.pedantic(lambda: kernel.profile(**sizes), rounds=1).time_us
+    benchmark.extra_info["simulated_us"] = time_us
+    return time_us
+
+
+def linear(m, n, k, dtype="float16", **options):
+    return ops.linear(halo.Input("x", (m, k), dtype), halo.Input("w", (n, k), dtype), **options)
+
+
+def handwritten_us(m, n, k):
+    """The calibration GEMM at the best of its tiles and slabs, staggered and not, with unit flags."""
+    source, times = (KERNELS / "gemm.cpp").read_text(), []
+    sides = [side for side in (32, 64, 128, 256) if max(m, n) / 48 <= side < 2 * max(m, n)]
+    for tile, slab, rotates in itertools.product(itertools.product(sides, sides), (256, 512), (True, False)):
+        if (
+            math.prod(tile) > 128 * 256
+            or sum(tile) * slab * 4 >= CHIP.memories["L1"]
+            or slab >= max(2 * k, 257)
+        ):
+            continue
+        plan = gemm_plan((m, n, k), tile, (slab, slab), rotates=rotates, unit_flag=True)
+        blocks = min(CHIP.cube_cores, -(-m // tile[0]) * -(-n // tile[1]))
+        launch = Launch(
+            "gemm_float16", [Scratch(2 * m * k), Scratch(2 * n * k), Scratch(2 * m * n), plan], blocks
+        )
+        times.append(
+            run_launches(source, [launch], chip=CHIP, values=False, auto_sync=True, trace=False).time_us
+        )
+    return min(times)
+
+
+@pytest.mark.benchmark(group="Cube: GEMM")
+def test_a_large_gemm_is_near_the_peak(benchmark):
+    a, b = (halo.Input(name, (4096, 4096), "float16") for name in "ab")
+    benchmark.extra_info["share_of_peak"] = share = peak_us(4096**3) / timed(benchmark, ops.matmul(a, b))
+    assert share >= 0.85
+
+
+@pytest.mark.benchmark(group="Cube: GEMM against the hand-written one")
+@pytest.mark.parametrize("shape", GEMM_SHAPES, ids=lambda shape: "x".join(map(str, shape)))
+def test_no_gemm_is_slower_than_by_hand(benchmark, shape):
+    ratio = timed(benchmark, linear(*shape)) / handwritten_us(*shape)
+    benchmark.extra_info["over_handwritten"] = ratio
+    assert ratio <= 1.05
+
+
+@pytest.mark.benchmark(group="Cube: decode GEMM")
+@pytest.mark.parametrize("rows", [1, 16, 64])
+@pytest.mark.parametrize(("k", "n"), [(4096, 6144), (14336, 4096), (7168, 576)])
+def test_a_decode_gemm_takes_as_long_as_reading_its_weights(benchmark, rows, k, n):
+    time_us = timed(benchmark, linear(halo.dim("M"), n, k, "bfloat16"), {"M": [1, 16, 64]}, M=rows)
+    launch_us = (
+        CHIP.launch.base_us
+        + CHIP.launch.block_us * CHIP.cube_cores
+        + CHIP.launch.core_start_cycles / CHIP.clock_mhz
+    )
+    ratio = time_us / (launch_us + memory_us(2 * n * k))
+    benchmark.extra_info.update(over_bytes=time_us / memory_us(2 * n * k), over_launch_and_bytes=ratio)
+    assert ratio <= 1.2
+
+
+@pytest.mark.benchmark(group="Cube: epilogue")
+def test_gelu_costs_a_gemm_little(benchmark):
+    shape = 2048, 14336, 4096
+    alone = halo.build(linear(*shape)).profile().time_us
+    fused = timed(benchmark, ops.gelu(linear(*shape, bias=halo.Input("b", shape[1:2], "float16"))))
+    benchmark.extra_info["over_gemm"] = fused / alone
+    assert fused <= 1.1 * alone
+
+
+def blocked_layer(batch, channels, filters, image, window, stride, padding, dilation=1):
+    """A convolution in NC1HWC0, and its roofline: its products at the peak, or its tensors moved once."""
+    blocks, groups = -(-channels // 16), -(-filters // 16)
+    side = (image + 2 * padding - dilation * (window - 1) - 1) // stride + 1
+    x = halo.Input("x", (batch, blocks, image, image, 16), "float16")
+    k = halo.Input("k", (blocks, window, window, groups, 16, 16), "float16")
+    n, o1, h, w, o0 = halo.vars("n o1 h w o0")
+    axes = c1, r, t, c0 = tuple(map(halo.RVar, ("c1", "r", "t", "c0"), (blocks, window, window, 16)))
+    y = halo.Func("y", (batch, groups, side, side, 16), "float16")
+    pixel = halo.pad(x)[n, c1, h * stride + r * dilation - padding, w * stride + t * dilation - padding, c0]
+    y[n, o1, h, w, o0] = halo.sum(pixel * k[c1, r, t, o1, o0, c0], axes)
+    products = math.prod(y.shape) * blocks * 16 * window**2
+    return y, max(peak_us(products), memory_us(2 * sum(math.prod(each.shape) for each in (x, k, y))))
+
+
+@pytest.mark.benchmark(group="Cube: convolution")
+@pytest.mark.parametrize("network", ["RESNET_50", "MOBILENET", "ALEXNET", "SSD_300"])
+def test_convolutions_are_near_their_rooflines(benchmark, network):
+    def ratios():
+        built = [blocked_layer(32, *layer) for layer in getattr(layers, network)]
+        return [halo.build(y).profile().time_us / roofline for y, roofline in built]
+
+    found = benchmark.pedantic(ratios, rounds=1)
+    mean = statistics.geometric_mean(found)
+    benchmark.extra_info.update(over_roofline=mean, by_layer=[round(each, 2) for each in found])
+    assert mean <= (1.6 if network == "RESNET_50" else 2.5)
+
+
+@pytest.mark.benchmark(group="Cube: convolution")
+@pytest.mark.parametrize(("channels", "image", "stride"), layers.MOBILENET_DEPTHWISE)
+def test_depthwise_convolutions_are_left_to_the_vector_cores(benchmark, channels, image, stride):
+    x, k = (
+        halo.Input("x", (32, channels, image, image), "float16"),
+        halo.Input("k", (channels, 1, 3, 3), "float16"),
+    )
+    kernel = halo.build(ops.conv2d(x, k, stride=stride, padding=1, groups=channels))
+    profile = benchmark.pedantic(kernel.profile, rounds=1)
+    benchmark.extra_info["simulated_us"] = profile.time_us
+    assert profile.pipes["cube"] == 0
+
+
+def unfused_attention_us(q, k, v):
+    """Two products and a softmax, each an output and so a launch of its own."""
+    scores = ops.compute(
+        "scores", (*q.shape[:3], k.shape[2]), lambda b, h, i, j: product_of_rows(q, k, b, h, i, j)
+    )
+    weights = ops.softmax(halo.Input("scores", scores.shape, "float32"), dtype="float16")
+    out = ops.matmul(halo.Input("weights", scores.shape, "float16"), v)
+    return sum(halo.build(each).profile().time_us for each in (scores, weights, out))
+
+
+def product_of_rows(q, k, b, h, i, j):
+    c = halo.RVar("c", q.shape[3])
+    return halo.sum(q[b, h, i, c] * k[b, h, j, c], c)
+
+
+@pytest.mark.benchmark(group="Cube: attention")
+@pytest.mark.parametrize("causal", [False, True])
+def test_flash_attention_keeps_the_cube_busy(benchmark, causal):
+    heads, length, size = 24, 4096, 128
+    q, k, v = (halo.Input(name, (1, heads, length, size), "float16") for name in "qkv")
+    time_us = timed(benchmark, ops.attention(q, k, v, causal=causal))
+    share = peak_us(2 * heads * length**2 * size / (1 + causal)) / time_us
+    speed_up = unfused_attention_us(q, k, v) / time_us
+    benchmark.extra_info.update(share_of_peak=share, speed_up_over_unfused=speed_up)
+    assert speed_up >= 2
+    assert share >= (0.35 if causal else 0.45)
