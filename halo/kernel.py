@@ -24,7 +24,7 @@ from halo.lang.func import Func
 from halo.lang.nodes import Parameter, Tensor
 from halo.lang.pipeline import Pipeline
 from halo.lang.text import describe_shape
-from halo.sim.driver import run_launches
+from halo.sim.driver import Launch, run_launches
 
 if TYPE_CHECKING:
     from halo.schedule.algorithm.bounds import BoundsCheck
@@ -72,7 +72,7 @@ class Kernel:
         """Run the source in the simulator, with all checks on. Sizes are read off the arrays."""
         arguments = self._bind(args)
         memory, arrays = launching.memory_for_values(self._compiled.program, arguments)
-        self._run(arguments, memory, values=True)
+        self._run(arguments, memory)
         # An output in place is the caller's own object, which may be a PyTorch tensor.
         originals = [args.get(each.inplace.name) if each.inplace else None for each in self._pipeline.outputs]
         results = [
@@ -96,11 +96,8 @@ class Kernel:
 
         With `warm`, the inputs start in L2.
         """
-        arguments = self._bind(args, partial=True)
-        program, steering = self._compiled.program, self._steering
-        launching.complete_for_timing(self._pipeline, program, arguments, steering)
-        memory = launching.memory_for_timing(program, arguments, steering)
-        return self._run(arguments, memory, values=steering.computed, warm=bool(warm))
+        launches, needs_values = self._timed_launches(args)
+        return run_launches(self.source, launches, chip=self._chip, warm=bool(warm), values=needs_values)
 
     def export(
         self, folder: str | os.PathLike[str], kind: str = "torch", *, example: Mapping[str, Any] | None = None
@@ -151,11 +148,17 @@ class Kernel:
     def _steering(self) -> Steering:
         return steering_of(step for plan in self._compiled.plans for step in plan.steps)
 
-    def _run(
-        self, arguments: Arguments, memory: launching.Memory, values: bool, warm: bool = False
-    ) -> Profile:
+    def _timed_launches(self, args: Mapping[str, Any]) -> tuple[list[Launch], bool]:
+        """The launches of a timing run, and whether it must compute values to know its way."""
+        arguments = self._bind(args, partial=True)
+        program, steering = self._compiled.program, self._steering
+        launching.complete_for_timing(self._pipeline, program, arguments, steering)
+        memory = launching.memory_for_timing(program, arguments, steering)
+        return launching.launches(self._compiled, arguments.values, memory), steering.computed
+
+    def _run(self, arguments: Arguments, memory: launching.Memory) -> Profile:
         launches = launching.launches(self._compiled, arguments.values, memory)
-        return run_launches(self.source, launches, chip=self._chip, warm=warm, values=values, auto_sync=False)
+        return run_launches(self.source, launches, chip=self._chip, auto_sync=False)
 
     def _build_alone(self, func: Func) -> Callable[..., Any]:
         with warnings.catch_warnings():

@@ -24,6 +24,7 @@ from halo.backend_ascend.program import Routine, Slow
 from halo.backend_ascend.rotation import rotate_buffers
 from halo.backend_ascend.selection import blocks_of, translate
 from halo.backend_ascend.sharing import share_results
+from halo.backend_ascend.streaming import bypass_l2
 from halo.backend_ascend.subexpressions import name_subexpressions
 from halo.backend_ascend.sync import synchronize
 from halo.backend_ascend.traversal import statements_in
@@ -65,7 +66,8 @@ def _planned(routine: Routine, chip: Chip, avoid_conflicts: bool) -> Stages:
         if (hoisted.vector, hoisted.cube) in tried:
             continue
         tried.append((hoisted.vector, hoisted.cube))
-        pipelined = overlap_copies(hoisted)
+        hinted = bypass_l2(hoisted, chip)
+        pipelined = overlap_copies(hinted)
         prefetched = prefetch(pipelined, chip)
         try:
             planned = plan_memory(prefetched, chip, avoid_conflicts=avoid_conflicts)
@@ -75,6 +77,7 @@ def _planned(routine: Routine, chip: Chip, avoid_conflicts: bool) -> Stages:
             return {
                 "sharing": start,
                 "hoisting": hoisted,
+                "streaming": hinted,
                 "pipelining": pipelined,
                 "prefetch": prefetched,
                 "memory": planned,

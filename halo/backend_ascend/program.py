@@ -137,6 +137,7 @@ Argument = View | Value | Struct | Array | Unused | Node | Poly | int | bool | s
 class Call:
     """`AscendC::name<template>(args)`, which runs on `pipe`. A type's name in `template` is translated.
 
+    A name that starts with a dot is a method of the first argument.
     A call that writes no operand (a mode register, a cross-core flag) is never moved or removed, unless
     with the `Together` that it is in.
     """

@@ -170,6 +170,13 @@ def _sim(commands: argparse._SubParsersAction) -> None:
         "--no-auto-sync", action="store_true", help="do not assume the vendor compiler's barriers and flags"
     )
     parser.add_argument("--timeout", type=float, metavar="SECONDS", help="stop the kernel after this long")
+    parser.add_argument(
+        "-D", dest="defines", metavar="NAME[=VALUE]", action="append", default=[], help="a macro"
+    )
+    parser.add_argument(
+        "-I", dest="include", metavar="FOLDER", action="append", default=[], help="of headers"
+    )
+    parser.add_argument("--tiling-key", type=_natural, default=0, metavar="N", help="what TILING_KEY_IS sees")
     parser.add_argument("--gdb", action="store_true", help="open gdb on the kernel")
     _add_force(parser)
 

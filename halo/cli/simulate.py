@@ -30,10 +30,16 @@ def sim(options: Namespace) -> Outcome:
     for path in results:
         arrays.check_free(path, options.force)
     launch = Path(options.source), options.entry, [value for value, _ in parsed]
-    settings = {
+    settings: dict[str, Any] = {
         "blocks": options.blocks,
         "chip": options.chip or "910B2",
         "auto_sync": not options.no_auto_sync,
+        "tiling_key": options.tiling_key,
+        "include": options.include,
+        "defines": {
+            name: value if equals else 1
+            for name, equals, value in (each.partition("=") for each in options.defines)
+        },
     }
     if options.gdb:
         halo.sim.debug(*launch, **settings)

@@ -1,5 +1,6 @@
 import itertools
 import pickle
+import re
 
 import numpy as np
 import pytest
@@ -119,3 +120,15 @@ def test_a_tile_that_does_not_fit_lists_each_buffers_bytes():
         [name, "16384", "int32,", "2", "copies", "131,072"] for name in ("wide", "result")
     ]
     assert (error.memory, error.needed, error.available, error.loop) == ("UB", 262_144, 196_608, "rows")
+
+
+def test_only_an_input_that_is_read_once_bypasses_l2_and_only_when_large():
+    x, weights = halo.Input("x", (kernels.T, 4096), "float32"), halo.Input("weights", (4096,), "float32")
+    (i, j), y = halo.vars("i j"), halo.Func("y", x.shape)
+    y[i, j] = x[i, j] * weights[j]
+    s = halo.Schedule(y)
+    s[y].parallel(i).double_buffer(i).vectorize(j)
+    kernel = halo.build(y, s, auto=False)
+
+    assert re.findall(r"(\w+)\.SetL2CacheHint", kernel.source) == ["x_gm"]
+    assert re.search(r"if \(T \* \d+ > .*\n.*SetL2CacheHint", kernel.source)

@@ -17,9 +17,9 @@ from tests.backend.programs import A, B, X, Y, copy, rows
 
 i, j = halo.vars("i j")
 AWKWARD_NAMES = [
-    "new", "half", "main", "int", "NULL", "errno", "GM_ADDR", "PIPE_V", "AscendC", "Min", "core", "pipe", "ub",
-    "x_gm", "x", "run_y", "__global__", "_", "9", "a b", "a-b", "a.b", "名前", "é", "*/", "a\nb", "end\\", "??/", '"',
-    "M_PI", "size_t", "z" * 300,
+    "new", "half", "main", "int", "NULL", "errno", "GM_ADDR", "PIPE_V", "AscendC", "Min", "core", "pipe",
+    "ub", "x_gm", "x", "run_y", "__global__", "_", "9", "a b", "a-b", "a.b", "名前", "é", "*/", "a\nb",
+    "end\\", "??/", '"',    "M_PI", "size_t", "z" * 300,
 ]  # fmt: skip
 
 
@@ -54,7 +54,8 @@ def test_indices_round_down_and_do_not_wrap():
 def test_integer_values_wrap_as_numpy_does(dtype):
     operations = {
         "add": np.add, "sub": np.subtract, "mul": np.multiply, "floordiv": np.floor_divide, "mod": np.mod,
-        "min": np.minimum, "and": np.bitwise_and, "xor": np.bitwise_xor, "shl": np.left_shift, "shr": np.right_shift,
+        "min": np.minimum, "and": np.bitwise_and, "xor": np.bitwise_xor,
+        "shl": np.left_shift, "shr": np.right_shift,
     }  # fmt: skip
     least, most = np.iinfo(dtype).min, np.iinfo(dtype).max
     pairs = [(most, most), (least, -1), (-7, 2), (7, 0), (5, 31), (-5, 64)]
@@ -108,7 +109,9 @@ def test_any_name_is_safe_for_an_input_a_stage_or_a_loop():
 
 
 def test_the_source_is_the_same_in_every_process():
-    script = "from tests.backend import kernels as k; print(k.rms_norm().source, k.gemm().source, k.long_rows().source)"
+    script = (
+        "from tests.backend.kernels import *; print(rms_norm().source, gemm().source, long_rows().source)"
+    )
     printed = subprocess.run(
         [sys.executable, "-c", script],
         env={**os.environ, "PYTHONHASHSEED": "7"},

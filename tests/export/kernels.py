@@ -22,7 +22,7 @@ def norm():
 
 
 def layers():
-    """Cube and Vector launches, a workspace, a constant, an output in place, a size by name, and bad names."""
+    """Cube and Vector launches, a workspace, a constant, an output in place, a named size, bad names."""
     M, N = halo.dims("M int")
     x = halo.Input("new", (M + 1, 32), "float16")
     total = halo.Input("lambda", (32,), "float32")

@@ -67,8 +67,9 @@ def test_a_torch_project_runs_and_can_be_traced(layers, tmp_path):
         "args = test_main.example()\n"
         "traced = torch.compile(main_op.run, backend='aot_eager', fullgraph=True, dynamic=True)(**args)\n"
         "assert all(map(torch.equal, traced, main_op.run(**test_main.example())))\n"
-        "pytest.raises(ValueError, main_op.run, **{**args, 'new_': args['new_'][:, :5]}).match('new_ must have')\n"
-        "pytest.raises(TypeError, main_op.run, **{**args, 'new_': args['new_'].float()}).match('float16')\n"
+        "x = args.pop('new_')\n"
+        "pytest.raises(ValueError, main_op.run, x[:, :5], **args).match('new_ must have')\n"
+        "pytest.raises(TypeError, main_op.run, x.float(), **args).match('float16')\n"
     )
 
     code, printed, _ = device.run([sys.executable, "-c", script], layers, LAYERS, env)
@@ -122,7 +123,9 @@ def test_the_host_rounds_a_narrow_parameter_as_numpy_does(norm, tmp_path):
         """#include <cstdio>
         #include "tiling.h"
         int main() {
-            for (y_op::Tiling t = {}; std::scanf("%a", &t.eps) == 1; std::printf("%a\\n", t.eps)) y_op::ComputeTiling(t);
+            for (y_op::Tiling t = {}; std::scanf("%a", &t.eps) == 1; std::printf("%a\\n", t.eps)) {
+                y_op::ComputeTiling(t);
+            }
         }""",
     )
     numbers = np.float32(
@@ -160,7 +163,7 @@ def test_an_operators_entry_runs_the_variant_that_the_tiling_chose(norm, tmp_pat
             t.eps = 0.5f;
             if (!y_op::ReadSizes({{{{{rows}, 100}}}}, t).empty() || !y_op::ComputeTiling(t).empty()) return 1;
             std::printf("%u %u ", t.variant, t.blocks[0]);
-            for (size_t i = 0; i < sizeof t; ++i) std::printf("%02x", reinterpret_cast<unsigned char*>(&t)[i]);
+            for (size_t i = 0; i < sizeof t; ++i) std::printf("%02x", reinterpret_cast<uint8_t*>(&t)[i]);
         }}""",
     )
     variant, blocks, tiling = probe("").split()

@@ -105,7 +105,8 @@ class StatementPrinter:
             case Call():
                 template = f"<{_translated(', '.join(statement.template))}>" if statement.template else ""
                 arguments = [self._argument(each) for each in statement.args]
-                self.lines += folded(f"AscendC::{statement.name}{template}(", arguments, ");", self._depth)
+                owner = arguments.pop(0) if statement.name.startswith(".") else "AscendC::"
+                self.lines += folded(f"{owner}{statement.name}{template}(", arguments, ");", self._depth)
             case Store(target=target):
                 arguments = [self._index(target.args[0]), self.scalars.typed(statement.value)]
                 self.lines += folded(
