@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from halo.autoschedule import cube
 from halo.autoschedule.target import Candidate, Target
 from halo.errors import ScheduleError
+from halo.progress import tracked
 from halo.schedule.schedule import Schedule
 
 
@@ -15,7 +16,7 @@ def schedule_products(schedule: Schedule, target: Target, skipped: Mapping[str, 
     """Gives `schedule` the best candidate of each product that applies, after its `skipped` first ones."""
     taken: dict[str, Candidate] = {}
     given = {label for label, nest in schedule._plan.nests.items() if nest.unit == "cube"}
-    for label, stage in reversed(schedule._plan.graph.stages.items()):
+    for label, stage in tracked(list(reversed(schedule._plan.graph.stages.items())), "Scheduling"):
         plan = schedule._plan
         unit = plan.nest(label).unit
         if not stage.reduction or unit == "vector" or (unit == "cube" and label not in given):

@@ -32,6 +32,7 @@ from halo.backend_ascend.unswitching import unswitch
 from halo.chips import Chip
 from halo.errors import ArgumentError, CapacityError, suggest
 from halo.lang.indexing import less, negate
+from halo.progress import tracked
 from halo.schedule import tiles
 from halo.schedule.facts import Facts
 
@@ -155,7 +156,7 @@ def compile(program: tiles.TileProgram, chip: Chip, select: Select = selections)
     plans = []
     for variant, facts in _variants(program):
         steps = []
-        for launch in variant.launches:
+        for launch in tracked(variant.launches, "Compiling launches"):
             key, buffers = fingerprint(launch)
             if (key, facts) not in known:
                 known[key, facts] = compile_launch(launch, facts), buffers
