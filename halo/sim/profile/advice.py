@@ -105,7 +105,9 @@ def _waits(e: _Evidence) -> Iterator[Finding]:
     elif not (loops := e.loops(site)):
         yield loss, f"{said} ({e.where(site)}): give that loop's buffers two copies, as `double_buffer` does."
     elif loops[-1].buffers == 1:
-        yield loss, f"{said}: {_call('double_buffer', loops[-1])}."
+        # A second buffer also hides the latency of copies, which counts as busy time.
+        gain = max(loss, min(2 * loss, 1 - e.roofline / _AT_ROOFLINE))
+        yield gain, f"{said}: {_call('double_buffer', loops[-1])}."
     else:
         yield (
             loss / 2,
@@ -152,9 +154,9 @@ def _cores(e: _Evidence) -> Iterator[Finding]:
 
 
 def _vector(e: _Evidence) -> Iterator[Finding]:
+    is_vector = e.launch.sites["kind"] == Kind.VECTOR
     if e.bound != VECTOR:
         return
-    is_vector = e.launch.sites["kind"] == Kind.VECTOR
     conflicts = e.share(e.side["group_conflicts"] + e.side["bank_conflicts"])
     place = e.where(e.worst("conflicts", is_vector))
     remedy = "sources should lie 256 bytes apart modulo 512, with odd block strides; try another `split`"
@@ -183,9 +185,10 @@ def _scalar(e: _Evidence) -> Iterator[Finding]:
 
 def _copies(e: _Evidence) -> Iterator[Finding]:
     sites = e.launch.sites
-    site = e.worst("busy", (sites["pipe"] == e.bound) & (sites["requests"] > 0))
-    if site["pipe"] != e.bound or not site["requests"]:
+    in_gm = (sites["pipe"] == e.bound) & (sites["kind"] == Kind.COPY) & (sites["requests"] > 0)
+    if not in_gm.any():
         return
+    site = e.worst("busy", in_gm)
     burst, filled = site["bytes"] / site["repeats"], site["bytes"] / site["requests"] / 512
     loss = min(
         site["busy"] / e.side["busy"][:, e.bound].sum() * e.busy * (1 - filled), 1 - e.roofline / _AT_ROOFLINE
