@@ -40,7 +40,7 @@ def save(name, path, batch, chip):
 def measure(path, batch, chip, fused, show):
     """Unfused, every stage of the graph is a launch of its own."""
     start = time.process_time()
-    outputs = halo.from_onnx(path, dtype="float16", sizes={"batch": batch})
+    outputs = halo.from_onnx(path, dtype="float16", sizes={"batch": batch}, fuse=fused)
     schedule = halo.Schedule(outputs)
     for func in () if fused else Pipeline.of(outputs).funcs:
         schedule[halo.Func._wrap(func)].compute_root()

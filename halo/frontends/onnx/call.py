@@ -55,7 +55,7 @@ class Call:
 
     def wants(self, position: int) -> bool:
         """Whether anything reads this output."""
-        return position < len(self.node.output) and self.importer.is_read(self.node.output[position])
+        return position < len(self.node.output) and self.importer.flow.is_read(self.node.output[position])
 
     def attribute(self, name: str, default: Any = None) -> Any:
         if name not in self._attributes:

@@ -44,7 +44,7 @@ def _right_operand(call: Call, transposed: bool = False) -> Tensor:
     b = call.inputs[1]
     if isinstance(b, Known) and len(b.shape) == 2 and min(b.shape) > 1:
         weights = b.load() if transposed else b.load().T
-        return swapped(_for_cube(b.name, weights, call.importer.narrow(b.dtype)))
+        return swapped(_for_cube(b.name, weights, call.importer.placement.narrow(b.dtype)))
     operand = call.importer.operand(call.node.input[1])
     return swapped(operand) if transposed else operand
 
@@ -137,7 +137,7 @@ def _convolution(call: Call) -> View:
     if bias is not None:
         require_same("The bias and the output channels", bias.shape, weight.shape[:1])
     window, groups = _window(call, weight.shape[2:]), call.attribute("group", 1)
-    x, narrow = None, call.importer.narrow(dtype)
+    x, narrow = None, call.importer.placement.narrow(dtype)
     if isinstance(weight, Known):
         weights, bias = _with_batch_norm(call, weight, bias)
         if groups == 1 and few_channels.gains(call.inputs[0], window):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Sequence
+from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 import numpy as np
@@ -67,27 +68,22 @@ class Listed(View):
         return value
 
 
+@dataclass(eq=False)
 class Computed(View):
-    """A tensor that exists only at run time.
+    """A tensor that exists only at run time. `dtype` is its type in the model."""
 
-    `stage` is the `Func` that holds it in this very shape and order, if one does. It is `dense` if its
-    elements lie in their logical order, and `depth` counts the views between it and memory.
-    """
+    source: Tensor
+    dtype: str
+    _: KW_ONLY
+    stored: str  # Its type in memory, if it is there.
+    order: tuple[int, ...] | None = None  # Of its axes in memory, if it is stored in another.
+    channels_last: bool = False
+    dense: bool = True  # Whether its elements lie in their logical order.
+    depth: int = 0  # The number of views between it and memory.
+    unfinished: tuple[str, ...] = ()  # The nodes whose work its reader's stage is to do.
 
-    def __init__(
-        self,
-        source: Tensor,
-        dtype: str,
-        *,
-        stored: str,
-        channels_last: bool = False,
-        dense: bool = True,
-        depth: int = 0,
-    ) -> None:
-        super().__init__(source.shape, dtype, lambda *i: source[i])
-        self.stage = source if isinstance(source, halo.Func) and source.dtype == dtype else None
-        self.order: tuple[int, ...] | None = None  # Of its axes in memory, if it is stored in another.
-        self.stored, self.channels_last, self.dense, self.depth = stored, channels_last, dense, depth
+    def __post_init__(self) -> None:
+        super().__init__(self.source.shape, self.dtype, lambda *i: self.source[i])
 
 
 def _constants(indices: Sequence[Any], shape: Sequence[int]) -> tuple[int, ...] | None:

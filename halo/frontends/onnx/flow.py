@@ -1,0 +1,57 @@
+"""Which nodes read each tensor, and which tensors pass between layers."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from typing import Any
+
+from halo.frontends.onnx.call import TRANSLATIONS
+from halo.frontends.onnx.model import Model
+
+
+def only_moves(node: Any) -> bool:
+    return TRANSLATIONS[node.op_type].kind == "view" or node.op_type == "Concat"
+
+
+class Flow:
+    def __init__(self, model: Model) -> None:
+        self.outputs = [each.name for each in model.graph.output]
+        self._readers: dict[str, list[Any]] = defaultdict(list)
+        for node in model.nodes:
+            for name in filter(None, dict.fromkeys(node.input)):
+                self._readers[name].append(node)
+        # These are narrow if the model runs narrow. The rest stay wide: they are expected to stay on chip.
+        self.between_layers = (_layer_inputs(model) | self._bare_products(model)).difference(self.outputs)
+
+    def is_read(self, name: str) -> bool:
+        return bool(self._readers.get(name)) or name in self.outputs
+
+    def only_reader(self, name: str) -> Any:
+        """The one node that needs the elements of `name`, or None."""
+        readers = [node for node in self._readers[name] if node.op_type != "Shape"]
+        return readers[0] if len(readers) == 1 and name not in self.outputs else None
+
+    def _bare_products(self, model: Model) -> set[str]:
+        """The products that no reader can finish on chip."""
+        bare: set[str] = set()
+        first_read: dict[tuple[str, ...], str] = {}
+        for node in model.nodes:
+            if TRANSLATIONS[node.op_type].kind != "product":
+                continue
+            name, reader = node.output[0], self.only_reader(node.output[0])
+            if reader is not None and reader.op_type == "BatchNormalization":
+                name, reader = reader.output[0], self.only_reader(reader.output[0])
+            if reader is None or only_moves(reader):
+                bare.add(name)
+            elif (first := first_read.setdefault(tuple(reader.output), name)) != name:
+                bare.add(first)  # A node that reads two products can finish only one.
+        return bare
+
+
+def _layer_inputs(model: Model) -> set[str]:
+    found: set[str] = set()
+    for node in reversed(model.nodes):
+        is_layer = TRANSLATIONS[node.op_type].kind in ("product", "window", "norm")
+        if is_layer or (only_moves(node) and not found.isdisjoint(node.output)):
+            found.update(node.input)
+    return found
