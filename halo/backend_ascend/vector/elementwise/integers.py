@@ -9,6 +9,7 @@ from halo.lang import dtypes
 from .terms import Rules, Term, where
 
 _QUOTIENT_BITS = 20  # What one float32 division yields, with room for a Div that is a few ulp out.
+_SQUARINGS = 6  # After these an even number has wrapped to 0, and an odd one is 1 modulo 256.
 
 
 def width(a: Term) -> int:
@@ -66,11 +67,24 @@ def power(base: Term, exponent: Term) -> Term:
     if exponent.constant is not None and exponent.constant >= 0:
         return repeated_product(base, int(exponent.constant))
     result, square = base.like(1), base
-    for bit in range(min(int(exponent.magnitude).bit_length(), width(base) - 1)):
+    for bit in range(_SQUARINGS):
         result = result * where((exponent & (1 << bit)).eq(0), 1, square)
         square = square * square
+    rest = exponent >> _SQUARINGS
+    if rest.constant != 0:
+        result = result * where(square.eq(0) & rest.ne(0), 0, _binomial(square - 1, rest))
     # The low bit of a negative exponent is all that matters to a base of 1 or -1.
     return where((exponent < 0) & abs(base).ne(1), 0, result)
+
+
+def _binomial(step: Term, exponent: Term) -> Term:
+    """`(1 + step) ** exponent` for a multiple of 256, whose high powers wrap to 0."""
+    total = step.like(1)
+    for term in range(width(step) // 8 - 1, 0, -1):
+        twos = (term & -term).bit_length() - 1
+        share = (step >> twos) * pow(term >> twos, -1, 1 << width(step))
+        total = total * (exponent - (term - 1)) * share + 1
+    return total
 
 
 def power_of_two(exponent: Term) -> Term:
