@@ -175,6 +175,10 @@ def reduction(random, value, axes):
     listed = axes[0] if len(axes) == 1 else f"({', '.join(axes)})"
     if name.startswith("arg") and len(axes) == 1:
         return Value(f"halo.{name}({value.text}, {listed})", "int")
+    if (name, value.kind) == ("prod", "float"):
+        value = Value(
+            f"halo.clip({value.text}, -1, 1)", "float"
+        )  # Overflow times 0 would depend on the order.
     if name == "tuple":
         combine = "lambda a, b: (halo.maximum(a[0], b[0]), a[1] + b[1])"
         parts = f'halo.reduce({combine}, (float("-inf"), 0.0), ({value.text}, {value.text} * 2), {listed})'

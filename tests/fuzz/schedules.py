@@ -132,11 +132,18 @@ class Scheduler:
         self.outer = sorted((loop for loop in self.loops if loop not in inner), key=lambda loop: loop.reduces)
         self.reorder(self.outer + inner)
         self.give("tensorize", *(loop.name for loop in inner))
+        if self.random.random() > 0.8:
+            self.give("stagger", halves[2][0].name)
         for operand, memory in ((left, "L0A"), (right, "L0B")):
             if self.random.random() > 0.5:
                 self.give("stage", operand.name, '"L1"', f"at={self.random.choice(self.outer[-2:]).name}")
                 if self.random.random() > 0.4:
                     self.give("stage", operand.name, f'"{memory}"', f"at={self.outer[-1].name}")
+
+    def pack(self, tensor):
+        layout = self.random.sample(range(len(tensor.shape)), len(tensor.shape))
+        self.give("pack", tensor.name, [(self.random.choice(layout), self.random.choice((3, 16))), *layout])
+        self.stage = replace(self.stage, reads=[each for each in self.stage.reads if each is not tensor])
 
     def parallel(self):
         loops = []
@@ -151,6 +158,9 @@ class Scheduler:
         random = self.random
         if not self.loops:
             return
+        tensors = [tensor for tensor in self.stage.reads if tensor.shape]
+        if tensors and not self.stage.product and random.random() > 0.95:
+            self.pack(random.choice(tensors))
         cube = self.stage.product and random.random() < 0.7
         if cube:
             self.tensorize()
@@ -188,7 +198,12 @@ def _place(draft, lines, func, readers, is_output):
     """Say where `func` is computed. True if that leaves it at the root."""
     random = draft.random
     roll = random.random()
-    if is_output or roll < 0.1:
+    if len(func.stages) > 1 and func.shape and "reduction" not in func.stages[1].handle and roll > 0.85:
+        copy = draft.fresh("copy")
+        lines.append(f"{copy} = s[{func.name}].write_back()")
+        lines.append(f"s[{func.name}].compute_at({copy}, {copy}.loops[{random.randrange(len(func.shape))}])")
+        return False
+    if roll < (0.75 if is_output else 0.1):
         return True
     reader = random.choice(readers) if len(readers) == 1 or (readers and roll > 0.97) else None
     if reader and roll > 0.35 and (sites := reader.sites()):

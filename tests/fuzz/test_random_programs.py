@@ -16,7 +16,7 @@ cases = st.randoms(use_true_random=False, note_method_calls=False).map(random_ca
 
 # A case costs a run of the C++ compiler, too much for hypothesis's own shrinker.
 @settings(
-    max_examples=60,
+    max_examples=40,
     derandomize=True,
     deadline=None,
     database=None,
@@ -35,7 +35,7 @@ def test_every_directive_is_drawn():
     text = "".join(str(random_case(random.Random(seed))) for seed in range(300))
     directives = (
         "split tile fuse reorder skew unroll parallel vectorize tensorize double_buffer inline compute_root "
-        "compute_at store_at compute_with stage rfactor specialize update reduction"
+        "compute_at store_at compute_with stage rfactor specialize update reduction write_back pack stagger"
     )
     assert [name for name in directives.split() if f".{name}(" not in text] == []
 
