@@ -13,7 +13,8 @@ import numpy as np
 
 import halo
 from halo import check, launching
-from halo.backend_ascend import Compiled, export
+from halo.backend_ascend import Compiled
+from halo.backend_ascend.export import Example, check_exportable, write_project
 from halo.backend_ascend.steering import Steering, steering_of
 from halo.backend_ascend.summary import summarize
 from halo.check import Report
@@ -109,11 +110,9 @@ class Kernel:
         """
         if not isinstance(folder, str | os.PathLike):
             raise ArgumentError(f"The folder must be a path, not {folder!r:.60}")
-        export.check_exportable(self._compiled, kind)
+        check_exportable(self._compiled, kind)
         made = self._example(example or {})
-        export.write_project(
-            Path(folder), kind, self._compiled, self._chip, self._bounds.requirements(), made
-        )
+        write_project(Path(folder), kind, self._compiled, self._chip, self._bounds.requirements(), made)
         return Path(folder)
 
     def explain(self) -> str:
@@ -165,7 +164,7 @@ class Kernel:
             warnings.simplefilter("ignore", PerformanceWarning)
             return halo.build(func, chip=self._chip)  # type: ignore[arg-type]
 
-    def _example(self, given: Mapping[str, Any]) -> export.Example:
+    def _example(self, given: Mapping[str, Any]) -> Example:
         args = self._example_arguments(given)
         arguments, program = self._bind(args), self._compiled.program
         outputs = [Func._wrap(each) for each in self._pipeline.outputs]
@@ -178,7 +177,7 @@ class Kernel:
             # On a rounding boundary the kernel may rightly differ from the reference by a whole step.
             check.verify(self._pipeline, functools.partial(self._recorded, answers), args)
         inputs = {each: arguments.arrays[launching.input_of(each)] for each in program.inputs}
-        return export.Example(
+        return Example(
             arguments.values, inputs, dict(zip(program.outputs, answers, strict=True)), simulated_us
         )
 

@@ -72,7 +72,7 @@ def complete_for_timing(
     pipeline: Pipeline, program: TileProgram, given: Arguments, steering: Steering
 ) -> None:
     """Add the arguments that the time depends on, where any values will do or their range is declared."""
-    needed = {input_of(each) for each in program.inputs if each in steering.sources}
+    needed: set[object] = {input_of(each) for each in program.inputs if each in steering.sources}
     needed |= steering.sources
     known: dict[Any, Any] = {**given.arrays, **given.values}
     missing = [each for each in pipeline.arguments.values() if each in needed and each not in known]

@@ -42,7 +42,7 @@ class _Reader:
             return frozenset(map(self.key, sorted(thing, key=lambda node: node.serial)))
         if dataclasses.is_dataclass(thing):
             names = (field.name for field in dataclasses.fields(thing) if field.name not in _COMMENTARY)
-            return type(thing), *(self.key(getattr(thing, name)) for name in names)
+            return type(thing).__name__, *(self.key(getattr(thing, name)) for name in names)
         return thing
 
     def _enter(self, thing: object, description: Hashable) -> None:

@@ -6,14 +6,14 @@ from collections import defaultdict
 from dataclasses import replace
 
 from halo.backend_ascend.program import Assign, Block, If, Let, Local, Loop, Routine, Statement, Together
-from halo.backend_ascend.traversal import effects_of, on_sides, with_blocks
+from halo.backend_ascend.traversal import effects_of, on_sides, shared_between_sides, with_blocks
 from halo.lang.indexing import less
 from halo.lang.nodes import Tensor
 
 
 def hoist_invariants(routine: Routine) -> Routine:
     """Needs flat scopes, named loads and `Loop.entered`. What is hoisted is held longer, so may not fit."""
-    rings: frozenset[Tensor] = frozenset(routine.rings)
+    shared = shared_between_sides(routine)
 
     def hoist(block: Block, owner: list[Local]) -> Block:
         rebuilt: list[Statement] = []
@@ -22,7 +22,7 @@ def hoist_invariants(routine: Routine) -> Routine:
                 own = list(statement.buffers)
                 body = hoist(statement.body, own)
                 changed = replace(statement, body=body, buffers=tuple(own))
-                rebuilt += _split(statement if body == statement.body else changed, owner, rings)
+                rebuilt += _split(statement if body == statement.body else changed, owner, shared)
             elif isinstance(statement, Together):
                 rebuilt.append(statement)
             else:
@@ -32,9 +32,9 @@ def hoist_invariants(routine: Routine) -> Routine:
     return on_sides(routine, lambda block: hoist(block, []))
 
 
-def _split(loop: Loop, owner: list[Local], rings: frozenset[Tensor]) -> Block:
+def _split(loop: Loop, owner: list[Local], shared: frozenset[Tensor]) -> Block:
     """The invariant statements of `loop`, then the loop without them."""
-    varying = _varying(loop, rings)
+    varying = _varying(loop, shared)
     before = [each for position, each in enumerate(loop.body) if position not in varying]
     if not before:
         return (loop,)
@@ -53,7 +53,7 @@ def _split(loop: Loop, owner: list[Local], rings: frozenset[Tensor]) -> Block:
     return (*names, If(less(loop.start, loop.stop), work), rest)
 
 
-def _varying(loop: Loop, rings: frozenset[Tensor]) -> set[int]:
+def _varying(loop: Loop, shared: frozenset[Tensor]) -> set[int]:
     """The positions of the statements that must stay in the body."""
     users: dict[object, list[int]] = defaultdict(list)
     makers: dict[object, list[int]] = defaultdict(list)
@@ -64,7 +64,7 @@ def _varying(loop: Loop, rings: frozenset[Tensor]) -> set[int]:
             users[used].append(position)
         for made in (*effects.writes, *effects.defines, *effects.assigns):
             makers[made].append(position)
-        if not _may_leave(statement, loop) or not rings.isdisjoint(effects.reads):
+        if not _may_leave(statement, loop) or not shared.isdisjoint(effects.reads):
             pending.append(position)
     for made, positions in makers.items():
         # A buffer that is read and then written again holds two things in turn.

@@ -43,7 +43,8 @@ class Entry:
             # A scalar load's address is made of all but the first of its tensor's extents.
             extents = [extent for read in loads_of(statement) for extent in (read.source.shape or ())[1:]]
             used.update(*map(leaves, indices + values + extents))
-        scalars = tuple(each for each in (*program.sizes, *program.parameters) if each in used)
+        offered: list[Size | Parameter] = [*program.sizes, *program.parameters]
+        scalars = tuple(each for each in offered if each in used)
         return cls(stem, routine, facts, buffers, scalars)
 
     @property
@@ -133,8 +134,8 @@ def tile(plans: Sequence[Plan], values: Mapping[Node, Any]) -> Tiling:
 
 def bytes_of(buffer: Buffer) -> Poly:
     facts = Facts()
-    extents = (each if facts.holds(at_most(0, each)) else maximum(each, 0) for each in buffer.shape)
-    return math.prod(extents, start=poly(BYTES[buffer.dtype]))  # type: ignore[arg-type]
+    extents = (poly(each) if facts.holds(at_most(0, each)) else maximum(each, 0) for each in buffer.shape)
+    return math.prod(extents, start=poly(BYTES[buffer.dtype]))
 
 
 def _claim(nbytes: Poly, sizes: list[Poly], free: list[int]) -> int:

@@ -3,7 +3,14 @@
 from __future__ import annotations
 
 from halo.backend_ascend.program import Assign, Block, Call, If, Let, Loop, Routine, Statement, Together
-from halo.backend_ascend.traversal import effects_of, expressions_of, on_sides, with_blocks, with_expressions
+from halo.backend_ascend.traversal import (
+    effects_of,
+    expressions_of,
+    on_sides,
+    shared_between_sides,
+    with_blocks,
+    with_expressions,
+)
 from halo.lang.indexing import FALSE, TRUE, is_loaded, is_op
 from halo.lang.nodes import Const, Node, Read, Variable, substitute, walk
 
@@ -15,10 +22,10 @@ def name_loads(routine: Routine) -> Routine:
     """Afterwards only `Let`, `Assign` and `Store` hold reads."""
     changing = [effects_of(each).assigns for each in routine.vector + routine.cube]
     assigned = frozenset().union(*changing)
-    return on_sides(routine, lambda block: _name_block(block, {}, assigned, frozenset(routine.rings)))
+    return on_sides(routine, lambda block: _name_block(block, {}, assigned, shared_between_sides(routine)))
 
 
-def _name_block(block: Block, known: Named, assigned: frozenset[Node], rings: frozenset[object]) -> Block:
+def _name_block(block: Block, known: Named, assigned: frozenset[Node], shared: frozenset[object]) -> Block:
     rebuilt: list[Statement] = []
     known = dict(known)
     for statement in (each for original in block for each in _with_branches(original)):
@@ -27,10 +34,10 @@ def _name_block(block: Block, known: Named, assigned: frozenset[Node], rings: fr
         if any(map(is_loaded, indices + values)):
             statement = _name_own(statement, known, rebuilt)
         if known:
-            stale = effects.writes | rings
+            stale = effects.writes | shared
             known = {read: name for read, name in known.items() if _lasts(read, stale, assigned)}
         if isinstance(statement, Together | Loop | If):
-            statement = with_blocks(statement, lambda inner: _name_block(inner, known, assigned, rings))  # noqa: B023
+            statement = with_blocks(statement, lambda inner: _name_block(inner, known, assigned, shared))  # noqa: B023
         rebuilt.append(statement)
     return tuple(rebuilt)
 
@@ -46,8 +53,12 @@ def _with_branches(statement: Statement) -> Block:
         if node in certain and _is_lazy(node) and any(_is_heavy(arg) for arg in node.args[1:]):
             condition, chosen, otherwise = substitute(_as_choice(node), names)
             taken, result = Variable("taken", dtype="bool"), Variable("chosen", dtype=node.dtype)
-            ways = ((Assign(result, value, declares=False),) for value in (chosen, otherwise))
-            branches += [Assign(taken, condition), Assign(result, Const(0, node.dtype)), If(taken, *ways)]
+            body, other = ((Assign(result, value, declares=False),) for value in (chosen, otherwise))
+            branches += [
+                Assign(taken, condition),
+                Assign(result, Const(0, node.dtype)),
+                If(taken, body, other),
+            ]
             names[node] = result
     if not names:
         return (statement,)

@@ -11,12 +11,13 @@ from halo.backend_ascend.traversal import (
     effects_of,
     instantiate,
     loads_of,
+    shared_between_sides,
     statements_in,
     transform,
 )
 from halo.chips import Chip
 from halo.lang.indexing import at_most, index, less, maximum, poly
-from halo.lang.nodes import Variable, substitute
+from halo.lang.nodes import Tensor, Variable, substitute
 from halo.schedule.facts import Facts
 
 _TRIPS_IF_UNKNOWN = 4
@@ -65,11 +66,12 @@ def _calls_made(block: Block) -> int:
 def _movable_loads(loop: Loop, routine: Routine) -> list[Statement]:
     """The loads that nothing in the loop affects, with the names that they need, in order."""
     whole = effects_of(loop)
-    unstable = whole.writes | set(routine.rings)
+    unstable = whole.writes | shared_between_sides(routine)
     rotating = {buffer for buffer in loop.buffers if buffer in routine.copies}
     names: list[Statement] = []
     loads: list[Statement] = []
-    unavailable, touched = set(whole.assigns), set()
+    unavailable = set(whole.assigns)
+    touched: set[Tensor] = set()
     for statement in loop.body:
         effects = effects_of(statement)
         steady = (

@@ -39,6 +39,8 @@ BYTES = {
 CORE = Variable("core")
 CORES = Variable("cores")
 HALF = Variable("sub_core")
+# Terms are ordered by the age of their variables, which must not depend on when this module was imported.
+CORE.serial, CORES.serial, HALF.serial = -3, -2, -1
 
 
 class Local(Tensor):
@@ -146,6 +148,7 @@ class Call:
     pipe: Pipe
     args: tuple[Argument, ...] = ()
     template: tuple[str, ...] = ()
+    note: str = ""  # A comment for the reader.
     origin: Tile | None = field(default=None, repr=False)  # Filled in by `selection.attribute`.
 
 

@@ -7,7 +7,14 @@ from collections import Counter, defaultdict
 from collections.abc import Hashable, Mapping
 
 from halo.backend_ascend.program import Block, Call, Local, Loop, Routine, Statement, Together
-from halo.backend_ascend.traversal import blocks_in, effects_of, rename, statements_in, with_blocks
+from halo.backend_ascend.traversal import (
+    blocks_in,
+    effects_of,
+    rename,
+    shared_between_sides,
+    statements_in,
+    with_blocks,
+)
 from halo.lang.indexing import Poly, leaves
 from halo.lang.nodes import Node, Tensor, Variable, substitute
 
@@ -22,6 +29,7 @@ def share_results(routine: Routine) -> Routine:
     Needs flat scopes. That buffer is then held longer, so it may not fit.
     """
     writers = Counter(buffer for each in _instructions(routine.vector) for buffer in effects_of(each).writes)
+    foreign = shared_between_sides(routine)
     instead: dict[Local, Local] = {}
 
     def share(block: Block, own: frozenset[Tensor] | None) -> Block:
@@ -30,7 +38,7 @@ def share_results(routine: Routine) -> Routine:
         kept = []
         for statement in block:
             effects = effects_of(statement)
-            for changed in (*effects.writes, *effects.assigns, *(routine.rings if effects.pinned else ())):
+            for changed in (*effects.writes, *effects.assigns, *(foreign if effects.pinned else ())):
                 for key in readers.pop(changed, ()):
                     known.pop(key, None)
             result = _sole_result(statement, writers)
@@ -90,6 +98,6 @@ def _key(statement: Statement, result: Local, instead: Mapping[Local, Local]) ->
         if isinstance(thing, Tensor) or not dataclasses.is_dataclass(thing):
             return thing
         names = (each.name for each in dataclasses.fields(thing) if each.name not in _IMMATERIAL)
-        return type(thing), *(key(getattr(thing, name)) for name in names)
+        return type(thing).__name__, *(key(getattr(thing, name)) for name in names)
 
     return result.dtype, key(statement)

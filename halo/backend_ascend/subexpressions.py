@@ -17,7 +17,7 @@ from halo.backend_ascend.traversal import (
     with_blocks,
     with_expressions,
 )
-from halo.lang.indexing import constant, is_loaded, is_op, leaves
+from halo.lang.indexing import Poly, constant, index, is_loaded, is_op, leaves
 from halo.lang.nodes import Node, Op, Parameter, Read, Size, Variable, substitute, walk
 
 _DEEPEST = 6
@@ -144,6 +144,8 @@ def _hints(statement: Statement) -> Iterator[tuple[Node, str]]:
     if isinstance(statement, Call):
         for axis in statement.origin.axes if statement.origin else ():
             yield axis.extent, f"{axis.variable.name} count"
+        if statement.args and isinstance(last := statement.args[-1], Node | Poly):
+            yield index(last), "count"
         for view in views_of(statement):
             if not isinstance(view.buffer, Local):
                 yield view.offset, f"{view.buffer.name} offset"

@@ -291,6 +291,13 @@ def own_effects(statement: Statement) -> Effects:
     return effects
 
 
+def shared_between_sides(routine: Routine) -> frozenset[Tensor]:
+    """The GM buffers that another core of the block may change, so that a load of one must stay in place."""
+    both = routine.vector + routine.cube if routine.vector and routine.cube else ()
+    written = (buffer for statement in both for buffer in effects_of(statement).writes)
+    return frozenset([*routine.rings, *(each for each in written if not isinstance(each, Local))])
+
+
 def locals_in(block: Block) -> list[Local]:
     """The on-chip buffers that `block` touches, in order of first use."""
     found: dict[Tensor, None] = {}

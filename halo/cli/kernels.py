@@ -123,7 +123,7 @@ def _typical(words: list[str]) -> dict[str, list[Any]]:
 
 def _values(words: list[str], target: targets.Target) -> dict[str, Any]:
     pipeline, texts = Pipeline.of(target.outputs), _pairs(words, "NAME=VALUE")
-    values = {
+    values: dict[str, Any] = {
         name: arrays.read(text) if arrays.is_tensor_file(text) else arrays.number(text)
         for name, text in texts.items()
     }

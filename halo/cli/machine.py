@@ -25,6 +25,7 @@ _TOOLKIT_FOLDERS = (
     "/usr/local/Ascend/ascend-toolkit/latest",
     "~/Ascend/ascend-toolkit/latest",
 )
+_UNITS = {"UB": 10, "L1": 10, "L2": 20, "GM": 30}  # As powers of two.
 _BUILD_SECONDS = 900
 _LINES_SHOWN = 20
 
@@ -41,17 +42,11 @@ def chips(options: Namespace) -> Outcome:
     found = [chip_files.load(name) for name in chip_files.NAMES]
     keys = ("name", "cube_cores", "vector_cores", "clock_mhz")
     data = [{**{key: getattr(chip, key) for key in keys}, "memories": dict(chip.memories)} for chip in found]
-    rows = [("chip", "Cube cores", "Vector cores", "MHz", "UB KiB", "L1 KiB", "L2 MiB", "GM GiB")]
+    rows = [["chip", "Cube cores", "Vector cores", "MHz", "UB KiB", "L1 KiB", "L2 MiB", "GM GiB"]]
     for chip in found:
-        sizes = (
-            chip.memories[name] >> shift for name, shift in (("UB", 10), ("L1", 10), ("L2", 20), ("GM", 30))
-        )
-        rows.append(
-            (
-                chip.name,
-                *(f"{each:g}" for each in (chip.cube_cores, chip.vector_cores, chip.clock_mhz, *sizes)),
-            )
-        )  # type: ignore[arg-type]
+        sizes = [chip.memories[name] >> shift for name, shift in _UNITS.items()]
+        numbers = [chip.cube_cores, chip.vector_cores, chip.clock_mhz, *sizes]
+        rows.append([chip.name, *(f"{each:g}" for each in numbers)])
     return Outcome("\n".join(table(rows, right=range(1, len(rows[0])))), {"chips": data})
 
 

@@ -131,4 +131,4 @@ def test_only_an_input_that_is_read_once_bypasses_l2_and_only_when_large():
     kernel = halo.build(y, s, auto=False)
 
     assert re.findall(r"(\w+)\.SetL2CacheHint", kernel.source) == ["x_gm"]
-    assert re.search(r"if \(T \* \d+ > .*\n.*SetL2CacheHint", kernel.source)
+    assert re.search(r"if \(T \* \d+ > .*\n.*\n.*SetL2CacheHint", kernel.source)

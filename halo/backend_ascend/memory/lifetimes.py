@@ -14,6 +14,8 @@ from halo.backend_ascend.traversal import (
     statements_in,
 )
 
+_SMALL_BYTES = 1024
+
 
 class Hold(IntEnum):
     """How long a buffer that copies pass through is kept from others.
@@ -21,10 +23,11 @@ class Hold(IntEnum):
     Sharing its bytes makes one pipe wait for another, so the longer the better where there is room.
     """
 
-    ALWAYS = 0
-    FOR_ITS_LOOP = 1
-    FOR_AN_INNERMOST_LOOP = 2
-    WHILE_NEEDED = 3
+    SMALL_ONES_TOO = 0  # Between Vector instructions, shared bytes cost a barrier.
+    ALWAYS = 1
+    FOR_ITS_LOOP = 2
+    FOR_AN_INNERMOST_LOOP = 3
+    WHILE_NEEDED = 4
 
 
 @dataclass
@@ -49,11 +52,12 @@ class Lifetime:
     home: Extent
     start: Extent
     end: Extent
+    small: bool
     copied: bool = False
     stage: str = ""
 
     def interval(self, hold: Hold, rotates: bool, end_of_program: int) -> tuple[int, int]:
-        if self.copied and hold is Hold.ALWAYS:
+        if (self.copied and hold <= Hold.ALWAYS) or (self.small and hold is Hold.SMALL_ONES_TOO):
             return 0, end_of_program
         held = hold is Hold.FOR_ITS_LOOP or (hold is Hold.FOR_AN_INNERMOST_LOOP and self.home.is_innermost)
         if rotates or (self.copied and held and self.home.loop):
@@ -114,7 +118,11 @@ class Lifetimes:
             if buffer not in self.of:
                 origin = getattr(statement, "origin", None)
                 self.of[buffer] = Lifetime(
-                    self._around[depth], here, here, stage=origin.stage if origin else ""
+                    self._around[depth],
+                    here,
+                    here,
+                    buffer.nbytes <= _SMALL_BYTES,
+                    stage=origin.stage if origin else "",
                 )
             self.of[buffer].end = here
             self.of[buffer].copied |= isinstance(statement, Call) and statement.pipe in COPY_PIPES

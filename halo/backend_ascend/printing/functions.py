@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from typing import Any
 
 from halo.backend_ascend.host import Entry
 from halo.backend_ascend.memory import stride_of
@@ -21,8 +22,10 @@ _POSITIONS = {"UB": "VECCALC", "L1": "A1", "L0A": "A2", "L0B": "B2", "L0C": "CO1
 
 def parameters_of(entry: Entry, names: Names) -> dict[Tensor | Node, tuple[str, str]]:
     """The C++ type and the name of each of the entry's parameters."""
-    scalars = {each: (C_TYPES[parameter_type(each)], names.of(each, each.name)) for each in entry.scalars}
-    return {**{each: ("GM_ADDR", names.of(each, each.name)) for each in entry.buffers}, **scalars}
+    # Sizes are named first, since they are the ones that a reader meets throughout.
+    types: dict[Any, str] = {each: C_TYPES[parameter_type(each)] for each in entry.scalars}
+    given = {each: names.of(each, each.name) for each in (*types, *entry.buffers)}
+    return {each: (types.get(each, "GM_ADDR"), given[each]) for each in (*entry.buffers, *types)}
 
 
 class CoreFunction:
@@ -86,7 +89,7 @@ class CoreFunction:
 
     def _placed(self) -> dict[str, list[tuple[Local, int, int]]]:
         """For each memory, its tensors in order of address, with the address and bytes of each."""
-        placed = defaultdict(list)
+        placed: dict[str, list[tuple[Local, int, int]]] = defaultdict(list)
         for sharers in self._sharers.values():
             largest = max(sharers, key=stride_of)
             nbytes = stride_of(largest) * self._routine.copies.get(largest, 1)

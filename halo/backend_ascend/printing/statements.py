@@ -105,6 +105,7 @@ class StatementPrinter:
             case Call():
                 template = f"<{_translated(', '.join(statement.template))}>" if statement.template else ""
                 arguments = [self._argument(each) for each in statement.args]
+                self.lines += comment(statement.note, self._depth) if statement.note else ()
                 owner = arguments.pop(0) if statement.name.startswith(".") else "AscendC::"
                 self.lines += folded(f"{owner}{statement.name}{template}(", arguments, ");", self._depth)
             case Store(target=target):

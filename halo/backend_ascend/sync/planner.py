@@ -111,7 +111,7 @@ class Planner:
         step.open_flags = [flag for part in parts for flag in part.open_flags]
         # What came before is known only if it is on every way through. An event that did not happen
         # needs no waiting for, so each way speaks for its own events.
-        step.exit = [_merge(known) for known in zip(*ways, strict=True)]  # type: ignore[arg-type]
+        step.exit = [_merge(known) for known in zip(*ways, strict=True)]
 
     def _sum_up(self, plan: Plan, widths: list[int], closes: bool) -> Step:
         for flag in sorted(plan.flags, key=lambda flag: flag.set_at):
