@@ -1,5 +1,6 @@
 """Graph Kernel operators against NumPy, and files that are odd or bad."""
 
+import itertools
 import json
 
 import numpy as np
@@ -70,17 +71,42 @@ X, Y, P = normal(2, 3, 4), normal(3, 1), np.abs(normal(2, 3, 4))
 A, B, IDS = normal(32, 48), normal(48, 16), np.int32([[2, 0], [1, 2]])
 SPECIAL, SQUARES = np.float32([1, np.inf, np.nan]), normal(2, 16, 16)
 CASES = [
-    *[(name, [X, Y], {}, f(X, Y)) for name, f in {
-        "Add": np.add, "TensorAdd": np.add, "Sub": np.subtract, "Mul": np.multiply, "RealDiv": np.divide,
-        "Div": np.divide, "Maximum": np.maximum, "Minimum": np.minimum, "Greater": np.greater, "Less": np.less,
-    }.items()],
-    *[(name, [IDS, IDS.T], {}, f(IDS, IDS.T)) for name, f in {
-        "GreaterEqual": np.greater_equal, "LessEqual": np.less_equal, "Equal": np.equal, "NotEqual": np.not_equal,
-    }.items()],
-    *[(name, [P], {}, f(P)) for name, f in {
-        "Neg": np.negative, "Exp": np.exp, "Log": np.log, "Sqrt": np.sqrt, "Tanh": np.tanh,
-        "Reciprocal": np.reciprocal, "Rsqrt": lambda x: x**-0.5,
-    }.items()],
+    *[
+        (name, [X, Y], {}, f(X, Y))
+        for name, f in {
+            "Add": np.add,
+            "TensorAdd": np.add,
+            "Sub": np.subtract,
+            "Mul": np.multiply,
+            "RealDiv": np.divide,
+            "Div": np.divide,
+            "Maximum": np.maximum,
+            "Minimum": np.minimum,
+            "Greater": np.greater,
+            "Less": np.less,
+        }.items()
+    ],
+    *[
+        (name, [IDS, IDS.T], {}, f(IDS, IDS.T))
+        for name, f in {
+            "GreaterEqual": np.greater_equal,
+            "LessEqual": np.less_equal,
+            "Equal": np.equal,
+            "NotEqual": np.not_equal,
+        }.items()
+    ],
+    *[
+        (name, [P], {}, f(P))
+        for name, f in {
+            "Neg": np.negative,
+            "Exp": np.exp,
+            "Log": np.log,
+            "Sqrt": np.sqrt,
+            "Tanh": np.tanh,
+            "Reciprocal": np.reciprocal,
+            "Rsqrt": lambda x: x**-0.5,
+        }.items()
+    ],
     ("Abs", [X], {}, np.abs(X)),
     ("Pow", [P, Y], {}, P**Y),
     ("Div", [np.int32([7, -7]), np.int32([2, 2])], {}, np.int32([3, -3])),
@@ -108,15 +134,38 @@ CASES = [
     ("Transpose", [X], {"perm": [1, 2, 0]}, X.transpose(1, 2, 0)),
     ("Concat", [X, P[:, :1], -X], {"axis": 1}, np.concatenate([X, P[:, :1], -X], 1)),
     ("Gather", [X, IDS], {"axis": 1}, X[:, IDS]),
-    ("PadAkg", [X], {"head": [0, 1, 0], "tail": [0, 2, 1], "pad_val": 7}, np.pad(X, [(0, 0), (1, 2), (0, 1)], constant_values=7)),
+    (
+        "PadAkg",
+        [X],
+        {"head": [0, 1, 0], "tail": [0, 2, 1], "pad_val": 7},
+        np.pad(X, [(0, 0), (1, 2), (0, 1)], constant_values=7),
+    ),
     ("UnPadAkg", [X], {"tail": [0, 1, 3]}, X[:, :2, :1]),
-    ("OneHot", [IDS, np.float32([5]), np.float32([1])], {"depth": 3, "axis": -1}, np.eye(3, dtype="float32")[IDS] * 4 + 1),
-    ("OneHot", [IDS[0], constant(3), constant(1), constant(0)], {"axis": 0}, np.eye(3, dtype="int64")[IDS[0]].T),
+    (
+        "OneHot",
+        [IDS, np.float32([5]), np.float32([1])],
+        {"depth": 3, "axis": -1},
+        np.eye(3, dtype="float32")[IDS] * 4 + 1,
+    ),
+    (
+        "OneHot",
+        [IDS[0], constant(3), constant(1), constant(0)],
+        {"axis": 0},
+        np.eye(3, dtype="int64")[IDS[0]].T,
+    ),
     ("StridedSlice", [X, constant([1, -1]), constant([2, 0]), constant([1, -1])], {}, X[1:2, -1:0:-1]),
-    ("StridedSlice", [X, constant([1, 0, 0, 1]), constant([0] * 4), constant([1, 1, 1, 2])],
-     {"shrink_axis_mask": 1, "ellipsis_mask": 2, "new_axis_mask": 4, "end_mask": 8}, X[1, ..., None, 1::2]),
-    ("Conv2D", [normal(2, 6, 5, 3), normal(4, 3, 2, 3)], {"stride": [1, 1, 2, 1], "pad_list": [1, 0, 2, 1]},
-     conv(normal(2, 6, 5, 3), normal(4, 3, 2, 3))),
+    (
+        "StridedSlice",
+        [X, constant([1, 0, 0, 1]), constant([0] * 4), constant([1, 1, 1, 2])],
+        {"shrink_axis_mask": 1, "ellipsis_mask": 2, "new_axis_mask": 4, "end_mask": 8},
+        X[1, ..., None, 1::2],
+    ),
+    (
+        "Conv2D",
+        [normal(2, 6, 5, 3), normal(4, 3, 2, 3)],
+        {"stride": [1, 1, 2, 1], "pad_list": [1, 0, 2, 1]},
+        conv(normal(2, 6, 5, 3), normal(4, 3, 2, 3)),
+    ),
     ("MatMul", [A.T, B], {"transpose_a": True}, A @ B),
     ("MatMul", [nz(A), nz(B.T), B[0]], {"transpose_b": True}, nz(A @ B + B[0])),
     ("MatMul", [nz(A.T), nz(B)], {"transpose_a": True}, nz(A @ B)),
@@ -124,7 +173,7 @@ CASES = [
     ("Add", [A[0], nz(A)], {}, nz(A + A[0])),
     ("Mul", [nz(A), A], {}, nz(A * A)),
     ("Sub", [nz(SQUARES), SQUARES[..., :1]], {}, nz(SQUARES - SQUARES[..., :1])),
-]  # fmt: skip
+]
 
 
 @pytest.mark.parametrize(
@@ -181,7 +230,7 @@ def negation():
 
 def test_a_long_chain_of_views(read):
     names = tensors(" ".join(f"t{n}" for n in range(2001)))
-    outputs = read(graph(names[:1], [op("Reshape", [a], b) for a, b in zip(names, names[1:], strict=False)]))
+    outputs = read(graph(names[:1], [op("Reshape", [a], b) for a, b in itertools.pairwise(names)]))
     assert_array_equal(halo.reference(outputs, t0=X)[0], X)
 
 

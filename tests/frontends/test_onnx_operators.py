@@ -21,7 +21,8 @@ SHAPING = {
 }
 REFUSED = (
     *("training", "with_argmax", "gemm_high_rank", "gemm_linear"),
-    "large_count_include_pad_is_1_ceil_mode_is_True",  # Here onnxruntime differs from the test, and halo follows it.
+    # Here onnxruntime differs from the test, and halo follows onnxruntime.
+    "large_count_include_pad_is_1_ceil_mode_is_True",
 )
 
 

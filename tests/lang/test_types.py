@@ -26,19 +26,44 @@ b, i8, u8, i32, i64, f16, bf16 = map(
 @pytest.mark.parametrize(
     ("expression", "dtype"),
     [
-        (f16, "float16"), (f16 + f16, "float32"), (-bf16, "float32"), (halo.maximum(f16, 0), "float32"),
-        (i8 + u8, "int32"), (i8 * 1000, "int32"), (i32 + i64, "int64"), (i64 + 1, "int64"), (i64 * f16, "float32"),
-        (i / 2, "float32"), (i // 2, "int32"), (i * 0.5, "float32"), (i**2, "int32"), (i**-1, "float32"),
-        (b & b, "bool"), (~b, "bool"), (b + b, "int32"), (b & i8, "int32"), (i < 2**40, "bool"),
-        (halo.where(b, f16, f16), "float16"), (halo.where(b, f16, 0), "float16"), (halo.where(b, i8, 0), "int8"),
-        (halo.where(b, f16, bf16), "float32"), (halo.where(b, i8, 0.5), "float32"), (halo.where(b, 1, 0), "int32"),
-        (halo.where(b, f16, -1e9), "float32"), (halo.where(b, i8, 300), "int32"),
-        (halo.pad(halo.Input("x", (4,), "int8"), -1)[i], "int8"), (i.astype(ml_dtypes.bfloat16), "bfloat16"),
-        (halo.sum(f16, r), "float32"), (halo.sum(b, r), "int32"), (halo.any(f16, r), "bool"),
-        (halo.argmax(i64, r), "int32"), (np.float64(2) * i8, "float32"), (np.int64(2) * i8, "int32"),
+        (f16, "float16"),
+        (f16 + f16, "float32"),
+        (-bf16, "float32"),
+        (halo.maximum(f16, 0), "float32"),
+        (i8 + u8, "int32"),
+        (i8 * 1000, "int32"),
+        (i32 + i64, "int64"),
+        (i64 + 1, "int64"),
+        (i64 * f16, "float32"),
+        (i / 2, "float32"),
+        (i // 2, "int32"),
+        (i * 0.5, "float32"),
+        (i**2, "int32"),
+        (i**-1, "float32"),
+        (b & b, "bool"),
+        (~b, "bool"),
+        (b + b, "int32"),
+        (b & i8, "int32"),
+        (i < 2**40, "bool"),
+        (halo.where(b, f16, f16), "float16"),
+        (halo.where(b, f16, 0), "float16"),
+        (halo.where(b, i8, 0), "int8"),
+        (halo.where(b, f16, bf16), "float32"),
+        (halo.where(b, i8, 0.5), "float32"),
+        (halo.where(b, 1, 0), "int32"),
+        (halo.where(b, f16, -1e9), "float32"),
+        (halo.where(b, i8, 300), "int32"),
+        (halo.pad(halo.Input("x", (4,), "int8"), -1)[i], "int8"),
+        (i.astype(ml_dtypes.bfloat16), "bfloat16"),
+        (halo.sum(f16, r), "float32"),
+        (halo.sum(b, r), "int32"),
+        (halo.any(f16, r), "bool"),
+        (halo.argmax(i64, r), "int32"),
+        (np.float64(2) * i8, "float32"),
+        (np.int64(2) * i8, "int32"),
     ],
     ids=str,
-)  # fmt: skip
+)
 def test_type_of(expression, dtype):
     assert expression.dtype == dtype
 
@@ -56,11 +81,19 @@ N = halo.dim("N")
 @pytest.mark.parametrize(
     "formula",
     [
-        lambda n: (n - 9) // 2 + 1, lambda n: -(-n // 4), lambda n: (n - 9) % 4, lambda n: n * n - 3 * n,
-        lambda n: n / 2, lambda n: 1 / (n + 1), lambda n: (n + 1) ** -0.5, lambda n: n > 5, lambda n: n // 2 // 3,
-        lambda n: (n + 7) // (n // 2 + 1), lambda n: abs(n - 6),
+        lambda n: (n - 9) // 2 + 1,
+        lambda n: -(-n // 4),
+        lambda n: (n - 9) % 4,
+        lambda n: n * n - 3 * n,
+        lambda n: n / 2,
+        lambda n: 1 / (n + 1),
+        lambda n: (n + 1) ** -0.5,
+        lambda n: n > 5,
+        lambda n: n // 2 // 3,
+        lambda n: (n + 7) // (n // 2 + 1),
+        lambda n: abs(n - 6),
     ],
-)  # fmt: skip
+)
 @pytest.mark.parametrize("size", [0, 5, 14])
 def test_arithmetic_on_sizes_is_pythons(formula, size):
     y = halo.Func("y", ())

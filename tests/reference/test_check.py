@@ -1,4 +1,4 @@
-"""The check passes what float32 code may compute, and fails what is slightly wrong. Kernels are NumPy here."""
+"""The check passes what float32 code may compute, and fails what is slightly wrong. NumPy is the kernel."""
 
 import numpy as np
 import pytest
