@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from halo import autoschedule, chips
+from halo.autoschedule.tuning.log import TuningLog
 from halo.backend_ascend import Compiled
 from halo.errors import ArgumentError, HaloError, InternalError, PerformanceWarning, user_location
 from halo.kernel import Kernel
@@ -25,16 +26,20 @@ def build(
     chip: str | os.PathLike[str] = "910B2",
     typical: Mapping[Any, Any] | None = None,
     auto: bool = True,
+    log: str | os.PathLike[str] | None = None,
 ) -> Kernel:
     """Compile `outputs` to Ascend C. Every directive in `schedule` is kept, and `schedule` is not changed.
 
     The automatic scheduler decides what was left open; with `auto=False` that is at the root, serial and
-    scalar. `typical`, such as `{"T": [1, 64, 8192]}`, names the sizes to be fast at.
+    scalar. `typical`, such as `{"T": [1, 64, 8192]}`, names the sizes to be fast at. `log` is a log of
+    `halo.tune`: if it has a result for this very problem, that is used.
     """
     with reporting_faults():
         pipeline, schedule = checked(outputs, schedule)
         target = autoschedule.Target.of(pipeline, chips.load(chip), typical)
         bounds = BoundsCheck(schedule._blank.graph)
+        if log is not None and auto:
+            schedule = TuningLog(log, schedule, target).best() or schedule
         result = autoschedule.complete(schedule, pipeline, target, auto=auto)
     warn_of_scalar_code(result.compiled)
     return Kernel(pipeline, result.schedule, result.compiled, target.chip, bounds, result.explanation)

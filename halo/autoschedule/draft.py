@@ -36,6 +36,7 @@ class Steering:
 @dataclass(frozen=True)
 class Draft:
     schedule: Schedule
+    untiled: Schedule  # Before the directives of `choices`.
     products: Mapping[str, Candidate]
     choices: list[Choice]
     alternatives: Mapping[str, list[str]]
@@ -57,10 +58,17 @@ def draft(partial: Schedule, target: Target, facts: Facts, steering: Steering) -
     started = partial._fork()
     products = schedule_products(started, target, steering.skipped)
     planner, planned = _planned(started, setting_of(target, facts), steering)
-    schedule, choices, refused = planner.schedule, [], {}
-    for choice in planned:
+    return written(
+        Draft(planner.schedule, planner.schedule, products, planned, planner.alternatives, {}), steering
+    )
+
+
+def written(outline: Draft, steering: Steering) -> Draft:
+    """`outline` with the directives of its launches given anew, in the tilings of `steering` where it has some."""
+    schedule, choices, refused = outline.untiled._fork(), [], {}
+    for choice in outline.choices:
         label = choice.group.root.label
-        caution = planner.caution(label)
+        caution = steering.cautions.get(label, Caution())
         tiling = steering.tilings.get(label)
         if tiling and len(tiling.sizes) == len(choice.tiling.sizes):
             choice = Search(choice.group, caution.room).choice(tiling)
@@ -74,7 +82,7 @@ def draft(partial: Schedule, target: Target, facts: Facts, steering: Steering) -
             schedule._plan, schedule._log = before
             refused[label] = error
         choices.append(choice)
-    return Draft(schedule, products, choices, planner.alternatives, refused)
+    return replace(outline, schedule=schedule, choices=choices, refused=refused)
 
 
 def _planned(schedule: Schedule, setting: Setting, steering: Steering) -> tuple[Planner, list[Choice]]:

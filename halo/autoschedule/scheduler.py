@@ -24,6 +24,7 @@ class Result:
     schedule: Schedule
     compiled: backend_ascend.Compiled
     explanation: str
+    outline: Schedule | None = None  # The user's schedule with its variants named.
     cases: Sequence[variants.Case] = ()
     drafts: Sequence[Draft] = ()
     steerings: Sequence[Steering] = ()
@@ -36,7 +37,7 @@ def complete(schedule: Schedule, pipeline: Pipeline, target: Target, *, auto: bo
         try:
             if auto and not given._is_manual:
                 outline, cases = variants.outline(given, target)
-                return finish(outline, cases, [Steering()] * len(cases), pipeline, target)
+                return _finish(outline, cases, pipeline, target)
             return Result(
                 _closed(given), backend_ascend.compile(given._lower(pipeline), target.chip), explain((), ())
             )
@@ -48,27 +49,21 @@ def complete(schedule: Schedule, pipeline: Pipeline, target: Target, *, auto: bo
     raise failure
 
 
-def finish(
+def _finish(
     outline: Schedule,
     cases: Sequence[variants.Case],
-    steerings: Sequence[Steering],
     pipeline: Pipeline,
     target: Target,
-    repairs: int = _MOST_REPAIRS,
 ) -> Result:
     """Drafts every case of `outline` and compiles the whole."""
-    steerings = list(steerings)
-    drafts = [
-        case.first if steering == Steering() else _drafted(case, steering)
-        for case, steering in zip(cases, steerings, strict=True)
-    ]
+    steerings, drafts, repairs = [Steering()] * len(cases), [case.first for case in cases], _MOST_REPAIRS
     while True:
-        schedule = _assembled(outline, drafts)
+        schedule = assembled(outline, drafts)
         failure: HaloError | None = None
         if not any(each.refused for each in drafts):
             try:
                 compiled = backend_ascend.compile(schedule._lower(pipeline), target.chip)
-                return Result(schedule, compiled, explain(cases, drafts), cases, drafts, steerings)
+                return Result(schedule, compiled, explain(cases, drafts), outline, cases, drafts, steerings)
             except (ScheduleError, UnsupportedError) as error:
                 failure = error
         before = list(steerings)
@@ -101,7 +96,7 @@ def _drafted(case: variants.Case, steering: Steering) -> Draft:
     return draft(case.schedule, case.target, case.facts, steering)
 
 
-def _assembled(outline: Schedule, drafts: Sequence[Draft]) -> Schedule:
+def assembled(outline: Schedule, drafts: Sequence[Draft]) -> Schedule:
     schedule = outline._fork()
     for (_, _, variant), each in zip(list(schedule._cases()), drafts, strict=True):
         variant._plan, variant._log = each.schedule._plan, each.schedule._log

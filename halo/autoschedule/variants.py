@@ -81,9 +81,14 @@ def _with_variants(given: Schedule, target: Target) -> tuple[Schedule, list[Case
         [*(case for _, case in chosen), general], schedule._cases(), strict=True
     ):
         # The draft was made before the variants were named, so its directives go after theirs.
-        known = case.first.schedule._fork()
-        known._log = (*variant._log, *known._log[len(given._log) :])
-        cases.append(Case(variant._fork(), case.facts, case.target, replace(case.first, schedule=known)))
+        known, untiled = (each._fork() for each in (case.first.schedule, case.first.untiled))
+        for each in (known, untiled):
+            each._log = (*variant._log, *each._log[len(given._log) :])
+        cases.append(
+            Case(
+                variant._fork(), case.facts, case.target, replace(case.first, schedule=known, untiled=untiled)
+            )
+        )
     return schedule, cases
 
 

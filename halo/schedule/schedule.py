@@ -187,6 +187,11 @@ class Schedule:
         copy._variants = tuple((condition, variant._fork()) for condition, variant in self._variants)
         return copy
 
+    def _blank_copy(self) -> Self:
+        blank = self._fork()
+        blank._plan, blank._log, blank._variants, blank._inherited = self._blank, (), (), 0
+        return blank
+
     def _own_log(self) -> Iterator[tuple[Directive, Schedule | None]]:
         """The directives that were not inherited, each `specialize` with its schedule."""
         variants = (variant for _, variant in self._variants)
@@ -203,8 +208,7 @@ class Schedule:
 
     def _edited(self, edit: Callable[[Directive], Directive]) -> Schedule:
         """The schedule that the directives give after `edit`."""
-        blank = self._fork()
-        blank._plan, blank._log, blank._variants = self._blank, (), ()
+        blank = self._blank_copy()
         self._replay_into(blank, edit)
         return blank
 

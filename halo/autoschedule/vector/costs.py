@@ -86,7 +86,9 @@ def _ub_bytes(shapes: Shapes) -> float:
         lanes = _lanes(shape, range(len(spans)))
         reshaped = max((_reshaping(shape, pattern, False)[1] for pattern in sketch.patterns), default=0)
         temporaries = sketch.arithmetic.temporary_bytes + (4 if sketch.stage.reduction else 0)
-        passing[order[label]] += lanes * temporaries + max(lanes, math.prod(spans)) * reshaped
+        passing[order[label]] += (
+            lanes * temporaries + (math.prod(spans) if "steps" in sketch.roles else lanes) * reshaped
+        )
     selects = any(sketch.arithmetic.selects for sketch in group.sketches.values())
     return lasting + max(passing) + _SELECT_RESERVE * selects
 
@@ -216,7 +218,10 @@ class _Timing:
             busy += min(memory, compute) * (1 / steps + 0.08 * (1 - 1 / steps)) + latency
         else:
             busy = (
-                max(memory + compute / steps, pipes["copies"] + compute + steps * latency * 0.7)
+                max(
+                    memory * (1.12 - 0.12 / steps) + compute / steps,
+                    pipes["copies"] + compute + steps * latency * 0.7,
+                )
                 + latency * 0.3
             )
         launch = (chip.launch.base_us + chip.launch.block_us * cores) * per_us + chip.launch.core_start_cycles
@@ -233,7 +238,7 @@ class _Timing:
         )
         spans, lanes = shape.tile, shape.lanes
         steps = math.prod(spans) / math.prod(lanes)
-        gap = self.chip.instruction("Add").latency_cycles
+        gap = self.chip.instruction("Add").latency_cycles + self.chip.vector.drain_cycles
         issue = (
             self.chip.scalar.call_cycles
             + self.chip.scalar.count_form_cycles
@@ -241,13 +246,17 @@ class _Timing:
         )
         instructions, cycles = 1.0, 0.0
         for each in sketch.arithmetic.groups:
+            if sketch is self.group.root and self.jobs > 1 and self._is_invariant(shape, each.positions):
+                continue
             instructions += each.count
             cycles += each.cycles * max(REPEAT, _lanes(shape, each.positions))
         for pattern in sketch.patterns:
             is_on_chip = pattern.tensor in self.group.held or pattern.tensor in self.staged
-            if extra := _reshaping(shape, pattern, is_on_chip or steps > 1)[0]:
+            if extra := _reshaping(shape, pattern, is_on_chip or "steps" in sketch.roles)[0]:
                 instructions += 2 / steps
-                cycles += extra * _lanes(shape, pattern.variables)
+                cycles += (
+                    extra * _lanes(shape, pattern.variables) / (math.sqrt(steps) if any(sketch.taps) else 1)
+                )
             if not is_on_chip:
                 self._add_access(shape, pattern, spans, tiles if pattern.in_reduction else results, steps)
             elif pattern.is_write and member and member.is_output:
@@ -258,25 +267,26 @@ class _Timing:
                     shapes.runs(shapes.structure.levels[member.label]),
                 )
         if sketch.stage.reduction:
-            rows, lane = math.prod(lanes[: len(sketch.stage.variables)]), shape.lane
-            terms, parts = math.prod(lanes) / rows, len(sketch.stage.reduction.values)
-            is_across = lane is not None and lane >= len(sketch.stage.variables)
-            instructions += (
-                math.log2(max(1.0, terms / (REPEAT if is_across else 1))) * (0.5 if is_across else 1) + 1
-            ) * parts**2
-            cycles += (
-                rows
-                * self.chip.cycles_per_repeat("WholeReduceSum", 4)
-                * parts**2
-                * min(1, terms / REPEAT + 0.2)
-                if is_across
-                else 0
-            )
+            more_instructions, more_cycles = self._combining(shape)
+            instructions, cycles = instructions + more_instructions, cycles + more_cycles
         load.vector += tiles * steps * (cycles + instructions * gap)
         load.scalar += tiles * steps * (instructions * issue + 20)
         load.rounds = max(
             load.rounds, tiles if any(each.tensor not in self.group.held for each in sketch.patterns) else 1
         )
+
+    def _combining(self, shape: Shape) -> tuple[float, float]:
+        """The instructions and the cycles that it takes to bring a tile's terms down to its results."""
+        sketch, count = shape.sketch, len(shape.sketch.stage.variables)
+        assert sketch.stage.reduction
+        rows, terms = math.prod(shape.lanes[:count]), math.prod(shape.lanes[count:])
+        if sketch.stage.reduction.combiner.kind == "custom":  # It is halved again and again.
+            return math.log2(terms) * sketch.arithmetic.combining, 0
+        parts = len(sketch.stage.reduction.values) ** 2
+        if shape.lane is None or shape.lane < count:
+            return math.log2(terms) * parts, 0
+        across = self.chip.cycles_per_repeat("WholeReduceSum", 4) * min(1, terms / REPEAT + 0.2)
+        return (math.log2(max(1.0, terms / REPEAT)) / 2 + 2) * parts, rows * across * parts
 
     def _add_access(self, shape: Shape, pattern: Pattern, spans: Spans, runs: float, steps: float) -> None:
         sketch = shape.sketch
@@ -288,10 +298,7 @@ class _Timing:
                 self.chip.paths["gm_to_ub"].latency_cycles + self.chip.paths["ub_to_gm"].latency_cycles
             )
         box = _moved_box(self.shapes, sketch, pattern, spans)
-        is_invariant = all(
-            count == 1 or origins.isdisjoint(pattern.variables)
-            for count, origins in zip(shape.counts, sketch.origins, strict=True)
-        )
+        is_invariant = self._is_invariant(shape, pattern.variables)
         if (
             is_invariant
             and (sketch is self.group.root or not pattern.variables & set(range(len(sketch.stage.variables))))
@@ -303,6 +310,12 @@ class _Timing:
                 else runs
             )
         self._add_copy(sketch, pattern, box, runs, spans)
+
+    @staticmethod
+    def _is_invariant(shape: Shape, positions: Collection[int]) -> bool:
+        """Whether every tile covers the same values of the variables at `positions`."""
+        pairs = zip(shape.counts, shape.sketch.origins, strict=True)
+        return all(count == 1 or origins.isdisjoint(positions) for count, origins in pairs)
 
     def _fits_as_a_copy(self, shape: Shape, pattern: Pattern, spans: Spans) -> bool:
         return self.shapes.box(shape.sketch, pattern, spans) == _moved_box(

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 _LEAST_SHARE = 2048  # Terms for one core.
 _MOST_RESULTS = 1 << 16
 _TILE = 8192
+_MOST_LANES = 2048
 _COMBINING = 600  # Cycles for the short chain of instructions that adds the parts up.
 
 
@@ -45,7 +46,12 @@ def detach_repeated(schedule: Schedule) -> None:
 def option(planner: Planner, sketch: Sketch, is_read: bool) -> tuple[float, Callable[[], object]] | None:
     """The cycles with partial results on every core, and what gives the directives for that."""
     chip, extents = sketch.setting.chip, sketch.measures(sketch.setting.typical).extents
-    if not sketch.is_free or not sketch.stage.reduction or sketch.label.endswith(".partial"):
+    if (
+        not sketch.is_free
+        or not sketch.stage.reduction
+        or sketch.label.endswith(".partial")
+        or f"{sketch.label}.partial" in sketch.plan.graph.labels
+    ):
         return None
     reducing = [n for n, each in enumerate(sketch.reducing) if each]
     terms = math.prod(extents[n] for n in reducing)
@@ -68,6 +74,32 @@ def option(planner: Planner, sketch: Sketch, is_read: bool) -> tuple[float, Call
         return None
     cycles, position, ways = min(found)
     return cycles, lambda: _factor(planner.schedule, sketch, position, ways)
+
+
+def keep_lanes_apart(schedule: Schedule, sketch: Sketch) -> bool:
+    """Give each lane of a long tuple reduction a result of its own, since crossing the lanes is slow."""
+    reduction, dense = sketch.stage.reduction, sketch.by_stride[:1]
+    if (
+        not sketch.is_free
+        or not reduction
+        or reduction.combiner.kind != "custom"
+        or not sketch.reducing[dense[0]]
+    ):
+        return False
+    extent = sketch.measures(sketch.setting.typical).extents[dense[0]]
+    if extent <= 2 * _MOST_LANES:
+        return False
+    stage, before = schedule[sketch.label], (schedule._plan, schedule._log)
+    try:
+        stage.rfactor(
+            stage.split(
+                stage.loops[dense[0]], _MOST_LANES if extent > 16 * _MOST_LANES else _MOST_LANES // 2
+            )[1]
+        )
+    except ScheduleError:
+        schedule._plan, schedule._log = before
+        return False
+    return True
 
 
 def _factor(schedule: Schedule, sketch: Sketch, position: int, ways: int) -> str:

@@ -32,6 +32,7 @@ class Member:
     level: Level | None = None
     shared: Mapping[int, int] = field(default_factory=dict)
     is_output: bool = False
+    is_twin: bool = False  # A sibling with just the root stage's loops, which shares them all.
 
     @property
     def tensors(self) -> tuple[Tensor, ...]:
@@ -184,7 +185,8 @@ class Structure:
                 frozenset((root, n) for n, own in member.shared.items() if variable in sketch.origins[own])
                 for variable in range(len(sketch.variables))
             ]
-            self._moved_by[sketch.label], self.levels[member.label] = movers, self.top
+            self._moved_by[sketch.label] = movers
+            self.levels[member.label] = Level(root, len(member.shared)) if member.is_twin else self.top
             return
         whole = member.sketches[0].plan.graph.producers[member.sketches[0].stage.producer].whole_axes
         rank = len(member.sketches[0].stage.indices)
@@ -234,6 +236,10 @@ class Structure:
                 if pattern.in_reduction
                 else next((k for k, n in enumerate(order) if sketch.reducing[n]), len(order))
             )
+            member = self.group.member_of.get(sketch.label)
+            if member and member.is_twin:
+                paths.append(self.path(sketch.label)[:reach])
+                continue
             paths.append(
                 [*self.path(sketch.label), *(Level(sketch.label, depth) for depth in range(1, reach + 1))]
             )

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from halo.lang.indexing import is_loaded, leaves
-from halo.lang.nodes import Op, Read, Tensor, walk
+from halo.lang.nodes import Node, Op, Read, Tensor, walk
 from halo.schedule.algorithm.regions import regions_of
 from halo.schedule.algorithm.stages import Access, Producer, Stage
 from halo.schedule.lowering.layout import is_expression
@@ -82,13 +82,17 @@ def follow_given_sites(schedule: Schedule) -> None:
 def _size(stage: Stage, inlined: dict[Tensor, tuple[int, int]]) -> tuple[int, int]:
     """Its operations and its reads, once the producers in `inlined` are."""
     operations = reads = 0
-    for node in walk(stage.values, lambda node: not isinstance(node, Read)):
+    for node in walk(stage.values, lambda node: not isinstance(node, Read) and not _is_on_indices(node)):
         if isinstance(node, Read):
             inner = inlined.get(node.source, (0, 1))
             operations, reads = operations + inner[0], reads + inner[1]
-        elif isinstance(node, Op) and node.dtype != "bool":
-            operations += 1 if node.name in ("add", "sub", "mul", "neg", "min", "max", "cast", "where") else 4
+        elif isinstance(node, Op) and node.dtype != "bool" and node.name not in ("cast", "where"):
+            operations += 1 if node.name in ("add", "sub", "mul", "neg", "min", "max") else 4
     return operations, reads
+
+
+def _is_on_indices(node: Node) -> bool:
+    return node.dtype == "bool" and not is_loaded(node)
 
 
 def _is_obvious(plan: Plan, producer: Producer, operations: int, reads: int) -> bool:
@@ -98,7 +102,7 @@ def _is_obvious(plan: Plan, producer: Producer, operations: int, reads: int) -> 
         for access in stage.accesses
         if access.element.source in producer.tensors
     ]
-    if not regions_of(plan.graph)[producer.label].is_bounded or (operations <= 1 and reads <= 1) or not uses:
+    if not regions_of(plan.graph)[producer.label].is_bounded or (operations == 0 and reads <= 1) or not uses:
         return True
     if (
         len({(stage.label, access.element, access.in_reduction) for stage, access in uses}) > 1

@@ -148,11 +148,16 @@ class Planner:
                 options.sort(key=lambda option: option is not fused)
         self.alternatives[producer.label] = [option.name for option in options if math.isfinite(option.added)]
         before = set(plan.graph.producers)
-        options[0].give()
+        if options[0].name == "factored" or not self._keeps_lanes_apart(sketches):
+            options[0].give()
         if added := [label for label in self.schedule._plan.graph.producers if label not in before]:
             return [*added, producer.label]
         self._accept(options[0].changed, readers, producer)
         return []
+
+    def _keeps_lanes_apart(self, sketches: tuple[Sketch, ...]) -> bool:
+        is_allowed = len(sketches) == 1 and self.caution(sketches[0].label).level == 0
+        return is_allowed and factoring.keep_lanes_apart(self.schedule, sketches[0])
 
     def _readers(self, producer: Producer) -> Iterator[str]:
         """The stages that read it once all that is inline has been."""
@@ -371,7 +376,10 @@ class Planner:
         count = len(group.root.variables)
         same = dict(enumerate(range(count)))
         if any(
-            each.kind != "sibling" or each.shared != same or len(each.sketches[0].variables) != count
+            each.kind != "sibling"
+            or each.is_twin
+            or each.shared != same
+            or len(each.sketches[0].variables) != count
             for each in group.members
         ):
             return group

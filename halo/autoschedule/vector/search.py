@@ -15,6 +15,8 @@ from halo.autoschedule.vector.spans import loop_extents
 _MOST_ELEMENTS = 1 << 16
 _MOST_ROUNDS = 24
 _WORTHWHILE = 0.998
+# The elements of a first tile, and the most that its densest loop takes of them.
+_STARTS = ((2, 2), (512, 512), (4096, 4096), (16384, 16384), (8192, 128), (8192, 512))
 
 
 @dataclass(frozen=True)
@@ -44,7 +46,10 @@ class Search:
         self._open = [
             n
             for n in self.root.fill_order
-            if self.root.roles[n] in ("lanes", "steps") and self._bounds[n] > 1 and not self.root.single[n]
+            if self.root.roles[n] in ("lanes", "steps")
+            and self._bounds[n] > 1
+            and not self.root.single[n]
+            and not self.root.taps[n]
         ]
         self._scores: dict[Tiling, tuple[float, Estimate]] = {}
 
@@ -93,13 +98,7 @@ class Search:
         for nested in nestings:
             if start and len(start.sizes) == len(extents):
                 yield replace(start, nested=nested)
-            for elements, row in (
-                (512, math.inf),
-                (4096, math.inf),
-                (16384, math.inf),
-                (8192, 128),
-                (8192, 512),
-            ):
+            for elements, row in _STARTS:
                 shorter = [
                     min(each, row) if [n] == self._open[:1] else each for n, each in enumerate(extents)
                 ]

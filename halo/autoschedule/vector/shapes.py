@@ -37,7 +37,7 @@ class Shape:
 
     @cached_property
     def lanes(self) -> Spans:
-        """Likewise, without the loops that run in steps."""
+        """Likewise, without the loops that run in steps or are unrolled."""
         stepping = self.sketch.stepping
         return [1 if n in stepping else span for n, span in enumerate(self.tile)] if stepping else self.tile
 
@@ -72,7 +72,7 @@ class Shapes:
                 self._add(
                     sketch,
                     self._variables(member, sketch, level),
-                    like.of[sketch.label].sizes if like else None,
+                    tiling.sizes if member.is_twin else like.of[sketch.label].sizes if like else None,
                 )
 
     def runs(self, level: Level) -> float:
@@ -120,6 +120,8 @@ class Shapes:
                 self._seen[key] = self.of[sketch.label].spans(
                     self.structure.orders[sketch.label][: level.depth]
                 )
+            elif member and member.is_twin:
+                self._seen[key] = self._spans(self.group.root, level)
             elif member is None or self.structure.levels[member.label] == level:
                 self._seen[key] = self.of[sketch.label].variables
             else:
@@ -131,7 +133,11 @@ class Shapes:
         whole = sketch.measures(self.scale).extents
         if member.kind == "sibling":
             root, extents = self.of[self.group.root.label], loop_extents(sketch.nest, sketch.variables, whole)
-            shared = {own: root.sizes[n] for n, own in member.shared.items() if n in self.structure.parallel}
+            shared = {
+                own: root.sizes[n]
+                for n, own in member.shared.items()
+                if member.is_twin or n in self.structure.parallel
+            }
             covered = [
                 min(shared.get(n, math.inf), extents[loop]) for n, loop in enumerate(sketch.nest.loops)
             ]
@@ -172,7 +178,9 @@ def filled(sketch: Sketch, extents: Sequence[float], elements: float) -> list[fl
     room, is_closed = elements, False
     for position in sketch.fill_order:
         role, extent = sketch.roles[position], extents[position]
-        if role in ("lanes", "steps") and not is_closed and not sketch.single[position]:
+        if sketch.taps[position]:
+            sizes[position] = math.ceil(extent)
+        elif role in ("lanes", "steps") and not is_closed and not sketch.single[position]:
             sizes[position] = (
                 math.ceil(extent) if extent <= room else balanced(extent, room, is_lanes=room == elements)
             )

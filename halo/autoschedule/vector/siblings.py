@@ -6,7 +6,7 @@ from halo.autoschedule.vector.groups import Group, Member
 from halo.autoschedule.vector.search import Choice
 from halo.autoschedule.vector.sketch import Sketch
 from halo.lang.indexing import poly
-from halo.lang.nodes import Variable
+from halo.lang.nodes import Node, Variable, substitute
 from halo.schedule.algorithm.regions import region_of
 from halo.schedule.footprints import Interval
 
@@ -16,6 +16,10 @@ def joined(group: Group, sketch: Sketch) -> Group | None:
     root = group.root
     if not any(sketch.spreadable) or not any(root.spreadable):
         return None
+    if _is_twin(root, sketch):
+        return group.adding(
+            Member((sketch,), "sibling", shared={n: n for n in range(len(sketch.variables))}, is_twin=True)
+        )
     shared: dict[int, int] = {}
     for pair in (*_reading_alike(group, sketch), *_in_order(root, sketch)):
         if (
@@ -69,6 +73,26 @@ def _range(sketch: Sketch, position: int, with_axes: bool = False) -> Interval |
         return region_of(stage.targets[0], sketch.plan.graph).box[stage.plain[variable]]
     start, stop = stage.ranges[variable]
     return Interval(poly(start), poly(stop) - 1) if with_axes or sketch.spreadable[position] else None
+
+
+def _is_twin(root: Sketch, sketch: Sketch) -> bool:
+    """Whether both reduce over the same loops, so that they can share each tile that they read."""
+    if not any(root.reducing) or (root.reducing, root.roles, root.taps) != (
+        sketch.reducing,
+        sketch.roles,
+        sketch.taps,
+    ):
+        return False
+
+    def ranges(each: Sketch) -> list[Node]:
+        ends = [
+            end.node
+            for n in range(len(each.variables))
+            for end in (_range(each, n, True) or Interval(None, None)).ends
+        ]
+        return list(substitute(ends, dict(zip(each.variables, root.variables, strict=True))))
+
+    return ranges(root) == ranges(sketch) and not set(root.stage.sources).isdisjoint(sketch.stage.sources)
 
 
 def _reading_alike(group: Group, sketch: Sketch) -> list[tuple[int, int]]:

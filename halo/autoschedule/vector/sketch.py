@@ -25,6 +25,8 @@ from halo.schedule.plan import Plan
 # a time. The user has made a "kept" loop one that stays a loop, and a "tiled" one part of the tile.
 Role = Literal["lanes", "steps", "kept", "tiled"]
 
+_MOST_TAPS = 64
+
 
 @dataclass(frozen=True)
 class Setting:
@@ -82,10 +84,31 @@ class Sketch:
         return [not moving.isdisjoint(self.nest.origins(loop)) for loop in self.nest.loops]
 
     @cached_property
+    def taps(self) -> list[bool]:
+        """For each loop, whether it is a short reduction over a window, which a tile unrolls at no cost in memory."""
+        windows = {n for each in self.patterns for moving in each.moving if len(moving) > 1 for n in moving}
+        bounds = self.measures(self.setting.bounds).extents
+        short = [
+            reducing
+            and role == "lanes"
+            and origins <= windows
+            and all(bounds[n] <= _MOST_TAPS for n in origins)
+            for reducing, role, origins in zip(self.reducing, self.roles, self.origins, strict=True)
+        ]
+        count = math.prod(
+            bounds[n] for origins, each in zip(self.origins, short, strict=True) if each for n in origins
+        )
+        return (
+            short
+            if count <= _MOST_TAPS and self.is_free and not self.label.endswith(".partial")
+            else [False] * len(short)
+        )
+
+    @cached_property
     def stepping(self) -> frozenset[int]:
-        """The positions of the variables that run in steps."""
-        pairs = zip(self.roles, self.origins, strict=True)
-        return frozenset(position for role, origins in pairs if role == "steps" for position in origins)
+        """The positions of the variables that a tile goes through one value at a time."""
+        loops = zip(self.roles, self.taps, self.origins, strict=True)
+        return frozenset(n for role, is_tap, origins in loops if role == "steps" or is_tap for n in origins)
 
     @cached_property
     def reducing(self) -> list[bool]:

@@ -13,7 +13,7 @@ from halo.backend_ascend.vector.elementwise.legalize import lane_bytes, primitiv
 from halo.chips import Chip
 from halo.lang import dtypes
 from halo.lang.indexing import Poly, is_op, leaves, poly
-from halo.lang.nodes import Node, Parameter, Read, Size, Tensor, Variable, walk
+from halo.lang.nodes import Node, Op, Parameter, Read, Size, Tensor, Variable, walk
 from halo.schedule.algorithm.stages import Stage
 
 
@@ -71,6 +71,7 @@ class Arithmetic:
     groups: tuple[Instructions, ...]
     temporary_bytes: float  # For one element, at the peak.
     selects: bool
+    combining: int  # The operations in one step of the reduction.
 
 
 def patterns_of(stage: Stage, variables: Sequence[Variable]) -> list[Pattern]:
@@ -130,7 +131,12 @@ def arithmetic_of(stage: Stage, variables: tuple[Variable, ...], chip: Chip) -> 
     widest = max(map(len, depends.values()), default=0)
     peak = _peak_bytes([node for node in nodes if len(depends[node]) == widest], roots)
     return Arithmetic(
-        groups, peak, any(isinstance(node, Primitive) and node.name == "Select" for node in nodes)
+        groups,
+        peak,
+        any(isinstance(node, Primitive) and node.name == "Select" for node in nodes),
+        sum(isinstance(node, Op) for node in walk(stage.reduction.combiner.results))
+        if stage.reduction
+        else 0,
     )
 
 

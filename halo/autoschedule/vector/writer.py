@@ -13,7 +13,7 @@ from halo.autoschedule.vector.shapes import Shapes
 from halo.autoschedule.vector.sketch import Sketch
 from halo.errors import ScheduleError
 from halo.lang.nodes import Tensor
-from halo.schedule.nest import Fuse
+from halo.schedule.nest import Fuse, Split
 from halo.schedule.schedule import Schedule
 from halo.schedule.stage import Loop, Stage
 
@@ -133,6 +133,9 @@ class _Writer:
                 root.stage.parallel(*(loop for _, loop in self._shared()))
 
     def _add(self, member: Member) -> None:
+        if member.is_twin:
+            self._mirror(member.sketches[0])
+            return
         if member.kind == "sibling":
             self._join(member)
             return
@@ -142,6 +145,20 @@ class _Writer:
             self.schedule[member.label].compute_at(*site)
         for sketch in reversed(member.sketches):
             self._arrange(sketch, self._cut(sketch))
+
+    def _mirror(self, sketch: Sketch) -> None:
+        """Give a twin the root stage's loops, and let it share all that are outside the tile."""
+        root, stage = self.loops[self.group.root.label], self.schedule[sketch.label]
+        own = dict(zip(self.group.root.nest.loops, stage.loops, strict=True))
+        for step in self.schedule._plan.nest(root.stage.name).steps:
+            assert isinstance(step, Split)
+            own[step.outer], own[step.inner] = stage.split(own[step.old], step.factor)
+        nest = self.schedule._plan.nest(root.stage.name)
+        stage.reorder(*(own[loop] for loop in nest.loops)).vectorize(
+            *(own[loop] for loop in nest.loops if loop in nest.tiled)
+        )
+        stage.compute_with(root.stage, root.outer[-1][1])
+        self.loops[sketch.label] = _Loops(stage)
 
     def _join(self, member: Member) -> None:
         """Give the sibling one loop for each shared one: the same split, or a loop that runs once."""

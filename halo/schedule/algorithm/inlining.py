@@ -6,11 +6,10 @@ from collections.abc import Mapping, Sequence
 
 from halo.errors import ScheduleError
 from halo.lang.indexing import index
-from halo.lang.nodes import Node, Op, Read, Tensor, substitute
+from halo.lang.nodes import Node, Op, Read, Tensor, reads_in, substitute
 from halo.lang.simplify import tidy
 from halo.schedule.algorithm.stages import Stage
-from halo.schedule.algorithm.wrapping import is_wrap, wrapped
-from halo.schedule.conditions import INTEGERS
+from halo.schedule.algorithm.wrapping import keep_wrapping, wrapped
 
 MOST_NODES = 200_000
 
@@ -19,7 +18,7 @@ def inline(stage: Stage, definitions: Mapping[Tensor, Stage]) -> Stage:
     """`stage` without reads of the tensors in `definitions`, which have no reduction and no update."""
     if definitions.keys().isdisjoint(stage.sources):
         return stage
-    return stage.mapped(lambda roots: _expand(roots, definitions, stage))
+    return stage.mapped(lambda roots: keep_wrapping(_expand(roots, definitions, stage)))
 
 
 def as_value(position: Node) -> Node:
@@ -36,14 +35,15 @@ def _expand(roots: Sequence[Node], definitions: Mapping[Tensor, Stage], stage: S
         node = pending[-1]
         missing = [arg for arg in node.args if arg not in done]
         if missing or node in done:
-            pending.extend(missing) if missing else pending.pop()
+            pending[-1:] = [node, *missing] if missing else []
             continue
         args = [done[arg] for arg in node.args]
         if not isinstance(node, Read):
             rebuilt = node if tuple(args) == node.args else node.with_args(args)
-            done[node] = rebuilt if is_wrap(rebuilt) or rebuilt is node else tidy(rebuilt)
+            done[node] = rebuilt if rebuilt is node else tidy(rebuilt)
             continue
-        element = node.with_args([index(arg) for arg in args])
+        loaded = {read: wrapped(done[read]) for read in reads_in(*node.args)}
+        element = node.with_args([index(arg) for arg in substitute(node.args, loaded)])
         if node.source not in definitions:
             done[node] = element
             continue
@@ -62,7 +62,6 @@ def _expand(roots: Sequence[Node], definitions: Mapping[Tensor, Stage], stage: S
 
 
 def _body(definition: Stage, element: Node) -> Node:
-    (value,) = definition.values
-    if value.dtype in INTEGERS:
-        value = wrapped(value)
-    return substitute([value], dict(zip(definition.indices, map(as_value, element.args), strict=True)))[0]
+    return substitute(
+        definition.values, dict(zip(definition.indices, map(as_value, element.args), strict=True))
+    )[0]

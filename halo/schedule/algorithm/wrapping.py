@@ -1,17 +1,18 @@
 """Integers wrap as values but are exact as indices. This marks the places where the two meet.
 
 The compiler reasons about the conditions of `where`, and about whatever is inlined into an index, as
-exact. Arithmetic that could overflow there, such as a hash, is therefore put in a pair of casts, which
-wraps it and which index arithmetic does not look into.
+exact. Arithmetic that could overflow there, such as a hash, is therefore cut to its low 32 bits by
+operations that index arithmetic does not look into.
 """
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 
-from halo.lang.indexing import is_op, leaves
+from halo.lang.indexing import is_loaded, is_op, leaves
 from halo.lang.nodes import Const, Node, Op, Read, Size, rewrite, walk
 
+_LOW_BITS = Const(0xFFFFFFFF, "int64")
 _LARGE = 1 << 16  # Smaller factors are taken to be strides, which stay in range as addresses do.
 
 
@@ -20,7 +21,7 @@ def keep_wrapping(roots: Sequence[Node]) -> tuple[Node, ...]:
 
     def rule(node: Node) -> Node:
         if is_op(node, "lt", "le", "eq", "ne") and node.args[0].dtype == "int32":
-            return node.with_args([wrapped(arg) for arg in node.args])
+            return node.with_args([arg if is_loaded(arg) else wrapped(arg) for arg in node.args])
         return node
 
     return rewrite(roots, rule)
@@ -34,17 +35,16 @@ def wrapped(root: Node) -> Node:
         if isinstance(node, Op) and not is_wrap(node):
             rebuilt = node.with_args([done[arg] for arg in node.args])
             risky = _may_overflow(node) or (is_op(node, "add", "sub") and any(map(is_wrap, rebuilt.args)))
-            done[node] = Op("cast", [Op("cast", [rebuilt], "int64")], "int32") if risky else rebuilt
+            done[node] = _low_half(rebuilt) if risky else rebuilt
     return done[root]
 
 
 def is_wrap(node: Node) -> bool:
-    return (
-        node.dtype == "int32"
-        and is_op(node, "cast")
-        and is_op(node.args[0], "cast")
-        and node.args[0].dtype == "int64"
-    )
+    return is_op(node, "cast") and _LOW_BITS in node.args[0].args
+
+
+def _low_half(node: Node) -> Node:
+    return Op("cast", [Op("and", [Op("cast", [node], "int64"), _LOW_BITS], "int64")], "int32")
 
 
 def _may_overflow(node: Op) -> bool:

@@ -6,8 +6,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from halo.lang import combiners
-from halo.lang.indexing import TRUE, all_of, at_most, index, is_op, less
+from halo.lang.indexing import TRUE, all_of, at_most, constant, index, is_op, less
 from halo.lang.nodes import Node, Op, Read, Tensor, Variable, substitute, variables_in
+from halo.lang.sizes import is_extent
 from halo.schedule.algorithm.graph import quoted, unique
 from halo.schedule.algorithm.inlining import as_value
 from halo.schedule.algorithm.normalize import reduction_stage
@@ -130,7 +131,9 @@ class _Factoring:
         own = Read(target, stage.indices)
         kind = "sum" if is_op(value, "add", "sub") else getattr(value, "name", "")
         combiner = combiners.builtin(kind, value.dtype)
-        tensor = Tensor(self.name, None, value.dtype)
+        if target.shape is None or constant(self.ranges[loop][0]) != 0 or not is_extent(self.ranges[loop][1]):
+            raise Refusal(f'needs a shape for "{target.name}", and a loop that runs from 0 to a size')
+        tensor = Tensor(self.name, (self.ranges[loop][1], *target.shape), value.dtype)
         plain = tuple(
             each if each in stage.plain else Variable(f"axis{n}") for n, each in enumerate(stage.indices)
         )

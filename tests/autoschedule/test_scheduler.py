@@ -1,0 +1,125 @@
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+import halo
+from tests.schedule.algorithms import blur, floats, i, j, row_sums
+
+pytestmark = pytest.mark.filterwarnings("error::halo.PerformanceWarning")
+
+
+def softmax(rows, columns):
+    x = halo.Input("x", (rows, columns), "float32")
+    r = halo.RVar("r", columns)
+    top, e, y = halo.Func("top"), halo.Func("e"), halo.Func("y", x.shape)
+    top[i] = halo.max(x[i, r], r)
+    e[i, j] = halo.exp(x[i, j] - top[i])
+    y[i, j] = e[i, j] / halo.sum(e[i, r], r)
+    return y
+
+
+def test_a_row_that_fits_is_read_once_in_one_launch_on_all_cores():
+    profile = halo.build(softmax(2048, 1000)).profile()
+    assert (profile.launches, profile.blocks) == (1, 48)
+    assert sum(core.bytes["gm_to_ub"] for core in profile.cores) == 2048 * 1000 * 4
+
+
+@pytest.mark.parametrize("shape", [(1, 70001), (3, 5), (0, 9), halo.dims("N D")], ids=str)
+def test_any_shape_is_right(shape):
+    x = floats(*(each if isinstance(each, int) else 37 for each in shape))
+    expected = np.exp(x) / np.exp(x).sum(1, keepdims=True)
+    np.testing.assert_allclose(halo.build(softmax(*shape))(x=x), expected, rtol=1e-4)
+
+
+def test_one_long_sum_is_spread_over_the_cores():
+    case = row_sums(1, 1 << 20)
+    kernel = halo.build(case.y)
+    assert "rfactor" in str(kernel.schedule)
+    assert kernel.profile().blocks > 24
+
+
+def test_independent_small_outputs_share_a_launch():
+    x, w = halo.Input("x", (30, 7), "float32"), halo.Input("w", (11,), "float32")
+    f, g = halo.Func("f", x.shape), halo.Func("g", w.shape)
+    f[i, j] = x[i, j] + 1
+    g[i] = w[i] * 2
+    kernel = halo.build([f, g])
+    kernel.check()
+    assert kernel.profile().launches == 1
+
+
+PARTIAL = {
+    "split": lambda s: s["y"].split(i, 3),
+    "order": lambda s: s["y"].reorder(j, i),
+    "root": lambda s: s["bx"].compute_root(),
+    "site": lambda s: s["bx"].compute_at("y", i),
+    "cores": lambda s: s["y"].parallel(i, cores=3),
+    "tile": lambda s: s["y"].vectorize(s["y"].split(j, 16)[1]),
+    "producer's loops": lambda s: s["bx"].split(j, 24),
+    "copy": lambda s: s["y"].stage("bx", "UB", at=i),
+}
+
+
+@pytest.mark.parametrize("name", PARTIAL)
+def test_a_partial_schedule_is_kept_and_completed(name):
+    case = blur()
+    PARTIAL[name](case.s)
+    given = str(case.s)
+    kernel, x = halo.build(case.y, case.s), floats(23, 70)
+    np.testing.assert_array_equal(kernel(x=x), case.answer(x))
+    assert str(case.s) == given
+    assert str(kernel.schedule).startswith(given)
+    assert kernel.profile(H=4096).blocks > 1
+
+
+@pytest.mark.parametrize(("factor", "allowed"), [([4096, 8, 3], {8, 3}), (None, range(2, 512))])
+def test_an_open_factor_gets_a_value_that_fits(factor, allowed):
+    case = blur(height=4098)
+    outer, inner = case.s[case.y].split(i, factor)
+    case.s[case.y].parallel(outer).vectorize(inner, j)
+    first = str(halo.build(case.y, case.s).schedule).splitlines()[0]
+    assert int(first.removeprefix('s["y"].split("i", ').removesuffix(")")) in allowed
+
+
+def test_the_result_replays_to_the_same_source():
+    y, again = (softmax(halo.dim("T"), 1000) for _ in range(2))
+    kernel, s = halo.build(y, typical={"T": [1, 64, 8192]}), halo.Schedule(again)
+    exec(str(kernel.schedule), {"s": s})
+    assert halo.build(again, s).source == kernel.source
+
+
+def test_one_kernel_is_as_fast_at_each_typical_size_as_one_built_for_it():
+    kernel = halo.build(softmax(halo.dim("T"), 1000), typical={"T": [48, 8192]})
+    for rows in (48, 8192):
+        assert kernel.profile(T=rows).time_us < 1.15 * halo.build(softmax(rows, 1000)).profile().time_us
+
+
+def test_another_process_chooses_the_same():
+    program = f"import halo, {__name__} as t; print(halo.build(t.softmax(halo.dim('T'), 300)).source, end='')"
+    other = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=True)
+    assert other.stdout == halo.build(softmax(halo.dim("T"), 300)).source
+
+
+def test_a_long_chain_and_a_long_sum_meet_no_limit():
+    x = halo.Input("x", (70,), "float32")
+    stage = x
+    for number in range(300):
+        stage, before = halo.Func(f"f{number}", (70,)), stage
+        stage[i] = before[i] + 1
+    y = halo.Func("y", (70,))
+    y[i] = sum((x[i] for _ in range(1500)), stage[i])
+    np.testing.assert_array_equal(halo.build(y)(x=np.ones(70, "float32")), np.full(70, 1801))
+
+
+def test_explain_names_the_stages_and_the_limit():
+    text = halo.build(softmax(2048, 1000)).explain()
+    assert '"top"' in text
+    assert "limited by" in text
+
+
+@pytest.mark.parametrize("typical", [{"X": 4}, {"H": []}, {"H": -1}, {"H": "many"}, [4]])
+def test_bad_typical_sizes_are_refused(typical):
+    with pytest.raises(halo.ArgumentError, match="typical"):
+        halo.build(blur().y, typical=typical)
