@@ -1,4 +1,4 @@
-"""The back end from top to bottom: each launch goes through the passes below, and the results are printed."""
+"""Compiles a tile program: each distinct launch goes through `passes`, and the results are printed."""
 
 from __future__ import annotations
 
@@ -6,29 +6,13 @@ from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass
 
 from halo.backend_ascend import host
-from halo.backend_ascend.cleanup import (
-    distinguish_variables,
-    flatten_scopes,
-    remove_dead_code,
-    settle_control,
-)
 from halo.backend_ascend.fingerprints import fingerprint
-from halo.backend_ascend.hoisting import hoist_invariants
-from halo.backend_ascend.loads import name_loads
-from halo.backend_ascend.memory import plan_memory
-from halo.backend_ascend.pipelining import count_copies, overlap_copies
-from halo.backend_ascend.prefetching import prefetch
+from halo.backend_ascend.passes import Stages, lower
 from halo.backend_ascend.printing.names import Names
 from halo.backend_ascend.printing.source import print_source, print_statements
 from halo.backend_ascend.program import Routine, Slow
-from halo.backend_ascend.rotation import rotate_buffers
 from halo.backend_ascend.selection import blocks_of, translate
-from halo.backend_ascend.sharing import share_results
-from halo.backend_ascend.streaming import bypass_l2
-from halo.backend_ascend.subexpressions import name_subexpressions
-from halo.backend_ascend.sync import synchronize
 from halo.backend_ascend.traversal import statements_in
-from halo.backend_ascend.unswitching import unswitch
 from halo.chips import Chip
 from halo.errors import ArgumentError, CapacityError, suggest
 from halo.lang.indexing import less, negate
@@ -36,54 +20,8 @@ from halo.progress import tracked
 from halo.schedule import tiles
 from halo.schedule.facts import Facts
 
-Stages = dict[str, Routine]
 Select = Callable[[tiles.Launch, Chip, Facts], Iterable[Routine]]
 _MOST_SQUEEZES = 3
-
-
-def lower(selected: Routine, chip: Chip, facts: Facts, *, until_planned: bool = False) -> Stages:
-    """The routine after each pass, by the pass's name."""
-    facts = _launched(selected, facts)
-    stages = {"selection": selected}
-    routine = stages["unswitching"] = unswitch(selected, facts)
-    routine = stages["scopes"] = distinguish_variables(flatten_scopes(routine))
-    routine = stages["loads"] = name_loads(routine)
-    routine = stages["control"] = settle_control(count_copies(routine), facts)
-    routine = stages["dead code"] = remove_dead_code(routine)
-    stages |= _planned(routine, chip, not until_planned)
-    if not until_planned:
-        routine = stages["synchronisation"] = synchronize(stages["memory"], facts)
-        routine = stages["rotation"] = rotate_buffers(routine)
-        stages["subexpressions"] = name_subexpressions(routine)
-    return stages
-
-
-def _planned(routine: Routine, chip: Chip, avoid_conflicts: bool) -> Stages:
-    """Sharing and hoisting save work by holding buffers longer, so each is given up if it does not fit."""
-    shared = share_results(routine)
-    tried = []
-    for start, hoists in ((shared, True), (routine, True), (shared, False), (routine, False)):
-        hoisted = hoist_invariants(start) if hoists else start
-        if (hoisted.vector, hoisted.cube) in tried:
-            continue
-        tried.append((hoisted.vector, hoisted.cube))
-        hinted = bypass_l2(hoisted, chip)
-        pipelined = overlap_copies(hinted)
-        prefetched = prefetch(pipelined, chip)
-        try:
-            planned = plan_memory(prefetched, chip, avoid_conflicts=avoid_conflicts)
-        except CapacityError as error:
-            overflow = error
-        else:
-            return {
-                "sharing": start,
-                "hoisting": hoisted,
-                "streaming": hinted,
-                "pipelining": pipelined,
-                "prefetch": prefetched,
-                "memory": planned,
-            }
-    raise overflow
 
 
 def selections(launch: tiles.Launch, chip: Chip, facts: Facts) -> Iterator[Routine]:
@@ -103,7 +41,7 @@ def _first_that_fits(
 ) -> Stages:
     for candidate in candidates:
         try:
-            return lower(candidate, chip, facts, until_planned=until_planned)
+            return lower(candidate, chip, _launched(candidate, facts), until_planned=until_planned)
         except CapacityError as error:
             overflow = error
             if error.memory != "UB":

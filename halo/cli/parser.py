@@ -116,7 +116,7 @@ def _add_force(parser: _Parser) -> None:
 
 def _check(commands: argparse._SubParsersAction) -> None:
     parser = _compiling(commands, "check", "run a kernel in the simulator and compare it with the reference")
-    _add_values(parser, "an argument; inputs left out are random")
+    _add_values(parser, "a size, a parameter or an input (those left out are random)")
     parser.add_argument("--edges", action="store_true", help="also try edge values and sizes")
     parser.add_argument("--seed", type=_natural, default=0, help="of the random inputs")
     parser.add_argument(

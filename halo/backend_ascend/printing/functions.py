@@ -54,7 +54,7 @@ class CoreFunction:
 
     def lines(self) -> list[str]:
         parameters = [" ".join(self._parameters[each]) for each in self.used]
-        sections = (self._global_tensors(), self._local_tensors(), self._core_numbers() + self.statements)
+        sections = (self._global_tensors(), self._local_tensors(), self._core_numbers(), self.statements)
         body = [line for section in sections if section for line in ("", *section)][1:]
         return [
             *self._memory_map(),
