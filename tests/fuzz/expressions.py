@@ -9,17 +9,29 @@ TYPES = {
 }
 KIND_OF = {dtype: kind for kind, dtypes in TYPES.items() for dtype in dtypes}
 
-_FUNCTIONS = ("exp", "tanh", "sigmoid", "erf", "expm1", "sin", "cos", "floor", "ceil", "rint")
+_FUNCTIONS = ("exp", "tanh", "sigmoid", "erf", "expm1", "floor", "ceil", "rint")
 _UNARY = {
     "float": (
         *("-{}", "abs({})", "({} * 3)", "({} + 0.5)", "(1 - {})", "({} / 3)", "({} ** 2)", "({} * 0.25)"),
         *("halo.maximum({}, 0)", "halo.clip({}, -1, 2)", "halo.sqrt(abs({}))", "halo.rsqrt(abs({}) + 1)"),
         *("halo.log(abs({}) + 1)", "halo.log1p(abs({}))", "({} % 2)", "(2 ** halo.minimum({}, 4))"),
         *(f"halo.{name}({{}})" for name in _FUNCTIONS),
+        # Unbounded angles take a hundred instructions, which would spend the time in the C++ compiler.
+        *(f"halo.{name}(halo.clip({{}}, -99, 99))" for name in ("sin", "cos")),
         *(f'{{}}.astype("{dtype}")' for dtype in ("float16", "bfloat16")),
     ),
     "int": (
-        *("-{}", "abs({})", "~{}", "({} * 3)", "({} + 7)", "(5 - {})", "({} // 3)", "({} % 5)", "({} // -4)"),
+        *(
+            "-{}",
+            "abs({})",
+            "~{}",
+            "({} * 3)",
+            "({} + 7)",
+            "(5 - {})",
+            '({}.astype("int32") // -3)',
+            "({} % 8)",
+            "({} // 4)",
+        ),
         *("({} << 3)", "({} >> 1)", "({} & 12)", "({} ** 3)", "halo.clip({}, -3, 40)"),
         *(f'{{}}.astype("{dtype}")' for dtype in ("int8", "uint8", "int16", "int64")),
     ),
@@ -28,7 +40,15 @@ _UNARY = {
 _COMMON = ("({} + {})", "({} + {})", "({} - {})", "({} * {})", "halo.maximum({}, {})", "halo.minimum({}, {})")
 _BINARY = {
     "float": (*_COMMON, *_COMMON, "({} / (abs({}) + 1))", "({} + 2 * {})"),
-    "int": (*_COMMON, *_COMMON, "({} // {})", "({} % {})", "({} ^ {})", "({} | {})", "({} >> ({} & 7))"),
+    "int": (
+        *_COMMON,
+        *_COMMON,
+        '({}.astype("int32") // {}.astype("int8"))',
+        '({}.astype("int16") % {}.astype("int32"))',
+        "({} ^ {})",
+        "({} | {})",
+        "({} >> ({} & 7))",
+    ),
     "bool": ("({} & {})", "({} | {})", "({} ^ {})"),
 }
 
