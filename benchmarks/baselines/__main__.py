@@ -11,6 +11,7 @@ from collections.abc import Sequence
 import halo
 from benchmarks.baselines import handwritten, measure, vendor
 from benchmarks.markdown import markdown_table
+from halo.errors import suggest
 
 
 def _handwritten(names: Sequence[str]) -> None:
@@ -37,31 +38,15 @@ def _handwritten(names: Sequence[str]) -> None:
 
 def _vendor(names: Sequence[str]) -> None:
     cases = [case for case in vendor.read_cases() if {case.operator, case.name} & set(names) or not names]
-    if not cases:
-        sys.exit("No cases. Set HALO_REFERENCE_DATA to the folder that holds vendor/cases.csv.")
     results, failures = [], []
     for case in (case for case in cases if case.operator in vendor.OPERATORS):
         try:
-            results.append(measure.against_vendor(case))
-            print(
-                f"{case.name}: {results[-1].halo_us:,.1f} us against {case.measured_us:,.1f}", file=sys.stderr
-            )
+            results.append(result := measure.against_vendor(case))
+            print(f"{case.name}: {result.halo_us:,.1f} us against {case.measured_us:,.1f}", file=sys.stderr)
         except halo.HaloError as error:
             failures.append(f"{case.name}: {type(error).__name__}: {error.headline}")
-    rows = [
-        [
-            name,
-            str(len(group)),
-            f"{measure.mean_speed_up(group):.2f}x",
-            f"{min(r.speed_up for r in group):.2f}x",
-        ]
-        for name, group in measure.by_operator(results).items()
-    ]
-    single = [result for result in results if result.case.is_one_kernel]
-    for title, group in (("All", results), ("Where the vendor's is one kernel", single)):
-        rows += [[title, str(len(group)), f"{measure.mean_speed_up(group):.2f}x", ""]] if group else []
-    print(markdown_table([["Operator", "Cases", "Speed-up", "Worst case"], *rows]))
-    print("\nhalo's times are simulated and the vendor's measured.")
+    print(_vendor_table(results))
+    print("\nhalo's times are simulated (docs/timing.md gives their error) and the vendor's are measured.")
     print(f"A case counts for at most {measure.MOST_SPEED_UP:g}x.")
     if absent := sorted({case.operator for case in cases} - set(vendor.OPERATORS)):
         print(f"Not expressible: {', '.join(absent)}.")
@@ -69,14 +54,43 @@ def _vendor(names: Sequence[str]) -> None:
         sys.exit("\n".join(["Left out of the means, because they failed:", *failures]))
 
 
+def _vendor_table(results: Sequence[measure.AgainstVendor]) -> str:
+    single = [result for result in results if result.case.is_one_kernel]
+    groups = measure.by_operator(results) | {"All": results, "Where the vendor's is one kernel": single}
+    rows = [
+        [
+            name,
+            str(len(group)),
+            f"{measure.mean_speed_up(group):.2f}x",
+            f"{min(r.speed_up for r in group):.2f}x",
+        ]
+        for name, group in groups.items()
+        if group
+    ]
+    return markdown_table([["Operator", "Cases", "Speed-up", "Worst case"], *rows])
+
+
+def _known_names(baseline: str) -> list[str]:
+    if baseline == "handwritten":
+        return [operator.name for operator in handwritten.OPERATORS]
+    try:
+        cases = vendor.read_cases()
+    except OSError as error:
+        sys.exit(f"The vendor's cases cannot be read from HALO_REFERENCE_DATA: {error}")
+    if not cases:
+        sys.exit("Set HALO_REFERENCE_DATA to the folder that holds vendor/cases.csv.")
+    return [name for case in cases for name in (case.operator, case.name)]
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.baselines", description=__doc__)
     parser.add_argument("baseline", choices=("handwritten", "vendor"))
-    parser.add_argument("names", nargs="*", help="operators or cases; all by default")
+    parser.add_argument("names", nargs="*", help="operators, or cases such as gelu-9; all by default")
     options = parser.parse_args()
-    known = {*(each.name for each in handwritten.OPERATORS)} if options.baseline == "handwritten" else None
-    if known and (unknown := set(options.names) - known):
-        parser.error(f"no operator {', '.join(sorted(unknown))}; there are {', '.join(sorted(known))}")
+    known = _known_names(options.baseline)
+    for name in options.names:
+        if name not in known:
+            parser.error(f'nothing is named "{name}". {suggest(name, known)}')
     warnings.simplefilter("ignore", halo.PerformanceWarning)
     (_handwritten if options.baseline == "handwritten" else _vendor)(options.names)
 
