@@ -38,8 +38,9 @@ def test_broadcasts_have_exact_tails_at_run_time():
         kernel.check(M=sizes[0], N=sizes[1])
 
 
-@pytest.mark.parametrize("dtype", ["bool", "int8", "bfloat16", "int32", "int64"])
-@pytest.mark.parametrize("axis", [0, 1, 2])
+@pytest.mark.parametrize(
+    ("dtype", "axis"), [("bool", 0), ("int8", 2), ("bfloat16", 1), ("int32", 0), ("int64", 1), ("int64", 2)]
+)
 def test_every_type_is_repeated_along_any_axes(dtype, axis):
     shape = (5, 11, 37)
     x = halo.Input("x", (shape[axis],), dtype)

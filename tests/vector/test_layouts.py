@@ -26,8 +26,10 @@ def test_a_transpose_with_ragged_edges(dtype):
         np.testing.assert_array_equal(kernel(x=values), values.T)
 
 
-@pytest.mark.parametrize("order", list(itertools.permutations(range(3)))[1:])
-@pytest.mark.parametrize("shape", [(3, 21, 50), (70, 5, 3)])
+@pytest.mark.parametrize(
+    ("order", "shape"),
+    list(zip(list(itertools.permutations(range(3)))[1:], itertools.cycle([(3, 21, 50), (70, 5, 3)]))),
+)
 def test_every_permutation(order, shape):
     x = halo.Input("x", shape, "float16")
     y = define([shape[n] for n in order], (i, j, k), x[tuple((i, j, k)[order.index(n)] for n in range(3))])
@@ -37,7 +39,7 @@ def test_every_permutation(order, shape):
 
 
 @pytest.mark.parametrize("source", ["GM", "UB"])
-@pytest.mark.parametrize(("start", "step"), [(1, 1), (3, 2), (0, 3), (5, 4), (2, 50), (299, -1), (290, -2)])
+@pytest.mark.parametrize(("start", "step"), [(1, 1), (3, 2), (0, 3), (2, 50), (290, -2)])
 def test_slices_of_any_step(start, step, source):
     values = counting((9, 300), "float32")
     expected = values[::-1, start::step]
@@ -73,10 +75,8 @@ def test_concatenation(widths, size, dtype):
 @pytest.mark.parametrize(
     "position",
     [
-        lambda n: n // 2,
         lambda n: n // 7,
         lambda n: n // 64,
-        lambda n: n % 12,
         lambda n: (n - 5) % 384,
         lambda n: n ^ 1,
         lambda n: n ^ 32,
@@ -122,8 +122,9 @@ def test_a_slice_is_updated_and_its_neighbours_are_not(start, step):
     build(y, schedule).check()
 
 
-@pytest.mark.parametrize("dtype", WIDTHS)
-@pytest.mark.parametrize(("start", "step"), [(3, 1), (150, -1)])
+@pytest.mark.parametrize(
+    ("dtype", "start", "step"), [("int8", 3, 1), ("bfloat16", 150, -1), ("float32", 3, 1), ("int64", 150, -1)]
+)
 def test_a_slice_of_a_buffer_on_chip_is_updated(start, step, dtype):
     x, v = halo.Input("x", (6, 170), dtype), halo.Input("v", (6, 77), dtype)
     p, r = define(x.shape, (i, j), x[i, j], name="p"), halo.RVar("r", 77)

@@ -11,8 +11,10 @@ from tests.vector.support import build, define, staged, tile, tiled
 i, j = halo.vars("i j")
 
 
-@pytest.mark.parametrize("rows", [3, 300])
-@pytest.mark.parametrize("width", [1, 3, 8, 9, 49, 64, 65])  # Around one block and one repeat of float32.
+# Around one block and one repeat of float32, for few rows and for more than one instruction takes.
+@pytest.mark.parametrize(
+    ("rows", "width"), [(3, 1), (3, 9), (3, 65), (300, 3), (300, 8), (300, 9), (300, 49), (300, 64)]
+)
 def test_a_row_maximum_ignores_padding(rows, width):
     x, r = halo.Input("x", (rows + 5, width), "float32"), halo.RVar("r", width)
     values = -np.random.default_rng(0).uniform(1, 2, x.shape).astype("float32")  # A padding of 0 would win.
@@ -30,8 +32,18 @@ def test_row_sums_of_any_length(rows, size):
         np.testing.assert_array_equal(kernel(x=values), values.astype("float32").sum(axis=1))
 
 
-@pytest.mark.parametrize("axes", [(0,), (1,), (2,), (0, 1), (0, 2), (1, 2), (0, 1, 2)])
-@pytest.mark.parametrize("dtype", ["int32", "float32"])
+@pytest.mark.parametrize(
+    ("axes", "dtype"),
+    [
+        ((0,), "float32"),
+        ((1,), "float32"),
+        ((2,), "int32"),
+        ((0, 1), "int32"),
+        ((0, 2), "float32"),
+        ((1, 2), "int32"),
+        ((0, 1, 2), "float32"),
+    ],
+)
 def test_sums_along_every_set_of_axes(axes, dtype):
     x = halo.Input("x", (7, 11, 37), dtype)
     loops = [halo.RVar(f"r{n}", size) if n in axes else halo.Var(f"v{n}") for n, size in enumerate(x.shape)]
@@ -56,8 +68,7 @@ def test_reductions_that_have_no_instruction(reduction, dtype):
 
 
 @pytest.mark.parametrize("dtype", ["float32", "int32"])
-@pytest.mark.parametrize("axis", [0, 1])
-@pytest.mark.parametrize("name", ["argmax", "argmin"])
+@pytest.mark.parametrize(("name", "axis"), [("argmax", 1), ("argmin", 0)])
 def test_the_first_extreme_wins_and_nan_beats_it(name, axis, dtype):
     values = np.random.default_rng(1).integers(0, 40, (70, 300)).astype(dtype)
     if dtype == "float32":

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Protocol
@@ -13,6 +14,7 @@ from halo.backend_ascend.vector.code import RUN, Code
 from halo.backend_ascend.vector.elementwise import SIGNATURES, Lanes, Primitive, Scalar, legalize, unfused
 from halo.backend_ascend.vector.lanewise import bitwise, lanewise
 from halo.backend_ascend.vector.liveness import Liveness
+from halo.backend_ascend.vector.ordering import interleaved
 from halo.backend_ascend.vector.strided import (
     BLOCK,
     SINGLE,
@@ -27,6 +29,7 @@ from halo.lang.indexing import Poly, ceildiv, poly
 from halo.lang.nodes import Node, Variable, walk
 
 _BITWISE = ("And", "Or", "Not")
+_SPARE_BYTES = 4096  # That may be spent on running independent instructions side by side.
 
 
 class Leaves(Protocol):
@@ -36,6 +39,8 @@ class Leaves(Protocol):
         """Whether the scalar unit is to supply `leaf`."""
 
     def fetch(self, leaf: Node) -> Strided: ...
+
+    def axes(self, leaf: Node) -> frozenset[Variable]: ...
 
     def depth(self, value: Node) -> int:
         """The number of loops that `value` could not be hoisted out of."""
@@ -54,12 +59,12 @@ def evaluate(
     leaves: Leaves,
     values: Sequence[Node],
     bound: Mapping[Node, Strided] | None = None,
-    into: Strided | None = None,
+    into: Sequence[Strided | None] = (),
 ) -> list[Strided]:
     """The elements of each of `values`. `bound` gives those of placeholders.
 
-    A single value is computed in `into`, which is ready for all the frame's axes, if that saves a copy.
-    The expression may read `into`, but no other element of its buffer that it writes.
+    A value is computed in its entry of `into`, which is ready for all the frame's axes, if that saves a
+    copy. The expressions may read those elements, but only each in its own lane.
     """
     known = bound or {}
     roots = legalize(
@@ -76,42 +81,71 @@ class _Evaluation:
         leaves: Leaves,
         bound: Mapping[Node, Strided],
         roots: Sequence[Node],
-        into: Strided | None,
+        into: Sequence[Strided | None],
     ) -> None:
         self.code, self.frame, self.leaves, self.bound, self.roots = code, frame, leaves, bound, roots
-        self.order = list(walk(roots))
+        self.order = self._ordered()
         self.liveness = Liveness(roots)
         self.depths: dict[Node, int] = {}
-        self.into, self.last = into, {_unwrapped(roots[0])}
+        self.destinations = {_unwrapped(root): each for root, each in zip(roots, into, strict=False) if each}
         self.results: dict[Node, Strided] = {}
         self.supports: dict[Node, frozenset[Variable]] = {}
         self.indexical: set[Node] = set()  # What depends on no tensor.
         self.forms: dict[tuple[object, ...], Strided] = {}
         self.masks: dict[tuple[Node, Space], Local] = {}
 
+    def _ordered(self) -> list[Node]:
+        axes: dict[Node, frozenset[Variable]] = {}
+        for node in walk(self.roots):
+            axes[node] = frozenset().union(*(axes[arg] for arg in node.args))
+            if isinstance(node, Lanes):
+                known = self.bound.get(node.leaf)
+                axes[node] = frozenset(known.strides) if known else self.leaves.axes(node.leaf)
+
+        def nbytes(node: Node) -> int:
+            return BYTES[node.dtype] * math.prod(axis.bound for axis in self.frame.space(axes[node]))
+
+        return interleaved(self.roots, nbytes, _SPARE_BYTES)
+
     def run(self) -> list[Strided]:
-        self._start_sum_in_target()
+        self._start_sums_in_their_targets()
         for node in self.order:
             self._visit(node)
         return [self._result(root) for root in self.roots]
 
-    def _start_sum_in_target(self) -> None:
-        """Axpy adds to its result, so a run of them that ends in `into` has to start there."""
-        leaves = [node.leaf for node in self.order if isinstance(node, Lanes)]
-        if self.into is None or self.bound or any(self.leaves.lies_in(leaf, self.into) for leaf in leaves):
-            return
-        node = self.roots[0]
-        while (
-            isinstance(node, Primitive)
-            and node.name == "Axpy"
-            and self.liveness.is_last_reader(node, node.args[0])
-        ):
-            node = node.args[0]
-            self.last.add(node)
+    def _start_sums_in_their_targets(self) -> None:
+        """Axpy adds to its result, so a run of them that ends in a destination has to start there."""
+        for node, destination in list(self.destinations.items()):
+            while (
+                _is(node, "Axpy")
+                and self.liveness.is_last_reader(node, node.args[0])
+                and not self._leaves_in(destination)
+            ):
+                node = node.args[0]
+                self.destinations[node] = destination
+
+    def _leaves_in(self, elements: Strided) -> list[Node]:
+        def lies_in(leaf: Node) -> bool:
+            known = self.bound.get(leaf)
+            return same_place(known, elements) if known else self.leaves.lies_in(leaf, elements)
+
+        return [node for node in self.order if isinstance(node, Lanes | Scalar) and lies_in(_source(node))]
+
+    def _destination(self, node: Node) -> Strided | None:
+        """Where `node` is wanted, if it fills that and nothing else still needs what is there."""
+        found = self.destinations.get(node)
+        whole = _is(node, "Duplicate") or len(self.supports[node]) == len(self.frame.axes)
+        if found is None or not whole:
+            return None
+        needed = (
+            isinstance(each, Scalar) or self.liveness.is_needed_after(node, each)
+            for each in self._leaves_in(found)
+        )
+        return None if any(needed) else found.seen_as(node.dtype)
 
     def _visit(self, node: Node) -> None:
         if isinstance(node, Lanes | Scalar):
-            self.depths[node] = self.leaves.depth(node.leaf if isinstance(node, Lanes) else node.value)
+            self.depths[node] = self.leaves.depth(_source(node))
         else:
             self.depths[node] = max(self.depths[arg] for arg in node.args)
         if isinstance(node, Lanes):
@@ -134,8 +168,7 @@ class _Evaluation:
         return self.results[node]
 
     def _duplicate(self, node: Node) -> Strided:
-        if self.into and node in self.last:
-            target = self.into.seen_as(node.dtype)
+        if target := self._destination(node):
             lanewise(self.code, "Duplicate", self.frame.axes, target, extra=self._extra(node))
             return target
         block = BLOCK // BYTES[node.dtype]
@@ -146,16 +179,11 @@ class _Evaluation:
 
     def _space(self, node: Node) -> Space:
         space = self.frame.space(self.supports[node])
-        return at_bounds(space) if node in self.indexical and not self._is_last(node) else space
-
-    def _is_last(self, node: Node) -> bool:
-        return (
-            self.into is not None and node in self.last and len(self.supports[node]) == len(self.frame.axes)
-        )
+        return at_bounds(space) if node in self.indexical and not self._destination(node) else space
 
     def _target(self, node: Primitive, space: Space) -> Strided:
-        if self.into and self._is_last(node):
-            return self.into.seen_as(node.dtype)
+        if destination := self._destination(node):
+            return destination
         dying = next((arg for arg in node.args if self._may_overwrite(node, arg, space)), None)
         return self.results[dying].seen_as(node.dtype) if dying else self._temporary(node, space)
 
@@ -164,7 +192,7 @@ class _Evaluation:
         held = self.results.get(operand)
         return (
             held is not None
-            and (self.into is None or held.buffer is not self.into.buffer)
+            and not any(held.buffer is each.buffer for each in self.destinations.values())
             and held.width == BYTES[node.dtype]
             and held.strides == self.frame.strides(space)
             and held.width == BYTES[held.buffer.dtype]
@@ -228,7 +256,7 @@ class _Evaluation:
 
     def _axpy(self, node: Primitive, space: Space) -> Strided:
         total, factor = node.args[:2]
-        held, into = self.results.get(total), self.into if self._is_last(node) else None
+        held, into = self.results.get(total), self._destination(node)
         if into:
             reusable = held is not None and same_place(held, into)
         else:
@@ -237,7 +265,7 @@ class _Evaluation:
             lanewise(self.code, "Axpy", space, held, [self._operand(factor, space)], self._extra(node))
             return held
         plain = unfused(node)
-        self.last.update([plain] if node in self.last else ())
+        self.destinations.update({plain: into} if into else {})
         steps = (plain.args[1], plain)
         for step in steps:
             self.liveness.expect(step)
@@ -281,10 +309,14 @@ class _Evaluation:
         return exact, sum((axis.bound - 1) * strides[axis.variable] for axis in space) + 1
 
     def _mask(self, root: Node, space: Space) -> Local:
+        levels: dict[Node, int] = {}
         for node in walk([root], lambda node: node.dtype == "mask" and (node, space) not in self.masks):
             if node.dtype == "mask" and (node, space) not in self.masks:
-                assert isinstance(node, Primitive)
-                self.masks[node, space] = self._compute_mask(node, space)
+                levels[node] = 1 + max(levels.get(arg, 0) for arg in node.args)
+        # Masks are small, so all that are independent can be made between two barriers.
+        for node in sorted(levels, key=levels.__getitem__):
+            assert isinstance(node, Primitive)
+            self.masks[node, space] = self._compute_mask(node, space)
         return self.masks[root, space]
 
     def _compute_mask(self, node: Primitive, space: Space) -> Local:
@@ -304,8 +336,16 @@ class _Evaluation:
         return mask
 
 
+def _is(node: Node, name: str) -> bool:
+    return isinstance(node, Primitive) and node.name == name
+
+
+def _source(node: Lanes | Scalar) -> Node:
+    return node.leaf if isinstance(node, Lanes) else node.value
+
+
 def _unwrapped(node: Node) -> Node:
-    while isinstance(node, Primitive) and node.name == "Reinterpret":
+    while _is(node, "Reinterpret"):
         node = node.args[0]
     return node
 

@@ -19,16 +19,19 @@ class Liveness:
             self.expect(node)
 
     def expect(self, node: Node) -> None:
-        self._readers.update(_operands(node))
+        self._readers.update(operands_of(node))
 
     def done(self, node: Node) -> None:
-        self._readers.subtract(_operands(node))
+        self._readers.subtract(operands_of(node))
+
+    def is_needed_after(self, node: Node, operand: Node) -> bool:
+        """Whether anything but `node` is still to read `operand`."""
+        holder = _holder(operand)
+        return self._readers[holder] > list(operands_of(node)).count(holder)
 
     def is_last_reader(self, node: Node, operand: Node) -> bool:
         """Whether `operand` is a primitive's own result, which nothing but `node` still needs."""
-        holder = _holder(operand)
-        own = isinstance(holder, Primitive) and holder.name != "Duplicate"
-        return own and self._readers[holder] == list(_operands(node)).count(holder)
+        return is_instruction(_holder(operand)) and not self.is_needed_after(node, operand)
 
 
 def _holder(node: Node) -> Node:
@@ -37,9 +40,14 @@ def _holder(node: Node) -> Node:
     return node
 
 
-def _operands(node: Node) -> Iterator[Node]:
-    """The buffers that `node` reads. A mask is computed by each Select that uses it."""
-    if isinstance(node, Primitive) and node.dtype != "mask" and node.name not in _VIEWS:
+def is_instruction(node: Node) -> bool:
+    """Whether `node` is computed in its turn. Masks and Duplicates are computed by what uses them."""
+    return isinstance(node, Primitive) and node.dtype != "mask" and node.name not in (*_VIEWS, "Duplicate")
+
+
+def operands_of(node: Node) -> Iterator[Node]:
+    """The nodes whose buffers `node` reads."""
+    if is_instruction(node):
         for arg in node.args:
             parts = walk([arg], lambda part: part.dtype == "mask")
             yield from (_holder(part) for part in parts if part.dtype != "mask")

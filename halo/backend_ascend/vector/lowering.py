@@ -97,11 +97,11 @@ def _lower(reader: Reader, tile: Tile, writes_last: bool) -> Lowered:
         return Lowered(code, code.take(), ())
     space = without(reader.frame.axes, tile.reduced)
     places = [stores.place_of(reader, target) for target in tile.targets]
-    into = None if writes_last else _direct(reader, tile, space)
+    into = [None if writes_last else _direct(reader, tile, target, space) for target in tile.targets]
     if tile.combiner is None:
         values = reader.compute(tile.values, into)
     else:
-        parts = reduce_tile(reader, tile, into if tile.fresh else None)
+        parts = reduce_tile(reader, tile, into[0] if tile.fresh else None)
         holders = tuple(Variable("reduced", dtype=part.dtype) for part in tile.combiner.right)
         bound: dict[Node, Strided] = dict(zip(holders, parts, strict=True))
         values = reader.evaluate(_accumulated(tile, holders), bound, into, replace(reader.frame, axes=space))
@@ -109,7 +109,8 @@ def _lower(reader: Reader, tile: Tile, writes_last: bool) -> Lowered:
         reader.layouts.start(buffer_of(each)) for each in tile.targets if buffer_of(each).memory == "UB"
     ]
     values = [
-        each if into and same_place(each, into) else detached(reader, space, each, written) for each in values
+        value if place and same_place(value, place) else detached(reader, space, value, written)
+        for value, place in zip(values, into, strict=True)
     ]
     reading = code.take()
     for target, place, value in zip(tile.targets, places, values, strict=True):
@@ -117,12 +118,10 @@ def _lower(reader: Reader, tile: Tile, writes_last: bool) -> Lowered:
     return Lowered(code, reading, code.take())
 
 
-def _direct(reader: Reader, tile: Tile, space: Space) -> Strided | None:
+def _direct(reader: Reader, tile: Tile, target: Read, space: Space) -> Strided | None:
     """The target, if the last operation can write it without spoiling what it still has to read."""
-    if len(tile.targets) > 1:
-        return None
-    (target,) = tile.targets
-    if any(read.source is target.source and read is not target for read in reads_in(*tile.values)):
+    accesses = reads_in(*tile.targets, *tile.values)
+    if any(access.source is target.source and access is not target for access in accesses):
         return None
     return stores.direct_target(reader, target, space)
 

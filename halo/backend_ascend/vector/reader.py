@@ -37,9 +37,9 @@ class Reader:
         self._fetched: dict[Node, Strided] = {}
         self._destination: tuple[Node, Strided] | None = None
 
-    def compute(self, values: Sequence[Node], into: Strided | None = None) -> list[Strided]:
-        """The elements of the tile's `values`. A single one is put in `into` if that saves a copy."""
-        self._destination = (values[0], into) if into else None
+    def compute(self, values: Sequence[Node], into: Sequence[Strided | None] = ()) -> list[Strided]:
+        """The elements of the tile's `values`; each in its entry of `into` if that saves a copy."""
+        self._destination = (values[0], into[0]) if len(into) == 1 and into[0] else None
         values, sources = share_windows(self, values)
         for placeholder, (node, source) in sources.items():
             self._stands_for[placeholder], self._sources[placeholder] = node, source
@@ -49,7 +49,7 @@ class Reader:
         self,
         values: Sequence[Node],
         bound: Mapping[Node, Strided] | None = None,
-        into: Strided | None = None,
+        into: Sequence[Strided | None] = (),
         frame: Frame | None = None,
     ) -> list[Strided]:
         return evaluate(self.code, frame or self.frame, self, [fold(value) for value in values], bound, into)
@@ -61,6 +61,9 @@ class Reader:
             return True
         # A scalar read of what this launch makes would stop the issuing until that is made.
         return buffer_of(leaf).memory == "GM" and not self.layouts.is_written(buffer_of(leaf))
+
+    def axes(self, leaf: Node) -> frozenset[Variable]:
+        return axes_in(self._stands_for.get(leaf, leaf), self.variables)
 
     def depth(self, value: Node) -> int:
         value = self._stands_for.get(value, value)

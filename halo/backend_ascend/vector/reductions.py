@@ -20,10 +20,11 @@ from halo.backend_ascend.vector.strided import (
     Strided,
     resized,
     restricted,
+    round_up,
     without,
 )
 from halo.lang.combiners import builtin
-from halo.lang.indexing import TRUE, Poly, constant, index, minimum, poly
+from halo.lang.indexing import TRUE, Poly, constant, index, maximum, minimum, poly
 from halo.lang.nodes import Combiner, Node, Op, Variable, substitute, walk
 from halo.lang.operations import cast, where
 from halo.schedule.tiles import Axis, Tile
@@ -102,35 +103,34 @@ class _Tree:
             zip((*self.combiner.left, *self.combiner.right), (*self.parts, *rights), strict=True)
         )
         frame = replace(self.frame, axes=space)
-        single = targets[0] if len(targets) == 1 else None
-        results = self.reader.evaluate(self.combiner.results, bound, single, frame)
-        if len(targets) > 1:
-            results = [detached(self.reader, space, each, targets) for each in results]
-        for target, result in zip(targets, results, strict=True):
-            if not same_place(target, result):
-                moves.copy(self.code, frame, space, target, result)
+        results = self.reader.evaluate(self.combiner.results, bound, targets, frame)
+        copies = [
+            (target, detached(self.reader, space, result, targets))
+            for target, result in zip(targets, results, strict=True)
+            if not same_place(target, result)
+        ]
+        for target, result in copies:
+            moves.copy(self.code, frame, space, target, result)
 
-    def _halve(self, axis: Axis) -> None:
-        """Move to new buffers of about half the positions along `axis`, combining the rest into them."""
-        code, variable, length = self.code, axis.variable, constant(axis.extent)
-        is_lanes = axis is self.space[-1]
-        half = _power_below(axis.bound) if is_lanes or not length else -(-length // 2)
-        space = resized(self.space, variable, code.facts.simplify(minimum(axis.extent, half)), half)
-        self.frame = self.frame.over(self.frame.axes) if is_lanes else self.frame
+    def _halve(self, axis: Axis, least: int) -> None:
+        """Move to new buffers of about half the positions along `axis`, a multiple of `least`."""
+        code, variable, simplify = self.code, axis.variable, self.code.facts.simplify
+        half = round_up(-(-axis.bound // 2), least)
+        kept, pairs = simplify(minimum(axis.extent, half)), poly(axis.extent) - half
+        space = resized(self.space, variable, kept, half)
+        self.frame = self.frame.over(self.frame.axes) if axis is self.space[-1] else self.frame
         targets = [
             code.temporary(f"{code.name} partial", each.dtype, self.frame, space) for each in self.parts
         ]
         targets = [each.starting(axis, 0) for each in targets]
-        rights = [part.starting(axis, half) for part in self.parts]
-        pairs = poly(axis.extent) - half
-        # Positions without a partner are copied. Lanes cannot be addressed singly, so there all are.
-        single = pairs.offset if length and (pairs == half or not is_lanes) else 0
-        if single < half:
-            rest = resized(space, variable, half - single) if single else space
+        # Positions without a partner are copied, from the start of the block that the first is in.
+        single = simplify(maximum(pairs, 0)) // least * least
+        with code.when(code.unless_empty(kept - single), share=0.2):
+            rest = resized(space, variable, kept - single)
             for target, part in zip(targets, self.parts, strict=True):
                 moves.copy(code, self.frame, rest, target.starting(axis, single), part.starting(axis, single))
-        self.parts = self.parts if single else targets
         with code.when(code.unless_empty(pairs)):
+            rights = [part.starting(axis, half) for part in self.parts]
             self._combine(resized(self.space, variable, pairs, axis.bound - half), targets, rights)
         self.parts, self.space = targets, space
 
@@ -138,7 +138,7 @@ class _Tree:
         """Combine halves along an axis until at most `least`, a power of two, positions are left."""
         if self._axis(variable).bound <= least:
             return
-        self._halve(self._axis(variable))
+        self._halve(self._axis(variable), least)
         axis = self._axis(variable)
         levels = (-(-axis.bound // least) - 1).bit_length()
         if levels > 2 and len(list(walk(self.combiner.results))) > _SHORT_COMBINER:
@@ -170,10 +170,6 @@ class _Tree:
         self.fold(variable, 1)
         self.drop(variable)
         self.parts = [replace(part.fixed(SINGLE, 0), spare={}) for part in self.parts]
-
-
-def _power_below(count: int) -> int:
-    return 1 << (count - 1).bit_length() - 1
 
 
 def detached(reader: Reader, space: Space, value: Strided, targets: Sequence[Strided]) -> Strided:
