@@ -15,7 +15,7 @@ import halo
 from halo import check, launching
 from halo.backend_ascend import Compiled
 from halo.backend_ascend.export import Example, check_exportable, write_project
-from halo.backend_ascend.steering import Steering, steering_of
+from halo.backend_ascend.steering import steering_of
 from halo.backend_ascend.summary import summarize
 from halo.check import Report
 from halo.chips import Chip
@@ -97,8 +97,8 @@ class Kernel:
 
         With `warm`, the inputs start in L2.
         """
-        launches, needs_values = self._timed_launches(args)
-        return run_launches(self.source, launches, chip=self._chip, warm=bool(warm), values=needs_values)
+        launches = self._timed_launches(args)
+        return run_launches(self.source, launches, chip=self._chip, warm=bool(warm), values=False)
 
     def export(
         self, folder: str | os.PathLike[str], kind: str = "torch", *, example: Mapping[str, Any] | None = None
@@ -144,16 +144,15 @@ class Kernel:
         return arguments
 
     @functools.cached_property
-    def _steering(self) -> Steering:
+    def _steering(self) -> frozenset[object]:
         return steering_of(step for plan in self._compiled.plans for step in plan.steps)
 
-    def _timed_launches(self, args: Mapping[str, Any]) -> tuple[list[Launch], bool]:
-        """The launches of a timing run, and whether it must compute values to know its way."""
+    def _timed_launches(self, args: Mapping[str, Any]) -> list[Launch]:
         arguments = self._bind(args, partial=True)
         program, steering = self._compiled.program, self._steering
         launching.complete_for_timing(self._pipeline, program, arguments, steering)
         memory = launching.memory_for_timing(program, arguments, steering)
-        return launching.launches(self._compiled, arguments.values, memory), steering.computed
+        return launching.launches(self._compiled, arguments.values, memory)
 
     def _run(self, arguments: Arguments, memory: launching.Memory) -> Profile:
         launches = launching.launches(self._compiled, arguments.values, memory)
@@ -168,7 +167,11 @@ class Kernel:
         args = self._example_arguments(given)
         arguments, program = self._bind(args), self._compiled.program
         outputs = [Func._wrap(each) for each in self._pipeline.outputs]
-        answers = [[each] for each in halo.reference(outputs, **args)]
+        try:
+            answers = [[each] for each in halo.reference(outputs, **args)]
+        except BoundsError as error:
+            advice = "The test of the project needs valid indices. Give them: example={name: array}."
+            raise BoundsError(error.headline, *error.details, advice, location=error.location) from None
         try:
             simulated_us = self.profile(warm=True, **args).time_us
         except UnsupportedError:  # There is no C++ compiler.

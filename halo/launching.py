@@ -10,7 +10,6 @@ import numpy as np
 
 from halo.backend_ascend import Compiled, host
 from halo.backend_ascend.printing.scalars import parameter_type
-from halo.backend_ascend.steering import Steering
 from halo.check import random_arguments
 from halo.errors import ArgumentError
 from halo.lang import dtypes
@@ -53,27 +52,25 @@ def memory_for_values(program: TileProgram, arguments: Arguments) -> tuple[Memor
     return memory, results
 
 
-def memory_for_timing(program: TileProgram, arguments: Arguments, steering: Steering) -> Memory:
+def memory_for_timing(program: TileProgram, arguments: Arguments, steering: frozenset[object]) -> Memory:
     """Arrays only where the time depends on them, and never one of the caller's that would be changed."""
     memory: Memory = {}
     for buffer in (*program.outputs, *program.inputs):
         nbytes = math.prod(arguments.shape(buffer)) * dtypes.itemsize(buffer.dtype)
         memory[buffer] = Scratch(nbytes, warm=buffer in program.inputs)
     for buffer in program.inputs:
-        if buffer in steering.sources:
+        if buffer in steering:
             array = arguments.arrays[input_of(buffer)]
             memory[buffer] = array.copy() if buffer in program.outputs else array
-        elif steering.computed:
-            memory[buffer] = _zeros(buffer, arguments)
     return memory
 
 
 def complete_for_timing(
-    pipeline: Pipeline, program: TileProgram, given: Arguments, steering: Steering
+    pipeline: Pipeline, program: TileProgram, given: Arguments, steering: frozenset[object]
 ) -> None:
     """Add the arguments that the time depends on, where any values will do or their range is declared."""
-    needed: set[object] = {input_of(each) for each in program.inputs if each in steering.sources}
-    needed |= steering.sources
+    needed: set[object] = {input_of(each) for each in program.inputs if each in steering}
+    needed |= steering
     known: dict[Any, Any] = {**given.arrays, **given.values}
     missing = [each for each in pipeline.arguments.values() if each in needed and each not in known]
     for each in missing:

@@ -27,6 +27,8 @@ from halo.lang.nodes import Variable
 
 # Beyond this many flags of one kind, a loop's stores are issued together so that they share one.
 _MOST_SEPARATE_FLAGS = 4
+# Each iteration that a pipe may be ahead takes an event id, so further copies add nothing.
+MOST_AHEAD = 5
 
 
 def count_copies(routine: Routine) -> Routine:
@@ -63,7 +65,8 @@ def overlap_copies(routine: Routine) -> Routine:
             return (statement,)
         rotating = {buffer: copies[buffer] for buffer in statement.buffers if buffer in copies}
         name = f"{statement.variable.name} slot"
-        slots = {count: Variable(name, dtype="int64") for count in sorted(set(rotating.values()))}
+        counts = {*rotating.values(), *(min(each, MOST_AHEAD) for each in rotating.values())}
+        slots = {count: Variable(name, dtype="int64") for count in sorted(counts)}
         body = _in_phases(statement.body, rotating) if rotating else statement.body
         return (replace(statement, body=_with_guard_marked(body), slots=slots),)
 

@@ -5,27 +5,18 @@ from __future__ import annotations
 import functools
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
 from typing import Any
 
 from halo.backend_ascend.host import Step
-from halo.backend_ascend.program import Call, Local
+from halo.backend_ascend.program import Local
 from halo.backend_ascend.traversal import expressions_of, loads_of, own_effects, statements_in
 from halo.lang.indexing import leaves
 from halo.lang.nodes import Read
 
 
-@dataclass(frozen=True)
-class Steering:
-    """`sources` are the GM buffers and parameters that matter; `computed` if more than copies carry them."""
-
-    sources: frozenset[object]
-    computed: bool
-
-
-def steering_of(steps: Iterable[Step]) -> Steering:
-    # Each thing that is written, with what it is made from and whether that takes more than scalar code.
-    makers: dict[object, list[tuple[set[object], bool]]] = defaultdict(list)
+def steering_of(steps: Iterable[Step]) -> frozenset[object]:
+    """All that an index is made from, GM buffers and parameters among it."""
+    made_from: dict[object, set[object]] = defaultdict(set)
     pending: list[object] = []
     for number, step in enumerate(steps):
         own = functools.partial(_in_step, number, dict(zip(step.entry.buffers, step.buffers, strict=True)))
@@ -34,19 +25,15 @@ def steering_of(steps: Iterable[Step]) -> Steering:
             indices = indices + [index for read in loads_of(statement) for index in read.args]
             pending += own(leaf for each in indices for leaf in leaves(each))
             effects = own_effects(statement)
-            made_from = own([*effects.reads, *(leaf for each in values for leaf in leaves(each))])
-            computes = isinstance(statement, Call) and statement.pipe != "MTE2"
+            sources = own([*effects.reads, *(leaf for each in values for leaf in leaves(each))])
             for made in own([*effects.writes, *effects.defines, *effects.assigns]):
-                makers[made].append((made_from, computes))
-    reached, computed = set(), False
+                made_from[made] |= sources
+    reached = set()
     while pending:
         thing = pending.pop()
-        if thing not in reached:
-            reached.add(thing)
-            for made_from, computes in makers[thing]:
-                pending += made_from
-                computed |= computes
-    return Steering(frozenset(reached), computed)
+        reached.add(thing)
+        pending += made_from.pop(thing, ())
+    return frozenset(reached)
 
 
 def _in_step(number: int, instead: Mapping[Any, object], things: Iterable[object]) -> set[object]:

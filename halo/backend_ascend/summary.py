@@ -38,7 +38,7 @@ def _launches(plan: Plan, chip: Chip) -> Iterator[str]:
         )
         calls = Counter(call.name for call in calls_in(routine.cube + routine.vector))
         yield f"{quoted(step.label)} on the {units} cores; blocks: {describe(step.blocks)}"
-        yield f"  {calls.total()} calls, of which waits: {calls['WaitFlag']}, barriers: {calls['PipeBarrier']}"
+        yield f"  calls: {calls.total()}, waits: {calls['WaitFlag']}, barriers: {calls['PipeBarrier']}"
         for memory, used in _heights(routine).items():
             yield f"  {memory}: {used:,} of {chip.memories[memory]:,} bytes"
     if plan.region_bytes:

@@ -96,6 +96,18 @@ def test_a_profile_needs_the_data_that_loop_bounds_come_from():
         kernel.profile()
 
 
+def test_a_profile_follows_a_loop_bound_that_the_kernel_computes():
+    x, scores = halo.Input("x", (4096, 64), "float32"), halo.Input("scores", (4096,), "float32")
+    k, best, y = halo.RVar("k", 4096), halo.Func("best"), halo.Func("y", (64,))
+    best[()] = halo.argmax(scores[k], k)
+    r = halo.RVar("r", best[()])
+    y[j] = halo.sum(x[r, j], r)
+    kernel = halo.build(y)
+    rising = np.arange(4096, dtype="float32")
+
+    assert kernel.profile(scores=rising).time_us > 2 * kernel.profile(scores=-rising).time_us
+
+
 def test_a_profile_draws_indices_whose_range_is_declared():
     assert kernels.row_gather().profile(T=100).launches == 1
 

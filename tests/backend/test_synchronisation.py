@@ -6,7 +6,7 @@ import pytest
 
 from halo.backend_ascend import program as ir
 from tests.backend import kernels, mutants, programs
-from tests.backend.programs import A, X, Y, add, copy, loop, rows
+from tests.backend.programs import A, B, X, Y, add, copy, loop, rows
 
 KERNELS = {
     "one buffer": (partial(kernels.rms_norm, 1), [{"T": 13}]),
@@ -73,12 +73,33 @@ def test_more_pipelined_loops_than_event_ids_share_them_without_stalling():
         np.testing.assert_array_equal(programs.simulated(kernel, sizes), programs.interpreted(block, sizes))
 
 
-def test_more_buffers_than_event_ids_still_give_the_right_values():
+def test_more_buffers_than_event_ids_do_not_stall_either():
     block = [streamed(programs.poly(0), depth=8)]
+    kernel = programs.compiled(block)
 
-    np.testing.assert_array_equal(
-        programs.simulated(programs.compiled(block), (20, 0)), programs.interpreted(block, (20, 0))
-    )
+    assert "_S>" not in kernel.source
+    np.testing.assert_array_equal(programs.simulated(kernel, (20, 0)), programs.interpreted(block, (20, 0)))
+
+
+def test_flags_that_find_no_event_id_are_waited_for_by_the_scalar_unit():
+    def body(step):
+        buffers = [rows("part") for _ in range(8)]
+        work = [
+            each
+            for n, part in enumerate(buffers)
+            for each in (copy(part, 0, X, n + step), loop("inner", B, partial(doubling, part)))
+        ]
+        return [ir.Scope(tuple(buffers), (*work, *(copy(Y, n, part, 0) for n, part in enumerate(buffers))))]
+
+    def doubling(part, _):
+        return [add((part, 0), (part, 0), (part, 0))]
+
+    block = [loop("step", A, lambda step: body(programs.poly(step)), depth=2)]
+    kernel = programs.compiled(block)
+
+    assert "_S>" in kernel.source
+    for sizes in [(5, 2), (3, 0)]:
+        np.testing.assert_array_equal(programs.simulated(kernel, sizes), programs.interpreted(block, sizes))
 
 
 def test_a_loop_that_fills_one_large_buffer_does_not_set_a_flag_twice():

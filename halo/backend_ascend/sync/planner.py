@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 
+from halo.backend_ascend.pipelining import MOST_AHEAD
 from halo.backend_ascend.places import Place
 from halo.backend_ascend.program import Block, Call, If, Local, Loop, Routine, Statement, Together
 from halo.backend_ascend.sync.accesses import (
@@ -89,7 +90,9 @@ class Planner:
                 self._solve_inside(step)
             step.index_events()
         rotating = (
-            {each: self._copies[each] for each in carrier.buffers if each in self._copies} if carrier else {}
+            {each: min(self._copies[each], MOST_AHEAD) for each in carrier.buffers if each in self._copies}
+            if carrier
+            else {}
         )
         ordering = Ordering(plan, carrier, rotating, self._accesses)
         ordering.solve()
