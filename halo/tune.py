@@ -163,9 +163,9 @@ class _Tuner:
         )
 
     def _trial(self, kernel: Kernel, point: Sizes) -> Trial:
-        launches, needs_values = kernel._timed_launches(self._arguments(point))
+        launches = kernel._timed_launches(self._arguments(point))
         sizes = {describe(size): value for size, value in point.items()}
-        return Trial(kernel.source, launches, sizes, self.target.chip, needs_values)
+        return Trial(kernel.source, launches, sizes, self.target.chip)
 
     def _arguments(self, point: Sizes) -> dict[str, Any]:
         """The sizes of `point`, with the inputs if they are of those sizes."""

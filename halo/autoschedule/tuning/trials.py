@@ -21,11 +21,8 @@ class Trial:
     launches: Sequence[Launch]
     sizes: Mapping[str, int]
     chip: Chip
-    needs_values: bool  # Whether what the kernel computes decides its addresses or loop bounds.
 
 
 def simulate(trial: Trial) -> float:
     """The simulated microseconds, from a cold L2."""
-    return run_launches(
-        trial.source, trial.launches, chip=trial.chip, values=trial.needs_values, trace=False
-    ).time_us
+    return run_launches(trial.source, trial.launches, chip=trial.chip, values=False, trace=False).time_us
