@@ -1,6 +1,7 @@
 """Random directive sequences. Most follow the loops well enough to be legal; a few are drawn blindly."""
 
 import math
+import re
 from dataclasses import replace
 
 from tests.fuzz.case import Case
@@ -261,7 +262,7 @@ def random_case(random):
     directives = random_directives(draft, outputs) if random.random() > 0.2 else []
     if draft.dims and random.random() > 0.85:
         dim = random.choice(sorted(draft.dims))
-        special = [line.replace("s[", "special[") for line in random_directives(draft, outputs)]
+        special = [re.sub(r"\bs\[", "special[", line) for line in random_directives(draft, outputs)]
         directives = [
             f"special = s.specialize({dim} < {max(run[dim] for run in draft.runs)})",
             *special,
