@@ -4,11 +4,18 @@
 
 struct Norm {
   __aicore__ inline Norm(Arena& arena, GM_ADDR x, GM_ADDR r, GM_ADDR g, GM_ADDR h, GM_ADDR y)
-      : xGm(Streamed<half>(x)), rGm(Streamed<half>(r)), hGm(Global<half>(h)), yGm(Global<half>(y)), rows(arena),
-        gain(arena.Low<float>(kWidth, true)), residual(arena.Low<half>(kBuffers * kTile, true)),
-        in(arena.Low<half>(kBuffers * kTile)), out(arena.Low<half>(kBuffers * kTile)),
+      : xGm(Streamed<half>(x)),
+        rGm(Streamed<half>(r)),
+        hGm(Global<half>(h)),
+        yGm(Global<half>(y)),
+        rows(arena),
+        gain(arena.Low<float>(kWidth, true)),
+        residual(arena.Low<half>(kBuffers * kTile, true)),
+        in(arena.Low<half>(kBuffers * kTile)),
+        out(arena.Low<half>(kBuffers * kTile)),
         sum(arena.Low<half>(kBuffers * kTile)),
-        wide(arena.High<float>(kTile)), squares(arena.High<float>(kTile)) {
+        wide(arena.High<float>(kTile)),
+        squares(arena.High<float>(kTile)) {
     LoadWeights(gain, out, g);
   }
 

@@ -4,9 +4,15 @@
 
 struct Quantise {
   __aicore__ inline Quantise(Arena& arena, GM_ADDR x, GM_ADDR q, GM_ADDR scale)
-      : xGm(Streamed<half>(x)), qGm(Global<int8_t>(q)), scaleGm(Global<float>(scale)), rows(arena),
-        scales(arena.Low<float>(kBuffers * kStats)), out(arena.Low<int8_t>(kBuffers * kTile)),
-        in(arena.Low<half>(kBuffers * kTile)), wide(arena.High<float>(kTile)), work(arena.High<float>(kTile)) {}
+      : xGm(Streamed<half>(x)),
+        qGm(Global<int8_t>(q)),
+        scaleGm(Global<float>(scale)),
+        rows(arena),
+        scales(arena.Low<float>(kBuffers * kStats)),
+        out(arena.Low<int8_t>(kBuffers * kTile)),
+        in(arena.Low<half>(kBuffers * kTile)),
+        wide(arena.High<float>(kTile)),
+        work(arena.High<float>(kTile)) {}
 
   __aicore__ inline void Load(uint32_t tile, uint32_t slot) { DataCopy(in[slot * kTile], xGm[tile * kTile], kTile); }
 

@@ -3,9 +3,12 @@
 
 struct TanhGelu {
   __aicore__ inline TanhGelu(Arena& arena, GM_ADDR x, GM_ADDR y)
-      : xGm(Streamed<bfloat16_t>(x)), yGm(Global<bfloat16_t>(y)),
-        in(arena.Low<bfloat16_t>(kBuffers * kTile)), out(arena.Low<bfloat16_t>(kBuffers * kTile)),
-        work(arena.High<float>(kTile, true)), wide(arena.High<float>(kTile)) {}
+      : xGm(Streamed<bfloat16_t>(x)),
+        yGm(Global<bfloat16_t>(y)),
+        in(arena.Low<bfloat16_t>(kBuffers * kTile)),
+        out(arena.Low<bfloat16_t>(kBuffers * kTile)),
+        work(arena.High<float>(kTile, true)),
+        wide(arena.High<float>(kTile)) {}
 
   __aicore__ inline void Load(uint32_t tile, uint32_t slot) { DataCopy(in[slot * kTile], xGm[tile * kTile], kTile); }
 

@@ -4,10 +4,15 @@
 
 struct Norm {
   __aicore__ inline Norm(Arena& arena, GM_ADDR x, GM_ADDR g, GM_ADDR b, GM_ADDR y)
-      : xGm(Streamed<half>(x)), yGm(Global<half>(y)), rows(arena),
-        gain(arena.Low<float>(kWidth, true)), bias(arena.Low<float>(kWidth, true)),
-        in(arena.Low<half>(kBuffers * kTile)), out(arena.Low<half>(kBuffers * kTile)),
-        wide(arena.High<float>(kTile)), squares(arena.High<float>(kTile)) {
+      : xGm(Streamed<half>(x)),
+        yGm(Global<half>(y)),
+        rows(arena),
+        gain(arena.Low<float>(kWidth, true)),
+        bias(arena.Low<float>(kWidth, true)),
+        in(arena.Low<half>(kBuffers * kTile)),
+        out(arena.Low<half>(kBuffers * kTile)),
+        wide(arena.High<float>(kTile)),
+        squares(arena.High<float>(kTile)) {
     LoadWeights(gain, out, g);
     LoadWeights(bias, squares.ReinterpretCast<half>(), b);
   }

@@ -85,14 +85,17 @@ class Product {
     for (uint32_t k = 0; k < kSlab; k += kStep, part = (part + 1) % kL0Buffers) {
       WaitFlag<HardEvent::M_MTE1>(part);
       for (uint16_t i = 0; i < fractalRows; ++i) {
-        LoadData(left[part * kInL0 + i * 16 * kStep], a[k * tile.rows], LoadData2DParams{i, kStep / 16, fractalRows, 0, 0, false, 0});
+        LoadData(left[part * kInL0 + i * 16 * kStep], a[k * tile.rows],
+                 LoadData2DParams{i, kStep / 16, fractalRows, 0, 0, false, 0});
       }
-      LoadData(right[part * kInL0], b[k * tile.columns], LoadData2DParams{0, uint8_t(kStep * tile.columns / 256), 1, 0, 0, false, 0});
+      LoadData(right[part * kInL0], b[k * tile.columns],
+               LoadData2DParams{0, uint8_t(kStep * tile.columns / 256), 1, 0, 0, false, 0});
       if (k + kStep == kSlab) SetFlag<HardEvent::MTE1_MTE2>(slot);
       SetFlag<HardEvent::MTE1_M>(part);
       WaitFlag<HardEvent::MTE1_M>(part);
       uint8_t unitFlag = !kOverlapsStore ? 0 : slab == kSlabs - 1 && k + kStep == kSlab ? 3 : 2;
-      Mmad(sums, left[part * kInL0], right[part * kInL0], MmadParams{tile.rows, tile.columns, kStep, unitFlag, false, slab == 0 && k == 0});
+      Mmad(sums, left[part * kInL0], right[part * kInL0],
+           MmadParams{tile.rows, tile.columns, kStep, unitFlag, false, slab == 0 && k == 0});
       if (fractalRows * (tile.columns / 16) < 10) PipeBarrier<PIPE_M>();
       SetFlag<HardEvent::M_MTE1>(part);
     }

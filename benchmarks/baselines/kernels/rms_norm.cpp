@@ -4,10 +4,14 @@
 
 struct Norm {
   __aicore__ inline Norm(Arena& arena, GM_ADDR x, GM_ADDR g, GM_ADDR y)
-      : xGm(Streamed<bfloat16_t>(x)), yGm(Global<bfloat16_t>(y)), rows(arena),
+      : xGm(Streamed<bfloat16_t>(x)),
+        yGm(Global<bfloat16_t>(y)),
+        rows(arena),
         gain(arena.Low<float>(kWidth, true)),
-        in(arena.Low<bfloat16_t>(kBuffers * kTile)), out(arena.Low<bfloat16_t>(kBuffers * kTile)),
-        wide(arena.High<float>(kTile)), squares(arena.High<float>(kTile)) {
+        in(arena.Low<bfloat16_t>(kBuffers * kTile)),
+        out(arena.Low<bfloat16_t>(kBuffers * kTile)),
+        wide(arena.High<float>(kTile)),
+        squares(arena.High<float>(kTile)) {
     LoadWeights(gain, out, g);
   }
 

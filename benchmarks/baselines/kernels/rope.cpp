@@ -5,10 +5,16 @@ constexpr uint32_t kHead = 2 * kLanes, kToken = kHeads * kHead, kTile = kRows * 
 
 struct Rotate {
   __aicore__ inline Rotate(Arena& arena, GM_ADDR x, GM_ADDR cosine, GM_ADDR sine, GM_ADDR y)
-      : xGm(Streamed<half>(x)), yGm(Global<half>(y)), cosGm(Global<float>(cosine)), sinGm(Global<float>(sine)),
-        cosines(arena.Low<float>(kBuffers * kRows * kLanes)), sines(arena.Low<float>(kBuffers * kRows * kLanes)),
-        in(arena.Low<half>(kBuffers * kTile)), out(arena.Low<half>(kBuffers * kTile)),
-        wide(arena.High<float>(kTile)), crossed(arena.High<float>(kTile)) {}
+      : xGm(Streamed<half>(x)),
+        yGm(Global<half>(y)),
+        cosGm(Global<float>(cosine)),
+        sinGm(Global<float>(sine)),
+        cosines(arena.Low<float>(kBuffers * kRows * kLanes)),
+        sines(arena.Low<float>(kBuffers * kRows * kLanes)),
+        in(arena.Low<half>(kBuffers * kTile)),
+        out(arena.Low<half>(kBuffers * kTile)),
+        wide(arena.High<float>(kTile)),
+        crossed(arena.High<float>(kTile)) {}
 
   __aicore__ inline void Load(uint32_t tile, uint32_t slot) {
     DataCopy(in[slot * kTile], xGm[tile * kTile], kTile);
@@ -20,10 +26,12 @@ struct Rotate {
     BinaryRepeatParams byAngle{1, 1, 1, 8, 8, 0}, halves{1, 1, 1, 16, 16, 16};
     Cast(wide, in[slot * kTile], RoundMode::CAST_NONE, kTile);
     for (uint32_t row = 0; row < kRows; ++row) {
-      Mul(crossed[row * kToken], wide[row * kToken], sines[(slot * kRows + row) * kLanes], uint64_t(kLanes), 2 * kHeads, byAngle);
+      Mul(crossed[row * kToken], wide[row * kToken], sines[(slot * kRows + row) * kLanes], uint64_t(kLanes), 2 * kHeads,
+          byAngle);
     }
     for (uint32_t row = 0; row < kRows; ++row) {
-      Mul(wide[row * kToken], wide[row * kToken], cosines[(slot * kRows + row) * kLanes], uint64_t(kLanes), 2 * kHeads, byAngle);
+      Mul(wide[row * kToken], wide[row * kToken], cosines[(slot * kRows + row) * kLanes], uint64_t(kLanes), 2 * kHeads,
+          byAngle);
     }
     Sub(wide, wide, crossed[kLanes], uint64_t(kLanes), kRows * kHeads, halves);
     Add(wide[kLanes], wide[kLanes], crossed, uint64_t(kLanes), kRows * kHeads, halves);

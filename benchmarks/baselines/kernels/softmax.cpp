@@ -4,8 +4,12 @@
 
 struct RowSoftmax {
   __aicore__ inline RowSoftmax(Arena& arena, GM_ADDR x, GM_ADDR y)
-      : xGm(Streamed<half>(x)), yGm(Global<half>(y)), rows(arena),
-        in(arena.Low<half>(kBuffers * kTile)), out(arena.Low<half>(kBuffers * kTile)), wide(arena.High<float>(kTile)) {}
+      : xGm(Streamed<half>(x)),
+        yGm(Global<half>(y)),
+        rows(arena),
+        in(arena.Low<half>(kBuffers * kTile)),
+        out(arena.Low<half>(kBuffers * kTile)),
+        wide(arena.High<float>(kTile)) {}
 
   __aicore__ inline void Load(uint32_t tile, uint32_t slot) { DataCopy(in[slot * kTile], xGm[tile * kTile], kTile); }
 

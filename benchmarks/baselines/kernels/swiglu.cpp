@@ -5,9 +5,12 @@ constexpr uint32_t kTile = kRows * kWidth;
 
 struct Gate {
   __aicore__ inline Gate(Arena& arena, GM_ADDR x, GM_ADDR y)
-      : xGm(Streamed<bfloat16_t>(x)), yGm(Global<bfloat16_t>(y)),
-        in(arena.Low<bfloat16_t>(kBuffers * 2 * kTile)), out(arena.Low<bfloat16_t>(kBuffers * kTile)),
-        work(arena.High<float>(kTile, true)), gate(arena.High<float>(kTile)) {}
+      : xGm(Streamed<bfloat16_t>(x)),
+        yGm(Global<bfloat16_t>(y)),
+        in(arena.Low<bfloat16_t>(kBuffers * 2 * kTile)),
+        out(arena.Low<bfloat16_t>(kBuffers * kTile)),
+        work(arena.High<float>(kTile, true)),
+        gate(arena.High<float>(kTile)) {}
 
   __aicore__ inline void Load(uint32_t tile, uint32_t slot) {
     DataCopyParams halves{kRows, kWidth / 16, kWidth / 16, 0};

@@ -8,8 +8,10 @@ constexpr uint32_t kAcross = kWidth / kColumns;
 
 struct Turn {
   __aicore__ inline Turn(Arena& arena, GM_ADDR x, GM_ADDR y)
-      : xGm(Streamed<half>(x)), yGm(Global<half>(y)),
-        in(arena.Low<half>(kBuffers * kRows * kInPitch)), out(arena.High<half>(kBuffers * kColumns * kOutPitch)) {}
+      : xGm(Streamed<half>(x)),
+        yGm(Global<half>(y)),
+        in(arena.Low<half>(kBuffers * kRows * kInPitch)),
+        out(arena.High<half>(kBuffers * kColumns * kOutPitch)) {}
 
   __aicore__ inline void Load(uint32_t tile, uint32_t slot) {
     DataCopy(in[slot * kRows * kInPitch], xGm[tile / kAcross * kRows * kWidth + tile % kAcross * kColumns],

@@ -61,8 +61,8 @@ CORE = np.dtype(
     + _doubles("multiply_adds l0a_read l0b_read l0c_read l0c_written")
 )
 SITE = np.dtype(
-    _doubles("line kind pipe peer path memory low high count busy waited issue")
-    + _doubles("repeats bytes requests straddles collisions conflicts")
+    _doubles("line kind pipe peer memory low high count busy waited issue")
+    + _doubles("repeats bytes requests straddles conflicts")
 )
 EVENT = np.dtype([("start", "f8"), ("duration", "f4"), ("site", "u4"), ("core", "u4"), ("amount", "u4")])
 

@@ -15,7 +15,9 @@ struct Appointment {
   uint32_t stream;
   Pipe pipe;  // Whose transfer goes on. All stands for the end of the stream's block.
 
-  bool operator<(const Appointment& o) const { return std::tie(o.time, o.stream, o.pipe) < std::tie(time, stream, pipe); }
+  bool operator<(const Appointment& o) const {
+    return std::tie(o.time, o.stream, o.pipe) < std::tie(time, stream, pipe);
+  }
 };
 
 // Cores that must all set a cross-core flag before a counter goes up.
@@ -54,7 +56,8 @@ struct Clock::State final : Surroundings {
     next_block = finished_blocks = 0;
     last_end = origin;
     next_dispatch = origin + costs.launch + (launch.mixed ? costs.mixed_launch : 0);
-    uint32_t places = launch.cubes_per_block ? costs.cube_cores : costs.vector_cores / std::max(launch.vectors_per_block, 1u);
+    uint32_t places =
+        launch.cubes_per_block ? costs.cube_cores : costs.vector_cores / std::max(launch.vectors_per_block, 1u);
     for (uint32_t place = 0; place < places; ++place) dispatch(place, origin);
   }
 
@@ -66,7 +69,9 @@ struct Clock::State final : Surroundings {
     for (uint32_t part = 0; part < streams_per_block(); ++part) {
       uint32_t number = next_block * streams_per_block() + part;
       CoreRecord& core = record().cores[number];
-      core.block = next_block, core.part = part + !record().launch.cubes_per_block, core.place = place;
+      core.block = next_block;
+      core.part = part + !record().launch.cubes_per_block;
+      core.place = place;
       stream(number).core = std::make_unique<Core>(costs, *this, record(), number, stream(number).inbox, start);
       ready.push(number);
     }
@@ -114,7 +119,10 @@ struct Clock::State final : Surroundings {
     if (run() >= 0 || finished_blocks != record().launch.blocks) {
       throw std::logic_error("the clock stopped at a wait that nothing satisfies");
     }
-    for (CoreRecord& core : record().cores) core.start -= origin, core.end -= origin;
+    for (CoreRecord& core : record().cores) {
+      core.start -= origin;
+      core.end -= origin;
+    }
     record().cycles = last_end - origin;
     origin = last_end;
   }

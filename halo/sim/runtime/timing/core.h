@@ -33,7 +33,8 @@ struct Inbox {
 
 class Core {
  public:
-  Core(const Costs& costs, Surroundings& surroundings, LaunchRecord& launch, uint32_t stream, Inbox& inbox, double start)
+  Core(const Costs& costs, Surroundings& surroundings, LaunchRecord& launch, uint32_t stream, Inbox& inbox,
+       double start)
       : costs_(costs),
         surroundings_(surroundings),
         sites_(launch.sites),
@@ -104,15 +105,19 @@ class Core {
 
   // The scalar unit. Returns false if `op` has to wait.
   bool issue(Operation& op) {
-    if (!is_charged_) work(op, op.issue), is_charged_ = true;
-    bool is_issued = op.kind == Kind::Scalar                                       ? true
-                     : op.kind == Kind::ScalarLoad || op.kind == Kind::ScalarStore ? access(op)
-                     : op.kind == Kind::CrossWait ? await(op, inbox_.signals[op.id % kFlagIds], kOtherCores)
-                     : op.pipe == Pipe::All       ? await_all_pipes(op)
-                     : op.pipe == Pipe::Scalar    ? synchronise(op)
-                                                  : enqueue(op);
-    if (is_issued) retire();
-    return is_issued;
+    if (!is_charged_) work(op, op.issue);
+    is_charged_ = true;
+    if (!try_issue(op)) return false;
+    retire();
+    return true;
+  }
+
+  bool try_issue(Operation& op) {
+    if (op.kind == Kind::Scalar) return true;
+    if (op.kind == Kind::ScalarLoad || op.kind == Kind::ScalarStore) return access(op);
+    if (op.kind == Kind::CrossWait) return await(op, inbox_.signals[op.id % kFlagIds], kOtherCores);
+    if (op.pipe == Pipe::All) return await_all_pipes(op);
+    return op.pipe == Pipe::Scalar ? synchronise(op) : enqueue(op);
   }
 
   void retire() {
@@ -283,7 +288,8 @@ class Core {
   void complete(Queue& queue, const Operation& op, double start, double free, double done) {
     if (op.after_unit) {
       double delay = std::max(0.0, inbox_.unit_flags.leader(op).end - free);
-      free += delay, done += delay;
+      free += delay;
+      done += delay;
     }
     if (op.unit) {
       inbox_.unit_flags.finish(op, {start, free});

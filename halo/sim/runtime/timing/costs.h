@@ -15,8 +15,19 @@ constexpr int index(Pipe pipe) { return static_cast<int>(pipe); }
 
 // In the order of halo.chips.chip.PATHS.
 enum Path : uint8_t {
-  kGmToUb, kGmToL1, kGmToL1Nz, kGmToL0, kUbToGm, kL1ToGm, kL0cToGm,
-  kL0cToL1, kL1ToL0a, kL1ToL0b, kL1ToBt, kL1ToFb, kPaths,
+  kGmToUb,
+  kGmToL1,
+  kGmToL1Nz,
+  kGmToL0,
+  kUbToGm,
+  kL1ToGm,
+  kL0cToGm,
+  kL0cToL1,
+  kL1ToL0a,
+  kL1ToL0b,
+  kL1ToBt,
+  kL1ToFb,
+  kPaths,
 };
 constexpr const char* kPathNames[kPaths] = {
     "gm_to_ub",  "gm_to_l1",  "gm_to_l1_nz", "gm_to_l0",  "ub_to_gm", "l1_to_gm",

@@ -98,6 +98,13 @@ class GlobalMemory {
  private:
   static constexpr uint32_t kChunkRequests = 32, kSectorBytes = 128;
 
+  // The part of a burst that lies in one line.
+  struct Piece {
+    uint64_t line;
+    uint32_t requests, bytes;
+    uint32_t moved;  // `bytes`, rounded out to whole sectors.
+    bool straddles;  // It is the second piece of a burst that starts inside a line.
+  };
   struct Requests {
     uint32_t requests = 0, bytes = 0;
   };
@@ -118,50 +125,61 @@ class GlobalMemory {
     return pieces + (from % kSectorBytes != 0) + (to % kSectorBytes != 0);
   }
 
-  // Requests what the current burst has in its next line.
-  void request_line(Transfer& transfer, const Requester& by, double now, Chunk& chunk) {
+  // Takes from `transfer` what its current burst has in its next line.
+  static Piece next_piece(Transfer& transfer) {
     Span& left = transfer.left;
     uint64_t address = left.address + transfer.offset;
     uint32_t from = address % kLineBytes, bytes = std::min(kLineBytes - from, left.burst_bytes - transfer.offset);
-    uint32_t moved = ((from + bytes - 1) / kSectorBytes - from / kSectorBytes + 1) * kSectorBytes;
-    // Counted on the second line of a burst that starts inside its first.
+    uint32_t sectors = (from + bytes - 1) / kSectorBytes - from / kSectorBytes + 1;
     bool straddles = transfer.offset > 0 && transfer.offset < kLineBytes;
-    bool writes = writes_gm(transfer.path), is_atomic = transfer.traits & kAtomic;
-    bool bypasses = (transfer.traits & kBypassesL2) && !is_atomic;
+    transfer.offset += bytes;
+    if (transfer.offset == left.burst_bytes) {
+      transfer.offset = 0;
+      left.address += left.stride;
+      --left.bursts;
+    }
+    return {address / kLineBytes, requests_for(from, from + bytes), bytes, sectors * kSectorBytes, straddles};
+  }
 
-    Line& line = cache_.line(address / kLineBytes);
-    bool hits = cache_.holds(line), was_held = line.epoch != 0;
+  void request_line(Transfer& transfer, const Requester& by, double now, Chunk& chunk) {
+    Piece piece = next_piece(transfer);
+    Line& line = cache_.line(piece.line);
+    bool hits = cache_.holds(line);
     bool collides = line.user != 0 && line.user != by.number + 1 && now - line.used < costs_.collision;
     double filled = hits && line.fill_cycles ? line.used + line.fill_cycles : 0;
-    line.used = now, line.user = by.number + 1;
+    line.used = now;
+    line.user = by.number + 1;
     line.fill_cycles = std::max(filled - now, 0.0);
     chunk.filled = std::max(chunk.filled, filled);
-    if (hits || !bypasses) cache_.use(line, writes);
 
     Requests& tally = hits ? chunk.hits : chunk.misses;
-    tally.requests += requests_for(from, from + bytes);
-    tally.bytes += bytes;
-    chunk.l2_bytes += moved * (is_atomic ? 2 : 1) * (collides ? costs_.l2_collision_factor : 1);
-    if (!hits && bypasses) {
-      (writes ? by.core.hbm_written : by.core.hbm_read) += moved;
-      chunk.hbm_bytes += moved * (writes ? costs_.write_back_factor : 1) * (collides ? costs_.hbm_collision_factor : 1);
-    } else if (!hits) {
-      ++chunk.allocated;
-      if (!writes || is_atomic) {
-        by.core.hbm_read += kLineBytes;
-        by.core.hbm_reread += was_held ? kLineBytes : 0;
-        chunk.hbm_bytes += kLineBytes;
-        chunk.fills[chunk.fill_count++] = &line;
-      }
-    }
-    // Where bursts follow one another, the line that they share is fetched once.
-    bool is_dense = left.stride == left.burst_bytes;
-    if (straddles && !hits && !writes && !is_dense) chunk.hbm_bytes += costs_.straddle_bytes;
-    by.site.straddles += straddles;
-    by.site.collisions += collides;
+    tally.requests += piece.requests;
+    tally.bytes += piece.bytes;
+    chunk.l2_bytes += piece.moved * (transfer.traits & kAtomic ? 2 : 1) * (collides ? costs_.l2_collision_factor : 1);
+    by.site.straddles += piece.straddles;
+    if (hits) return cache_.use(line, writes_gm(transfer.path));
+    miss(transfer, piece, line, collides, by.core, chunk);
+  }
 
-    transfer.offset += bytes;
-    if (transfer.offset == left.burst_bytes) transfer.offset = 0, left.address += left.stride, --left.bursts;
+  void miss(const Transfer& transfer, const Piece& piece, Line& line, bool collides, CoreRecord& core, Chunk& chunk) {
+    bool writes = writes_gm(transfer.path), is_atomic = transfer.traits & kAtomic;
+    // Where bursts follow one another, the line that they share is fetched once.
+    bool is_dense = transfer.left.stride == transfer.left.burst_bytes;
+    if (piece.straddles && !writes && !is_dense) chunk.hbm_bytes += costs_.straddle_bytes;
+    if ((transfer.traits & kBypassesL2) && !is_atomic) {
+      (writes ? core.hbm_written : core.hbm_read) += piece.moved;
+      chunk.hbm_bytes +=
+          piece.moved * (writes ? costs_.write_back_factor : 1) * (collides ? costs_.hbm_collision_factor : 1);
+      return;
+    }
+    if (!writes || is_atomic) {
+      core.hbm_read += kLineBytes;
+      core.hbm_reread += line.epoch != 0 ? kLineBytes : 0;
+      chunk.hbm_bytes += kLineBytes;
+      chunk.fills[chunk.fill_count++] = &line;
+    }
+    ++chunk.allocated;
+    cache_.use(line, writes);
   }
 
   // Whoever needs room pays for making it.
@@ -183,7 +201,8 @@ class GlobalMemory {
     end = std::max({end, chunk.filled, hbm_.serve(now, hbm), l2_.serve(now, l2)});
     if (transfer.path == kGmToUb || transfer.path == kUbToGm) {
       double share = transfer.path == kUbToGm ? costs_.port_write_share : 1;
-      by.port_free = std::max(by.port_free, now) + share * (chunk.hits.bytes + chunk.misses.bytes) / path.bytes_per_cycle;
+      by.port_free =
+          std::max(by.port_free, now) + share * (chunk.hits.bytes + chunk.misses.bytes) / path.bytes_per_cycle;
       end = std::max(end, by.port_free);
     }
 

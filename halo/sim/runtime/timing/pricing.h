@@ -27,8 +27,8 @@ struct Operation {
   bool in_gm;
   uint16_t traits;
   uint32_t site, amount;
-  float issue;          // Cycles of the scalar unit, the C++ before the call included.
-  float hold, latency;  // Cycles until the pipe's next operation can start, and from then until it is done.
+  float issue;                // Cycles of the scalar unit, the C++ before the call included.
+  float hold, latency;        // Cycles until the pipe's next operation can start, and from then until it is done.
   uint32_t unit, after_unit;  // See UnitFlags. 0 is none.
   double issued;
   Span span;
@@ -47,8 +47,12 @@ class Pricing {
 
   Operation price(const Instruction& in, CoreRecord& core) {
     Operation op{};
-    op.kind = in.kind, op.pipe = in.pipe, op.peer = in.peer;
-    op.id = in.id, op.mode = in.mode, op.traits = in.traits;
+    op.kind = in.kind;
+    op.pipe = in.pipe;
+    op.peer = in.peer;
+    op.id = in.id;
+    op.mode = in.mode;
+    op.traits = in.traits;
     op.site = site_of(in);
     op.issue = in.scalar_work * costs_.work;
     SiteRecord& site = record_->sites[op.site];
@@ -95,8 +99,11 @@ class Pricing {
 
   void add_site(const Instruction& in) {
     SiteRecord site{};
-    site.line = in.line, site.kind = double(in.kind), site.pipe = index(in.pipe), site.peer = index(in.peer);
-    site.path = -1, site.memory = double(in.dst.memory);
+    site.line = in.line;
+    site.kind = double(in.kind);
+    site.pipe = index(in.pipe);
+    site.peer = index(in.peer);
+    site.memory = double(in.dst.memory);
     site.low = std::numeric_limits<double>::infinity();
     record_->sites.push_back(site);
     record_->site_names.push_back(in.name);
@@ -115,7 +122,8 @@ class Pricing {
     bool is_wide = in.element_bits > 16, is_count_form = in.traits & kCountForm;
     double rate = is_wide ? cost.b32 : cost.b16, repeats = in.repeats;
     Conflicts conflicts = banks_.conflicts(in);
-    double grouped = std::max<double>({rate + cost.conflict * (conflicts.reads - 1), conflicts.reads, conflicts.writes});
+    double grouped =
+        std::max<double>({rate + cost.conflict * (conflicts.reads - 1), conflicts.reads, conflicts.writes});
     double banked = conflicts.read_write * std::max(0.0, 1 + costs_.read_write_conflict - rate);
     op.hold = std::max(costs_.vector_min, repeats * (grouped + banked)) + (is_count_form ? costs_.count_form : 0);
     op.latency = std::max(0.0, cost.latency + costs_.vector_drain - (rate - 1));
@@ -131,7 +139,8 @@ class Pricing {
     core.ub_read += repeats * (in.src[0].blocks + in.src[1].blocks) * kBlockBytes;
     core.ub_written += repeats * in.dst.blocks * kBlockBytes;
     if (in.repeats && in.dst.blocks) {
-      note_written(site, in.dst, (in.repeats - 1) * in.dst.stride + (in.dst.blocks - 1) * in.dst.block_stride + kBlockBytes);
+      note_written(site, in.dst,
+                   (in.repeats - 1) * in.dst.stride + (in.dst.blocks - 1) * in.dst.block_stride + kBlockBytes);
     }
   }
 
@@ -175,7 +184,7 @@ class Pricing {
     op.issue += costs_.issue;
     op.amount = std::min<double>(bytes, kScalarRun - 1);
 
-    if (!is_fill) core.bytes[op.path] += bytes, site.path = op.path;
+    if (!is_fill) core.bytes[op.path] += bytes;
     site.bytes += bytes;
     if (in.repeats == 0) return;
     uint64_t burst = (in.burst_bytes + kBlockBytes - 1) / kBlockBytes * kBlockBytes;
@@ -186,7 +195,9 @@ class Pricing {
   void price_mmad(const Instruction& in, Operation& op, SiteRecord& site, CoreRecord& core) {
     uint32_t rows = (in.m + kFractalRows - 1) / kFractalRows, columns = (in.n + kFractalRows - 1) / kFractalRows;
     uint32_t depth = (in.k * in.element_bits + 8 * kBlockBytes - 1) / (8 * kBlockBytes);
-    double each = in.element_bits < 32 ? costs_.b16_product : in.traits & kHf32 ? costs_.hf32_product : costs_.b32_product;
+    double each = in.element_bits < 32 ? costs_.b16_product
+                  : in.traits & kHf32  ? costs_.hf32_product
+                                       : costs_.b32_product;
     op.amount = rows * columns * depth;
     op.hold = costs_.cube_setup + op.amount * each;
     op.latency = costs_.cube_latency;

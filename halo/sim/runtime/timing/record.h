@@ -22,7 +22,7 @@ struct CoreRecord {
   double bytes[kPaths];
   double read_hits, read_misses, write_hits, write_misses;  // In requests.
   double hbm_read, hbm_written;
-  double hbm_reread;  // Of `hbm_read`, what L2 once held and had let go.
+  double hbm_reread;                       // Of `hbm_read`, what L2 once held and had let go.
   double group_conflicts, bank_conflicts;  // In cycles.
   double vector_cycles[kVectorTypes];      // Free of conflicts and latency.
   double vector_lanes, ub_read, ub_written, scalar_read, scalar_written;
@@ -32,10 +32,10 @@ struct CoreRecord {
 
 // One kind of instruction on one source line, summed over the cores.
 struct SiteRecord {
-  double line, kind, pipe, peer, path, memory;
+  double line, kind, pipe, peer, memory;
   double low, high;  // The bytes of `memory` that it wrote.
   double count, busy, waited, issue;
-  double repeats, bytes, requests, straddles, collisions, conflicts;
+  double repeats, bytes, requests, straddles, conflicts;
 };
 
 struct Event {
