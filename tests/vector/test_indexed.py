@@ -74,6 +74,22 @@ def test_rows_that_repeat_are_all_added(dtype, rows):
     build(y, schedule).check()
 
 
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
+def test_a_narrow_sum_of_rows_rounds_at_every_step(dtype):
+    v, ids = halo.Input("v", (30, 40), dtype), halo.Input("ids", (30,), "int32")
+    y, r = define((3, 40), (t, d), 0.0, dtype), halo.RVar("r", 30)
+    y[ids[r], d] += v[r, d]
+    schedule = halo.Schedule(y)
+    tile(schedule[y], {t: 3, d: 40})
+    schedule[y].update(0).reorder(r, d).vectorize(d)
+    rng = np.random.default_rng(0)
+    values, rows = rng.normal(size=v.shape).astype(dtype), rng.integers(0, 3, 30, "int32")
+    expected = np.zeros(y.shape, dtype)
+    for row, value in zip(rows, values, strict=True):
+        expected[row] += value
+    assert build(y, schedule)(v=values, ids=rows).tobytes() == expected.tobytes()
+
+
 def test_a_ragged_reduction():
     x, lengths = halo.Input("x", (6, 300), "float32"), halo.Input("lengths", (6,), "int32", range=(0, 301))
     r = halo.RVar("r", lengths[t])

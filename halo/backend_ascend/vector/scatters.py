@@ -12,7 +12,10 @@ from halo.backend_ascend.vector.strided import without
 from halo.lang.combiners import builtin
 from halo.lang.indexing import is_loaded, is_op
 from halo.lang.nodes import Variable, reads_in
+from halo.lang.operations import cast
 from halo.schedule.tiles import Tile
+
+_NARROW = ("float16", "bfloat16")
 
 
 def colliding_axes(tile: Tile) -> frozenset[Variable]:
@@ -23,9 +26,13 @@ def colliding_axes(tile: Tile) -> frozenset[Variable]:
 def as_sum(tile: Tile) -> Tile:
     """`tile` with a combiner, if it is `f[ids[r]] = f[ids[r]] + e`."""
     target, value = tile.targets[0], tile.values[0]
-    if tile.combiner or len(tile.targets) > 1 or not is_op(value, "add") or target not in value.args:
+    # One addition of two 16-bit floats rounds the same, whether it is made in their type or in float32.
+    is_narrow = target.dtype in _NARROW and is_op(value, "cast")
+    value, held = (value.args[0], cast(target, "float32")) if is_narrow else (value, target)
+    if tile.combiner or len(tile.targets) > 1 or not is_op(value, "add") or held not in value.args:
         return tile
-    term = value.args[value.args[0] is target]
+    term = value.args[value.args[0] is held]
+    term = term.args[0] if is_narrow and is_op(term, "cast") else term
     summed = replace(tile, values=(term,), combiner=builtin("sum", target.dtype))
     return summed if adds_in_flight(summed) else tile
 
@@ -40,7 +47,7 @@ def adds_in_flight(tile: Tile) -> bool:
         and not tile.fresh
         and buffer_of(target).memory == "GM"
         and target.dtype == tile.values[0].dtype
-        and target.dtype in ("float32", "int32")
+        and target.dtype in ("float32", "int32", *(() if tile.reduced else _NARROW))
         and (any(map(is_loaded, target.args)) or bool(colliding_axes(tile)))
         and not any(read.source is target.source for read in reads_in(*tile.values, *target.args))
     )
