@@ -1,4 +1,4 @@
-"""Real Graph Kernel files, from the folder graph-kernel in HALO_REFERENCE_DATA: each builds and is checked."""
+"""Real Graph Kernel files, from HALO_REFERENCE_DATA/graph-kernel: each builds and is checked."""
 
 import math
 import os

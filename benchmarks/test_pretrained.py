@@ -1,7 +1,10 @@
 """Networks with their real weights, through the emitted kernels, against onnxruntime.
 
-The weights come from the Hugging Face hub: pip install huggingface_hub safetensors tokenizers.
+The weights come from the Hugging Face hub: pip install huggingface_hub safetensors.
 """
+
+import json
+from pathlib import Path
 
 import numpy as np
 import onnxruntime
@@ -14,18 +17,18 @@ hub = pytest.importorskip("huggingface_hub")
 
 
 def test_minilm_gives_onnxruntimes_embeddings():
-    tokenizers = pytest.importorskip("tokenizers")
-    path, vocabulary = (
+    path, tokenizer = (
         hub.hf_hub_download("Xenova/all-MiniLM-L6-v2", name) for name in ("onnx/model.onnx", "tokenizer.json")
     )
-    tokenizer = tokenizers.Tokenizer.from_file(vocabulary)
-    tokenizer.enable_padding()
-    texts = tokenizer.encode_batch(
-        ["A schedule says in what order, and where, each element is computed.", "Tails are exact."]
-    )
-    fields = {"input_ids": "ids", "attention_mask": "attention_mask", "token_type_ids": "type_ids"}
-    args = {name: np.array([getattr(text, field) for text in texts]) for name, field in fields.items()}
-    batch, length = args["input_ids"].shape
+    vocabulary = json.loads(Path(tokenizer).read_bytes())["model"]["vocab"]
+    texts = [
+        "a schedule says in what order , and where , each element is computed .",
+        "the tails are exact .",
+    ]
+    tokens = [[vocabulary[word] for word in f"[CLS] {text} [SEP]".split()] for text in texts]
+    batch, length = len(tokens), max(map(len, tokens))
+    ids = np.array([row + [0] * (length - len(row)) for row in tokens])
+    args = {"input_ids": ids, "attention_mask": np.int64(ids != 0), "token_type_ids": np.zeros_like(ids)}
 
     def embeddings(states):
         pooled = (states * args["attention_mask"][..., None]).sum(1)

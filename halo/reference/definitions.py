@@ -13,6 +13,7 @@ from halo.lang.scopes import free_variables, mentioned, mentioned_by
 from halo.reference import values
 from halo.reference.arithmetic import FUNCTIONS
 from halo.reference.evaluator import Evaluator, Frame
+from halo.reference.prefixes import run_as_prefix
 from halo.reference.products import as_products
 from halo.reference.program import Program, bounds_of, exact
 from halo.reference.reductions import ELEMENTWISE_BLOCK, PRODUCT_BLOCK
@@ -24,7 +25,8 @@ _KINDS = {"add": "sum", "min": "min", "max": "max"}
 
 def run_definition(evaluator: Evaluator, tensor: Tensor, definition: Definition, storage: Storage) -> None:
     outer_location, evaluator.location = evaluator.location, definition.location
-    _Sweep(evaluator, tensor, _with_reduction(evaluator, tensor, definition), storage).run()
+    if not run_as_prefix(evaluator, tensor, definition, storage):
+        _Sweep(evaluator, tensor, _with_reduction(evaluator, tensor, definition), storage).run()
     evaluator.location = outer_location
 
 

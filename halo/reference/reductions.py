@@ -50,6 +50,8 @@ class Reduction:
         self.combine = Program(self.combiner.results)
         self.products = as_products(terms[0], self.axes) if self.combiner.kind == "sum" else None
         self.factors = [Program(pair, self.fixed) for pair in (self.products.pairs if self.products else ())]
+        guard = self.products.guard if self.products else None
+        self.guard = None if guard is None else Program([guard], self.fixed)
         self.footprints = [Program([root], self.fixed).given for each in self.factors for root in each.roots]
         self.depth = _depths(terms)
 
@@ -104,7 +106,7 @@ class Reducer:
             footprints = [self._dims_of(given) for given in self.plan.footprints]
             total = self._in_blocks(values.tile_sizes(lengths, footprints, PRODUCT_BLOCK), by_products=True)
             clean = total[0].flag is None and np.isfinite(total[0].lo).all()
-            if clean or not self.plan.products.guarded:
+            if clean or self.plan.guard is None:
                 return total
         depth = {dim: n for node, n in self.plan.depth.items() for dim in self._dims_of([node])}
         ordered = dict(sorted(lengths.items(), key=lambda item: -depth.get(item[0], len(depth))))
@@ -165,11 +167,22 @@ class Reducer:
         for frame, lengths in frames:
             if by_products:
                 for factors in self.plan.factors:
-                    left, right = self._evaluate(factors, frame)
+                    left, right = (
+                        self._without_unused(side, frame) for side in self._evaluate(factors, frame)
+                    )
                     total.add_products(left, right, lengths)
             else:
                 total.add(self._evaluate(self.plan.terms, frame)[0], lengths)
         return total.result()
+
+    def _without_unused(self, side: Value, frame: Frame) -> Value:
+        """`side` with zeros in place of garbage that the guard hides at every point."""
+        if self.plan.guard is None or (side.flag is None and np.isfinite(side.lo.sum())):
+            return side
+        (guard,) = self._evaluate(self.plan.guard, frame)
+        lacking = tuple(dims_of(Value(guard.hi)).keys() - dims_of(side).keys())
+        used = np.logical_or.reduce(guard.hi, axis=lacking, keepdims=True)
+        return values.select(Value(used), side, Value(side.lo.dtype.type(0)))
 
     def _combine_all(self, frames: Iterator[tuple[Frame, dict[int, int]]], count: int) -> list[Value]:
         # Partial results merge as the digits of a binary counter carry, which keeps the tree shallow.

@@ -311,3 +311,12 @@ def test_deep_and_shared_graphs_cost_their_size():
     for _ in range(3000):
         e, expected = (e + e * e) / 2 + 0.1, (expected + expected * expected) / 2 + 0.1
     assert_allclose(halo.reference(define((500,), i, e)), expected, 1e-5)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "int32"])
+def test_a_running_total_of_a_million_rounds_and_wraps_at_every_step(dtype):
+    x, r = (normal(2**20) * 2**28).astype(dtype), halo.RVar("r", 3, 2**20 - 1)
+    y, expected = define(x.shape, i, 7, dtype), np.full_like(x, 7)
+    y[r] = y[r - 1] + tensor("x", x)[r + 1]
+    expected[2:-1] = np.cumsum([expected[2], *x[4:]], dtype=dtype)
+    assert_array_equal(halo.reference(y), expected)
