@@ -122,3 +122,16 @@ def test_a_value_that_lacks_the_reduced_axis_is_counted_each_time():
     tile(schedule[y], {i: 4, r: 70})
     values = np.arange(9, dtype="float32")
     np.testing.assert_array_equal(build(y, schedule)(x=values), values * 100)
+
+
+def test_conditions_are_reduced_alone_and_in_a_tuple():
+    x, r = halo.Input("x", (3, 100), "float32"), halo.RVar("r", 100)
+    found, total = halo.reduce(
+        lambda a, b: (a[0] | b[0], a[1] + b[1]), (False, 0.0), (x[i, r] > 0, x[i, r]), r
+    )
+    values = -np.ones(x.shape, "float32")
+    values[1, 77] = 1
+    anywhere = tiled(define((3,), i, halo.any(x[i, r] > 0, r)), {i: 1, r: 100})
+    assert anywhere(x=values).tolist() == [False, True, False]
+    chosen = tiled(define((3,), i, halo.where(found, total, 0.0)), {i: 1, r: 100})
+    assert chosen(x=values).tolist() == [0, -98, 0]

@@ -6,6 +6,7 @@ import math
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 
 from halo.backend_ascend.program import (
     BYTES,
@@ -99,6 +100,11 @@ class Code:
         return Strided(buffer, dtype, poly(0), strides, spare)
 
     def temporary(self, name: str, dtype: str, frame: Frame, space: Space) -> Strided:
+        frame = (
+            replace(frame, granule=BLOCK // BYTES[dtype], pitches={})
+            if frame.granule * BYTES[dtype] < BLOCK
+            else frame
+        )
         return self.strided(name, dtype, space, frame.strides(space))
 
     def table(self, key: Hashable, build: Callable[[], Strided]) -> Strided:

@@ -93,7 +93,7 @@ def _shuffle_bytes(code: Code, frame: Frame, space: Space, target: Strided, sour
         return
     moved = code.strided(wide.buffer.name, "float16", space, target.strides)
     shuffle(code, frame, space, moved, wide)
-    _cast_run(code, target, moved, target.buffer.size)
+    _cast_run(code, target, moved, min(target.buffer.size, moved.buffer.size))
 
 
 def widened(code: Code, source: Strided, space: Space | None = None) -> Strided:

@@ -26,7 +26,7 @@ from halo.backend_ascend.vector.strided import (
 from halo.lang.combiners import builtin
 from halo.lang.indexing import TRUE, Poly, constant, index, maximum, minimum, poly
 from halo.lang.nodes import Combiner, Node, Op, Variable, substitute, walk
-from halo.lang.operations import cast, where
+from halo.lang.operations import cast, compare, where
 from halo.schedule.tiles import Axis, Tile
 
 _SHORT_COMBINER = 4  # Nodes. A longer one is written once, in a loop over the levels of the tree.
@@ -41,6 +41,14 @@ def reduce_tile(reader: Reader, tile: Tile, into: Strided | None = None) -> list
         position = affine(tile.values[1], tile.reduced)
         if (position.step(axes[0].variable) or 0) > 0:
             return _extreme_and_position(reader, tile, axes[0])
+    if combiner.kind in ("any", "all"):
+        # Lanes hold a bool as a byte, which no instruction combines.
+        ones = reader.compute([where(tile.values[0], 1.0, 0.0)])
+        extreme = Variable("extreme", dtype="float32")
+        (found,) = _reduce(
+            reader, builtin("max" if combiner.kind == "any" else "min", "float32"), space, axes, ones
+        )
+        return reader.evaluate([compare("lt", 0.0, extreme)], {extreme: found})
     return _reduce(reader, combiner, space, axes, reader.compute(tile.values), into)
 
 
