@@ -65,6 +65,10 @@ def polynomials() -> dict[str, tuple[str, list[float]]]:
             "log(erfc(x)) / x, in x",
             minimax(erfc_x, np.log(tail), tail / (tail + 1e-9), range(1, 8)),
         ),
+        "LOG_ERFC_16": (
+            "The same, for a result of 16 bits",
+            minimax(erfc_x, np.log(tail), tail / (tail + 1e-7), range(1, 6)),
+        ),
     }
 
 

@@ -34,6 +34,7 @@ _APPROXIMATED = ("exp", "expm1", "log", "log1p", "rsqrt", "tanh", "sigmoid", "er
 RELATIVE_ERRORS = {**dict.fromkeys(_APPROXIMATED, 2.0**-19), "pow": 2.0**-16}
 # Sums such as 1 + erf(x) are computed as one function that does not cancel, with this error.
 _SATURATING, _OF_THEIR_SUMS = ("erf", "tanh", "expm1"), 2.0**-17
+_OF_SHORT_ERF = 2.0**-11.9  # x * (1 + erf(c * x)) has a shorter polynomial where it is rounded to 16 bits.
 _SMALLEST_NORMAL, _LARGEST = 2.0**-126, float(np.finfo(np.float32).max)
 
 _RISING = ("add", "min", "max", "exp", "expm1", "log", "log1p", "sqrt", "tanh", "sigmoid", "erf")
@@ -46,11 +47,13 @@ class Intervals(Arithmetic):
     gives_bounds = True
 
     def __init__(self, pipeline: Pipeline) -> None:
-        self._saturating = _saturating_terms(pipeline)
+        self._saturating = _fed_by(pipeline, _SATURATING, ("mul", "neg"))
+        self._after_erf = _fed_by(pipeline, ("erf",), ("add", "sub", "mul", "div"))
 
     def apply(self, node: Op, operands: Sequence[Value]) -> Value:
         if node.name == "cast":
-            result = self._cast(node, operands[0])
+            is_short = node.dtype in ("float16", "bfloat16") and node.args[0] in self._after_erf
+            result = self._cast(node, _widened(operands[0], _OF_SHORT_ERF) if is_short else operands[0])
         elif dtypes.is_float(node.dtype):
             result = _float_operation(node.name, operands)
             if node.name in ("add", "sub") and not self._saturating.isdisjoint(node.args):
@@ -85,16 +88,14 @@ class Intervals(Arithmetic):
         return _narrowed(result)
 
 
-def _saturating_terms(pipeline: Pipeline) -> set[Node | Tensor]:
-    """The expressions and stages that are a multiple of one of `_SATURATING`."""
+def _fed_by(pipeline: Pipeline, functions: Sequence[str], through: Sequence[str]) -> set[Node | Tensor]:
+    """The expressions and stages that one of `functions` reaches by the operations in `through`."""
     found: set[Node | Tensor] = set()
     for tensor in pipeline.funcs:
         for definition in tensor.definitions:
             for node in walk([definition.value]):
                 if isinstance(node, Op):
-                    fed = node.name in _SATURATING or (
-                        node.name in ("mul", "neg") and not found.isdisjoint(node.args)
-                    )
+                    fed = node.name in functions or (node.name in through and not found.isdisjoint(node.args))
                 else:
                     fed = isinstance(node, Read) and node.source in found
                 if fed and node.dtype == "float32":

@@ -24,7 +24,7 @@ TYPES = {
 @pytest.mark.parametrize(("expressions", "least", "most"), ROWS)
 def test_documented_cost(expressions, least, most):
     scope = {name: halo.Input(name, (1,), dtype)[0] for name, dtype in TYPES.items()}
-    scope |= {name: getattr(halo, name) for name in re.findall(r"(\w+)\(", expressions)}
+    scope |= {name: getattr(halo, name) for name in re.findall(r"(?<![.\w])(\w+)\(", expressions)}
     cycles = [
         round(64 * cycles_per_element([eval(text, scope)._node]))
         for text in re.findall("`(.*?)`", expressions)

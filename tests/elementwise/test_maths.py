@@ -94,6 +94,16 @@ def test_sums_that_would_cancel_keep_their_relative_accuracy(formula, exact):
     assert_close(actual, expected, 2.0**-17, VALUES, absolute=2.0**-44)
 
 
+@pytest.mark.parametrize(("dtype", "step"), [("float16", 2.0**-10), ("bfloat16", 2.0**-7)])
+def test_gelu_of_every_16_bit_value_is_within_one_step(dtype, step):
+    half = halo.Param("half", dtype)
+    values = np.arange(1 << 16, dtype="uint16").view(dtype)
+    actual = run((half * 0.5 * (1 + halo.erf(half * math.sqrt(0.5)))).astype(dtype), {half: values})
+    wide = values.astype("float64")
+    floor = 2.0**-24 if dtype == "float16" else 2.0**-33
+    assert_close(actual, wide * erfc(-wide / math.sqrt(2)) / 2, 0.8 * step, values, absolute=floor)
+
+
 def test_power_follows_numpy_in_every_special_case():
     bases, exponents = pairs("float32", 50_000)
     exact = bases.astype("float64") ** exponents.astype("float64")

@@ -1,4 +1,4 @@
-"""Any algorithm under any schedule gives the reference's values, or a refusal. `python -m tests.fuzz` runs more."""
+"""Any algorithm under any schedule gives the right values or a refusal. `python -m tests.fuzz` runs more."""
 
 import random
 

@@ -1,27 +1,54 @@
 """Sums of maths functions that cancel, replaced by one function that does not.
 
 | erf_step(x)       | (1 + erf(x)) / 2     |
+| erf_ramp(x, c)    | x * erf_step(c * x)  |
 | tanh_step(x)      | (1 + tanh(x)) / 2    |
 | tanh_slope(x)     | 1 - tanh(x) ** 2     |
 | exp_difference(x) | expm1(x) - expm1(-x) |
 
 In float32, 1 + erf(-4) is 0 or 6e-8 where it should be 1.5e-8. Each is also shorter than what it replaces,
-but for `tanh_slope` beside a `tanh` that is needed anyway.
+but for `tanh_slope` beside a `tanh` that is needed anyway. `erf_ramp_16` is for a ramp that is rounded to
+16 bits at once.
 """
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Sequence
 
 from halo.lang.indexing import is_op
-from halo.lang.nodes import Const, Node, Op, rewrite
+from halo.lang.nodes import Const, Node, Op, rewrite, walk
 
 _FLOAT = "float32"
+NAMES = ("erf_step", "erf_ramp", "erf_ramp_16", "tanh_step", "tanh_slope", "exp_difference")
 
 
 def avoid_cancellation(values: Sequence[Node]) -> tuple[Node, ...]:
     merged = rewrite(values, _merge)
-    return rewrite(merged, lambda node: _times(node.args[0], 2) if is_op(node, "twice") else node)
+    uses = Counter([*merged, *(arg for node in walk(merged) for arg in node.args)])
+
+    def finish(node: Node) -> Node:
+        if is_op(node, "twice"):
+            return _times(node.args[0], 2)
+        if is_op(node, "cast") and node.dtype in ("float16", "bfloat16") and is_op(node.args[0], "erf_ramp"):
+            return node.with_args([Op("erf_ramp_16", node.args[0].args, _FLOAT)])
+        # A step that is needed anyway is cheaper to multiply.
+        return (
+            _ramp(node) or node if is_op(node, "mul") and min(uses[arg] for arg in node.args) <= 1 else node
+        )
+
+    return rewrite(merged, finish)
+
+
+def _ramp(product: Node) -> Node | None:
+    for x, step in (product.args, product.args[::-1]):
+        if is_op(step, "erf_step"):
+            inner, scale = _scaled(step.args[0])
+            if is_op(inner, "div") and isinstance(inner.args[1], Const) and inner.args[1].value:
+                inner, scale = inner.args[0], scale / inner.args[1].value
+            if inner is x and 1 / 16 <= scale <= 16:
+                return Op("erf_ramp", (x, Const(float(scale), _FLOAT)), _FLOAT)
+    return None
 
 
 def _merge(node: Node) -> Node:
@@ -79,7 +106,7 @@ def _lift_doubling(node: Node) -> Node:
     inner, factor = _scaled(b)
     if isinstance(b, Const) and abs(b.value) < 1e30:
         doubled = b.value * 2 if is_op(node, "mul") else b.value / 2
-        return node.with_args((a.args[0], Const(doubled, _FLOAT)))
+        return a.args[0] if doubled == 1 else node.with_args((a.args[0], Const(doubled, _FLOAT)))
     if is_op(node, "mul") and factor == 0.5:
         return Op("mul", (a.args[0], inner), _FLOAT)
     return Op("twice", (node.with_args((a.args[0], b)),), _FLOAT)
@@ -96,4 +123,4 @@ def _scaled(node: Node) -> tuple[Node, float]:
 
 
 def _times(node: Node, factor: float) -> Node:
-    return Op("mul", (node, Const(float(factor), _FLOAT)), _FLOAT)
+    return node if factor == 1 else Op("mul", (node, Const(float(factor), _FLOAT)), _FLOAT)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 
 from . import coefficients
 from .terms import Rules, Term, where
@@ -87,10 +88,24 @@ def _erf(x: Term) -> Term:
 
 def _erf_step(x: Term) -> Term:
     inner, factor = _factored(x)
-    size, scale = abs(inner), abs(factor)
-    factors = [each * scale ** (power + 1) for power, each in enumerate(coefficients.LOG_ERFC)]
-    tail = (size * polynomial(size.min(_ERFC_VANISHES / scale), factors)).apply("exp")
+    size = abs(inner)
+    factors = _rescaled(coefficients.LOG_ERFC, abs(factor))
+    tail = (size * polynomial(size.min(_ERFC_VANISHES / abs(factor)), factors)).apply("exp")
     return abs(where(inner > 0 if factor > 0 else inner < 0, 1.0, 0.0) + tail * -0.5)
+
+
+def _erf_ramp(log_erfc: Sequence[float], x: Term, scale: Term) -> Term:
+    """The positive part of `x`, less a tail that is the same on both sides."""
+    assert scale.constant is not None
+    # Clamped on one side, so that -inf gives NaN as the product does. The polynomial overflows to -inf.
+    size = abs(x.min(_ERFC_VANISHES / scale.constant))
+    tail = (size * polynomial(size, _rescaled(log_erfc, scale.constant))).apply("exp")
+    return x.max(0) + size * tail * -0.5
+
+
+def _rescaled(factors: Sequence[float], scale: float) -> list[float]:
+    """For `x * polynomial(x, factors)` at `scale * x`."""
+    return [each * scale ** (power + 1) for power, each in enumerate(factors)]
 
 
 RULES: Rules = {
@@ -103,6 +118,8 @@ RULES: Rules = {
     "erf": _erf,
     # These come from identities.py.
     "erf_step": _erf_step,
+    "erf_ramp": partial(_erf_ramp, coefficients.LOG_ERFC),
+    "erf_ramp_16": partial(_erf_ramp, coefficients.LOG_ERFC_16),
     "tanh_step": lambda x: 1 / (_exp_of_multiple(x, -2) + 1),
     "tanh_slope": _tanh_slope,
     "exp_difference": _exp_difference,

@@ -25,6 +25,7 @@ from halo.lang.indexing import is_op
 from halo.lang.nodes import Const, Node, Op
 from halo.lang.simplify import fold
 
+from . import identities
 from .bounds import Bounds, Range
 from .primitives import Scalar
 
@@ -32,7 +33,7 @@ _ON_SCALAR_UNIT = frozenset(
     ("add", "sub", "mul", "div", "neg", "abs", "min", "max", "floor", "ceil", "rint", "cast", "bitcast",
      "lt", "le", "eq", "ne", "isnan", "isinf", "where", "and", "or", "xor", "not", "shl", "shr")
 )  # fmt: skip
-_PRIVATE = frozenset(("lshr", "truth", "saturate", "low", "high", "join"))
+_PRIVATE = frozenset(("lshr", "truth", "saturate", "low", "high", "join", *identities.NAMES))
 
 
 class Builder:
