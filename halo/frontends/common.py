@@ -53,6 +53,11 @@ def unsupported(file: str, uses: Mapping[str, Sequence[str]]) -> UnsupportedErro
     return UnsupportedError(f"{file} uses what halo does not support", *lines)
 
 
+def truncated_quotient(a: halo.Expr, b: halo.Expr) -> halo.Expr:
+    """Integer division as in C, which rounds towards zero."""
+    return a // b + ((a % b != 0) & ((a < 0) ^ (b < 0)))
+
+
 def declare_inputs(outputs: Iterable[halo.Func], inputs: Iterable[halo.Input]) -> None:
     tensors = [each._tensor for each in inputs]
     for output in outputs:

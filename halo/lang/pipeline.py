@@ -10,7 +10,7 @@ from typing import Any
 from halo.errors import AlgorithmError
 from halo.lang.func import Func
 from halo.lang.nodes import Node, Parameter, Read, Size, Tensor
-from halo.lang.scopes import mentioned, mentioned_by
+from halo.lang.scopes import mentioned, mentioned_by, needs_first
 from halo.lang.tensors import ConstantTensor
 
 # All the inputs of the file that an output came from. A caller may pass them, whether they are read or not.
@@ -35,7 +35,7 @@ class Pipeline:
     @classmethod
     def of(cls, outputs: Func | Sequence[Func]) -> Pipeline:
         tensors = _checked_outputs(outputs)
-        ordered = _producers_first(tensors)
+        ordered = list(needs_first(tensors, producers))
         funcs = tuple(tensor for tensor in ordered if tensor.definitions)
         inputs = tuple(tensor for tensor in ordered if not tensor.definitions)
         nodes = list(mentioned(root for tensor in (*inputs, *funcs) for root in _expressions(tensor)))
@@ -101,20 +101,6 @@ def _checked_outputs(outputs: Any) -> tuple[Tensor, ...]:
     if not tensors:
         raise AlgorithmError("There are no outputs", "Pass a Func, or a sequence of them.")
     return tuple(tensors)
-
-
-def _producers_first(outputs: Sequence[Tensor]) -> list[Tensor]:
-    ordered, seen = [], set()
-    stack = [(tensor, False) for tensor in reversed(outputs)]
-    while stack:
-        tensor, expanded = stack.pop()
-        if expanded:
-            ordered.append(tensor)
-        elif tensor not in seen:
-            seen.add(tensor)
-            stack.append((tensor, True))
-            stack.extend((source, False) for source in reversed(producers(tensor)))
-    return ordered
 
 
 def _check_in_place(pipeline: Pipeline, tensors: Sequence[Tensor]) -> None:

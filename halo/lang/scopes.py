@@ -2,9 +2,27 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import TypeVar
 
 from halo.lang.nodes import Definition, Node, Reduce, Variable
+
+T = TypeVar("T")
+
+
+def needs_first(roots: Sequence[T], needs: Callable[[T], Sequence[T]]) -> Iterator[T]:
+    """`roots` and all that they need, each once and after what it needs, at any depth."""
+    seen = set()
+    path: list[tuple[T | None, Iterator[T]]] = [(None, iter(roots))]
+    while path:
+        for item in path[-1][1]:
+            if item not in seen:
+                seen.add(item)
+                path.append((item, iter(needs(item))))
+                break
+        else:
+            if (finished := path.pop()[0]) is not None:
+                yield finished
 
 
 def dependencies(node: Node) -> tuple[Node, ...]:
@@ -16,19 +34,16 @@ def dependencies(node: Node) -> tuple[Node, ...]:
 
 def free_variables(*roots: Node) -> frozenset[Variable]:
     """The variables that no reduction binds, those in the bounds of `RVar`s included."""
-    pending = [root for root in roots if "_free" not in root.__dict__]
-    while pending:
-        node = pending[-1]
-        missing = [each for each in dependencies(node) if "_free" not in each.__dict__]
-        if missing:
-            pending.extend(missing)
+    unknown = [root for root in roots if "_free" not in root.__dict__]
+    for node in needs_first(unknown, lambda node: () if "_free" in node.__dict__ else dependencies(node)):
+        if "_free" in node.__dict__:
             continue
         free = frozenset().union(*(each.__dict__["_free"] for each in dependencies(node)))
         if isinstance(node, Variable):
             free |= {node}
         elif isinstance(node, Reduce):
             free = free.difference(node.axes)
-        pending.pop().__dict__["_free"] = free
+        node.__dict__["_free"] = free
     return frozenset().union(*(root.__dict__["_free"] for root in roots))
 
 

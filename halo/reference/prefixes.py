@@ -1,6 +1,8 @@
-"""Running totals and extremes, `f[r] = op(f[r - 1], x[r])`, as one NumPy call instead of a step for each `r`."""
+"""Running totals and extremes, `f[r] = op(f[r - 1], x[r])`, as one NumPy call instead of many steps."""
 
 from __future__ import annotations
+
+from typing import Any
 
 from halo.lang.nodes import Const, Definition, Node, Op, Read, Tensor, Variable, reads_in
 from halo.lang.scopes import free_variables
@@ -60,9 +62,10 @@ def run_as_prefix(evaluator: Evaluator, tensor: Tensor, definition: Definition, 
     if terms.flag is not None:
         return False
     assert isinstance(definition.value, Op)
+    function: Any = FUNCTIONS[definition.value.name]
     lead, first, last = (slice(None),) * position, start.offset - along.start, stop.offset - along.start
     for target, source in storage.channels(terms):  # Rounding is monotonic, so each bound scans by itself.
         target[*lead, first:last] = source
         run = target[*lead, first - 1 : last]
-        run[...] = FUNCTIONS[definition.value.name].accumulate(run, axis=position, dtype=target.dtype)
+        run[...] = function.accumulate(run, axis=position, dtype=target.dtype)
     return True

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from halo.lang.nodes import Const, Node, Op, Read, Reduce, Variable, walk
-from halo.lang.scopes import free_variables
+from halo.lang.scopes import free_variables, needs_first
 
 _EXACT_IN_INDICES = ("add", "sub", "mul", "neg", "floordiv", "mod", "min", "max", "shl", "shr", "where")
 
@@ -48,19 +48,9 @@ def operands_of(node: Node) -> Sequence[Node]:
     return node.__dict__["_fixed"]
 
 
-def in_order(roots: Iterable[Node], is_given: Callable[[Node], bool]) -> Iterator[Node]:
+def in_order(roots: Sequence[Node], is_given: Callable[[Node], bool]) -> Iterator[Node]:
     """The nodes that `roots` need, each after its operands, down to those that are given."""
-    seen: set[Node] = set()
-    stack = [(root, False) for root in reversed(list(roots))]
-    while stack:
-        node, expanded = stack.pop()
-        if expanded:
-            yield node
-        elif node not in seen:
-            seen.add(node)
-            stack.append((node, True))
-            if not is_given(node):
-                stack.extend((operand, False) for operand in reversed(operands_of(node)))
+    return needs_first(roots, lambda node: () if is_given(node) else operands_of(node))
 
 
 class Program:

@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import halo
+from halo.frontends.common import truncated_quotient
 from halo.frontends.graph_kernel.document import Operator
 from halo.ops import views
 from halo.ops.core import Tensor, View, axis_of, broadcast_read, is_float
@@ -25,9 +26,7 @@ def _truth(value: halo.Expr) -> halo.Expr:
 
 
 def _divide(a: halo.Expr, b: halo.Expr) -> halo.Expr:
-    if is_float(a) or is_float(b):
-        return a / b
-    return a // b + ((a % b != 0) & ((a < 0) ^ (b < 0)))  # Integers round towards zero.
+    return a / b if is_float(a) or is_float(b) else truncated_quotient(a, b)
 
 
 _UNARY: dict[str, Callable[..., Any]] = {

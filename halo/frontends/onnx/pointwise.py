@@ -10,6 +10,7 @@ from typing import Any
 
 import halo
 from halo import ops
+from halo.frontends.common import truncated_quotient
 from halo.frontends.onnx.call import Call, translates
 from halo.frontends.onnx.values import Computed, Listed
 from halo.frontends.onnx.weights import constant_type, type_name
@@ -20,10 +21,6 @@ from halo.ops.views import mapped
 
 def _softplus(x: Any) -> Any:
     return halo.maximum(x, 0) + halo.log1p(halo.exp(-abs(x)))
-
-
-def _truncated_quotient(a: Any, b: Any) -> Any:
-    return a // b + ((a % b != 0) & ((a < 0) ^ (b < 0)))
 
 
 def _truncated_remainder(a: Any, b: Any) -> Any:
@@ -106,7 +103,7 @@ def _divide(call: Call) -> View:
         return mapped(operator.truediv, call.inputs, dtype)
     # Extents are not negative, so both roundings agree, and only rounding down has a closed form.
     of_extents = isinstance(call.inputs[0], Listed) and not isinstance(call.inputs[1], Computed)
-    return mapped(operator.floordiv if of_extents else _truncated_quotient, call.inputs, dtype)
+    return mapped(operator.floordiv if of_extents else truncated_quotient, call.inputs, dtype)
 
 
 @translates("Mod", "pointwise", "fmod")

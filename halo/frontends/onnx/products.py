@@ -137,7 +137,8 @@ def _convolution(call: Call) -> View:
     if bias is not None:
         require_same("The bias and the output channels", bias.shape, weight.shape[:1])
     window, groups = _window(call, weight.shape[2:]), call.attribute("group", 1)
-    x, narrow = None, call.importer.placement.narrow(dtype)
+    narrow = call.importer.placement.narrow(dtype)
+    x: Tensor | None = None
     if isinstance(weight, Known):
         weights, bias = _with_batch_norm(call, weight, bias)
         if groups == 1 and few_channels.gains(call.inputs[0], window):
