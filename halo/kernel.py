@@ -32,9 +32,6 @@ if TYPE_CHECKING:
     from halo.schedule.schedule import Schedule
     from halo.sim.profile import Profile
 
-# Tried in turn for every run-time size of an exported example, until the algorithm allows one.
-_EXAMPLE_SIZES = (37, 64, 7, 1, 256, 1024, 4096)
-
 
 class Kernel:
     """What `halo.build` returns. It never changes, so threads may share it."""
@@ -164,7 +161,7 @@ class Kernel:
             return halo.build(func, chip=self._chip)  # type: ignore[arg-type]
 
     def _example(self, given: Mapping[str, Any]) -> Example:
-        args = self._example_arguments(given)
+        args = launching.example_arguments(self._pipeline, given, self._bind)
         arguments, program = self._bind(args), self._compiled.program
         outputs = [Func._wrap(each) for each in self._pipeline.outputs]
         try:
@@ -189,24 +186,3 @@ class Kernel:
         for known, result in zip(answers, [results] if self._pipeline.single else results, strict=True):
             known.append(result)
         return results
-
-    def _example_arguments(self, given: Mapping[str, Any]) -> dict[str, Any]:
-        names = [size.name for size in self._pipeline.sizes]
-        refusals = []
-        for guess in ({}, *(dict.fromkeys(names, size) for size in _EXAMPLE_SIZES)):
-            try:
-                args = check.random_arguments(self._pipeline, {**guess, **given})
-                self._bind(args)
-                return args
-            except (ArgumentError, BoundsError) as error:
-                refusals.append(error)
-        if given:
-            raise refusals[0]
-        raise ArgumentError(
-            "No sizes were found for the example of the exported project",
-            *(
-                [f'Give some that the algorithm allows: example={{"{names[0]}": ...}}.']
-                if names
-                else [str(refusals[0])]
-            ),
-        )

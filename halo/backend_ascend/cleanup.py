@@ -7,6 +7,7 @@ from collections import defaultdict
 from dataclasses import replace
 from functools import partial
 
+from halo.backend_ascend.effects import effects_of, own_effects
 from halo.backend_ascend.places import Place
 from halo.backend_ascend.program import (
     CORE,
@@ -23,15 +24,8 @@ from halo.backend_ascend.program import (
     Statement,
     Together,
 )
-from halo.backend_ascend.traversal import (
-    blocks_in,
-    effects_of,
-    instantiate,
-    on_sides,
-    own_effects,
-    rename,
-    with_blocks,
-)
+from halo.backend_ascend.rewriting import instantiate, rename
+from halo.backend_ascend.traversal import blocks_in, on_sides, with_blocks
 from halo.lang.indexing import FALSE, TRUE, at_most, constant, less, poly
 from halo.lang.nodes import Node
 from halo.schedule.facts import Facts
@@ -52,7 +46,7 @@ def flatten_scopes(routine: Routine) -> Routine:
                 flat.append(replace(statement, body=body, buffers=tuple(own)))
             elif not isinstance(statement, Slow):
                 inside = in_instruction or isinstance(statement, Together)
-                flat.append(with_blocks(statement, lambda inner: flatten(inner, owner, inside)))  # noqa: B023
+                flat.append(with_blocks(statement, partial(flatten, owner=owner, in_instruction=inside)))
         return tuple(flat)
 
     def declare(scope: Scope, owner: list[Local]) -> Block:

@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections import defaultdict
 from dataclasses import replace
 
+from halo.backend_ascend.effects import effects_of, shared_between_sides
 from halo.backend_ascend.program import Assign, Block, If, Let, Local, Loop, Routine, Statement, Together
-from halo.backend_ascend.traversal import effects_of, on_sides, shared_between_sides, with_blocks
+from halo.backend_ascend.traversal import on_sides, with_blocks
 from halo.lang.indexing import less
 from halo.lang.nodes import Tensor
 

@@ -2,15 +2,12 @@
 
 from __future__ import annotations
 
+from functools import partial
+
+from halo.backend_ascend.effects import effects_of, shared_between_sides
 from halo.backend_ascend.program import Assign, Block, Call, If, Let, Loop, Routine, Statement, Together
-from halo.backend_ascend.traversal import (
-    effects_of,
-    expressions_of,
-    on_sides,
-    shared_between_sides,
-    with_blocks,
-    with_expressions,
-)
+from halo.backend_ascend.rewriting import with_expressions
+from halo.backend_ascend.traversal import expressions_of, on_sides, with_blocks
 from halo.lang.indexing import FALSE, TRUE, is_loaded, is_op
 from halo.lang.nodes import Const, Node, Read, Variable, substitute, walk
 
@@ -37,7 +34,9 @@ def _name_block(block: Block, known: Named, assigned: frozenset[Node], shared: f
             stale = effects.writes | shared
             known = {read: name for read, name in known.items() if _lasts(read, stale, assigned)}
         if isinstance(statement, Together | Loop | If):
-            statement = with_blocks(statement, lambda inner: _name_block(inner, known, assigned, shared))  # noqa: B023
+            statement = with_blocks(
+                statement, partial(_name_block, known=known, assigned=assigned, shared=shared)
+            )
         rebuilt.append(statement)
     return tuple(rebuilt)
 

@@ -9,13 +9,12 @@ from __future__ import annotations
 from dataclasses import replace
 from functools import partial
 
+from halo.backend_ascend.effects import Effects, effects_of
 from halo.backend_ascend.program import Block, Call, If, Let, Local, Loop, Routine, Statement, Together
 from halo.backend_ascend.traversal import (
     COPY_PIPES,
-    Effects,
     blocks_in,
     calls_in,
-    effects_of,
     loads_of,
     on_sides,
     statements_in,

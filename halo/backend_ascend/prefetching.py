@@ -5,16 +5,10 @@ from __future__ import annotations
 from dataclasses import replace
 
 from halo.backend_ascend.cleanup import remove_dead_code
+from halo.backend_ascend.effects import effects_of, shared_between_sides
 from halo.backend_ascend.program import Assign, Block, Call, If, Let, Loop, Routine, Statement
-from halo.backend_ascend.traversal import (
-    blocks_in,
-    effects_of,
-    instantiate,
-    loads_of,
-    shared_between_sides,
-    statements_in,
-    transform,
-)
+from halo.backend_ascend.rewriting import instantiate
+from halo.backend_ascend.traversal import blocks_in, loads_of, statements_in, transform
 from halo.chips import Chip
 from halo.lang.indexing import at_most, index, less, maximum, poly
 from halo.lang.nodes import Tensor, Variable, substitute

@@ -6,13 +6,8 @@ from dataclasses import replace
 
 from halo.backend_ascend.memory import stride_of
 from halo.backend_ascend.program import BYTES, Assign, Block, If, Local, Loop, Routine, Statement, View
-from halo.backend_ascend.traversal import (
-    buffers_of,
-    on_sides,
-    statements_in,
-    transform,
-    with_expressions,
-)
+from halo.backend_ascend.rewriting import with_expressions
+from halo.backend_ascend.traversal import buffers_of, on_sides, statements_in, transform
 from halo.lang.indexing import Poly, index, is_loaded, poly
 from halo.lang.nodes import Const, Node, Read, Tensor, Variable, rewrite
 

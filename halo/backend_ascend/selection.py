@@ -21,7 +21,8 @@ from halo.backend_ascend.program import (
     Statement,
     Store,
 )
-from halo.backend_ascend.traversal import instantiate, transform
+from halo.backend_ascend.rewriting import instantiate
+from halo.backend_ascend.traversal import transform
 from halo.lang.indexing import Poly, at_most, constant, index, leaves, less, maximum, minimum, negate, poly
 from halo.lang.nodes import Node, Read, Variable
 from halo.schedule import tiles

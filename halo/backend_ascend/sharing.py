@@ -5,16 +5,12 @@ from __future__ import annotations
 import dataclasses
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Mapping
+from functools import partial
 
+from halo.backend_ascend.effects import effects_of, shared_between_sides
 from halo.backend_ascend.program import Block, Call, Local, Loop, Routine, Statement, Together
-from halo.backend_ascend.traversal import (
-    blocks_in,
-    effects_of,
-    rename,
-    shared_between_sides,
-    statements_in,
-    with_blocks,
-)
+from halo.backend_ascend.rewriting import rename
+from halo.backend_ascend.traversal import blocks_in, statements_in, with_blocks
 from halo.lang.indexing import Poly, leaves
 from halo.lang.nodes import Node, Tensor, Variable, substitute
 
@@ -52,7 +48,7 @@ def share_results(routine: Routine) -> Routine:
                     readers[instead.get(source, source)].append(key)  # type: ignore[call-overload]
             if not isinstance(statement, Together):
                 inner = frozenset(statement.buffers if isinstance(statement, Loop) else ())
-                statement = with_blocks(statement, lambda body: share(body, inner))  # noqa: B023
+                statement = with_blocks(statement, partial(share, own=inner))
             kept.append(statement)
         return tuple(kept)
 

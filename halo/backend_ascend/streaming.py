@@ -8,9 +8,10 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
+from halo.backend_ascend.effects import effects_of
 from halo.backend_ascend.host import bytes_of
 from halo.backend_ascend.program import BYTES, Block, Call, If, Loop, Routine, view
-from halo.backend_ascend.traversal import blocks_in, effects_of, views_of
+from halo.backend_ascend.traversal import blocks_in, views_of
 from halo.chips import Chip
 from halo.lang.arguments import evaluate
 from halo.lang.indexing import (

@@ -4,18 +4,19 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
+from functools import partial
 
+from halo.backend_ascend.effects import effects_of
 from halo.backend_ascend.loads import certain_nodes
 from halo.backend_ascend.program import Assign, Block, Call, Let, Local, Loop, Routine, Statement
+from halo.backend_ascend.rewriting import with_expressions
 from halo.backend_ascend.traversal import (
     blocks_in,
-    effects_of,
     expressions_of,
     on_sides,
     statements_in,
     views_of,
     with_blocks,
-    with_expressions,
 )
 from halo.lang.indexing import Poly, constant, index, is_loaded, is_op, leaves
 from halo.lang.nodes import Node, Op, Parameter, Read, Size, Variable, substitute, walk
@@ -125,7 +126,7 @@ class _Indices:
             rebuilt += self._lets.get(path, ())
             if any(root.args for root in expressions_of(statement)[0]):
                 statement = with_expressions(statement, self._rewritten, lambda node: node)
-            rebuilt.append(with_blocks(statement, lambda inner: self.named(inner, path)))  # noqa: B023
+            rebuilt.append(with_blocks(statement, partial(self.named, outer=path)))
         return tuple(rebuilt)
 
 

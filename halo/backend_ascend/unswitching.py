@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from halo.backend_ascend.program import Block, If, Loop, Routine, Statement
-from halo.backend_ascend.traversal import instantiate, on_sides, statements_in
+from halo.backend_ascend.rewriting import instantiate
+from halo.backend_ascend.traversal import on_sides, statements_in
 from halo.lang.indexing import at_most, leaves
 from halo.lang.nodes import Node, Size
 from halo.schedule.facts import Facts

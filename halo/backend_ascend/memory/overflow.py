@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from halo.backend_ascend.memory.lifetimes import Claim, Lifetimes
+from halo.backend_ascend.printing.layout import table
 from halo.backend_ascend.program import Local
 from halo.chips import Chip
 from halo.errors import CapacityError
@@ -50,5 +51,4 @@ def _table(held: list[Claim], needed: int, copies: Mapping[Local, int]) -> list[
         rows.append((f"{len(rest)} more", "", sum(claim.nbytes for claim in rest)))
     if unused := needed - sum(claim.nbytes for claim in held):
         rows.append(("gaps", "between buffers", unused))
-    names, layouts = (max(len(row[column]) for row in rows) for column in (0, 1))  # type: ignore[arg-type]
-    return [f"{name:<{names}}   {layout:<{layouts}}   {nbytes:>9,}" for name, layout, nbytes in rows]
+    return table([(name, layout, f"{nbytes:,}") for name, layout, nbytes in rows], right=[2])

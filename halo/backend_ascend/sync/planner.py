@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 
+from halo.backend_ascend.effects import effects_of
 from halo.backend_ascend.pipelining import MOST_AHEAD
 from halo.backend_ascend.places import Place
 from halo.backend_ascend.program import Block, Call, If, Local, Loop, Routine, Statement, Together
@@ -20,7 +21,7 @@ from halo.backend_ascend.sync.accesses import (
 from halo.backend_ascend.sync.flags import Flag, Knowledge, Plan, Step, replay
 from halo.backend_ascend.sync.ordering import Ordering
 from halo.backend_ascend.sync.reuse import Channel, channels_for
-from halo.backend_ascend.traversal import COPY_PIPES, blocks_in, effects_of
+from halo.backend_ascend.traversal import COPY_PIPES, blocks_in
 from halo.schedule.facts import Facts
 
 # Up to this many copies in a row have a flag each, so that work on the first can start early.
