@@ -15,7 +15,7 @@ from halo.backend_ascend.cube.operands import Operand, is_patch, patch_of
 from halo.backend_ascend.cube.products import FRACTAL, address_of, block_width, slack_of
 from halo.backend_ascend.cube.regions import Region, gather
 from halo.backend_ascend.program import Local, view
-from halo.backend_ascend.traversal import instantiate
+from halo.backend_ascend.rewriting import instantiate
 from halo.lang.indexing import TRUE, Poly, all_of, ceildiv, conjuncts, index, less, mentions, poly
 from halo.lang.nodes import Node, Read, Variable
 from halo.schedule.facts import Facts
