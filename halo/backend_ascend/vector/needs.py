@@ -6,9 +6,10 @@ import itertools
 from collections import Counter
 from typing import NamedTuple
 
+from halo.backend_ascend.effects import effects_of
 from halo.backend_ascend.pipelining import copied_buffers
 from halo.backend_ascend.program import Block, Local, Scope
-from halo.backend_ascend.traversal import effects_of, statements_in
+from halo.backend_ascend.traversal import statements_in
 from halo.backend_ascend.vector.code import Code
 
 
