@@ -21,7 +21,7 @@ from halo.backend_ascend.program import (
     Statement,
     Together,
 )
-from halo.backend_ascend.traversal import instantiate
+from halo.backend_ascend.rewriting import instantiate
 from halo.backend_ascend.vector.strided import BLOCK, Frame, Space, Strided, round_up
 from halo.chips import Chip
 from halo.lang.indexing import FALSE, TRUE, Index, Poly, index, less, minimum, negate, poly
