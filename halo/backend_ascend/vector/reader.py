@@ -20,7 +20,7 @@ from halo.lang.indexing import TRUE, Index, all_of, at_most, is_loaded, leaves, 
 from halo.lang.nodes import Const, Node, Op, Parameter, Read, Size, Variable, reads_in, substitute, walk
 from halo.lang.operations import cast
 from halo.lang.simplify import fold
-from halo.schedule.tiles import Tile
+from halo.schedule.tiles import Buffer, Tile
 
 
 class Reader:
@@ -70,8 +70,9 @@ class Reader:
         return max((self.layouts.depth(leaf) for leaf in leaves(value) - self.variables), default=0)
 
     def lies_in(self, leaf: Node, elements: Strided) -> bool:
-        buffers = map(buffer_of, reads_in(self._stands_for.get(leaf, leaf)))
-        return any(each.memory == "UB" and self.layouts.local(each) is elements.buffer for each in buffers)
+        sources = (read.source for read in reads_in(self._stands_for.get(leaf, leaf)))
+        on_chip = (each for each in sources if isinstance(each, Buffer) and each.memory == "UB")
+        return any(self.layouts.local(each) is elements.buffer for each in on_chip)
 
     def is_plain_scalar(self, node: Node) -> bool:
         """Whether the scalar unit can supply `node` without computing on floats."""
@@ -178,7 +179,9 @@ class Reader:
         done: dict[Node, Node] = {}
         for node in walk([root]):
             made = node.with_args([done[arg] for arg in node.args])
-            if isinstance(node, Read):
+            if isinstance(node, Read) and isinstance(
+                node.source, Buffer
+            ):  # An extent already reads its Local.
                 made = self._scalar_read(node, made.args)
                 made = (
                     made
