@@ -3,20 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from halo import backend_ascend
 from halo.autoschedule import factors, variants
-from halo.autoschedule.draft import Draft, Steering, draft
+from halo.autoschedule.draft import Draft, Steering, draft, written
 from halo.autoschedule.explanation import explain
 from halo.autoschedule.repair import steered, troubles
 from halo.autoschedule.target import Target
-from halo.autoschedule.vector.search import Choice
+from halo.autoschedule.vector.planner import Caution
+from halo.autoschedule.vector.search import Choice, Search
 from halo.errors import CapacityError, HaloError, ScheduleError, UnsupportedError
 from halo.lang.pipeline import Pipeline
 from halo.schedule.schedule import Schedule
 
 _MOST_REPAIRS = 40
+_TOLERABLE = 1.5  # If smaller tiles cost more than this, other placements may be better.
 
 
 @dataclass(frozen=True)
@@ -86,13 +88,26 @@ def _finish(
         if steerings == before:
             raise failure or ScheduleError("The automatic scheduler's directives were refused")
         drafts = [
-            old if new == same else _drafted(case, new)
+            old if new == same else _redrafted(case, old, same, new)
             for case, old, new, same in zip(cases, drafts, steerings, before, strict=True)
         ]
         repairs -= 1
 
 
-def _drafted(case: variants.Case, steering: Steering) -> Draft:
+def _redrafted(case: variants.Case, old: Draft, before: Steering, steering: Steering) -> Draft:
+    """Smaller tiles in the same launches if that is enough, and otherwise a new plan."""
+    shrunk = {label: each for label, each in steering.cautions.items() if each != before.cautions.get(label)}
+    if steering.skipped == before.skipped and all(each.room < Caution().room for each in shrunk.values()):
+        choices = [
+            Search(each.group, shrunk[label].room).best(each.tiling)
+            if (label := each.group.root.label) in shrunk
+            else each
+            for each in old.choices
+        ]
+        if all(
+            new.cycles <= _TOLERABLE * each.cycles for new, each in zip(choices, old.choices, strict=True)
+        ):
+            return written(replace(old, choices=choices), steering)
     return draft(case.schedule, case.target, case.facts, steering)
 
 

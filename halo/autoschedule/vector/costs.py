@@ -26,6 +26,7 @@ class Estimate:
     cycles: float
     ub_bytes: float
     cores: int
+    moved_bytes: float
     jobs: float  # Iterations of the parallel loops.
     pipes: dict[str, float]  # The cycles of the busiest core, and of "HBM" and "L2".
 
@@ -198,8 +199,8 @@ class _Timing:
             "Vector": turns * load.vector,
             "scalar": turns * load.scalar,
             "copies": turns * copying,
-            "HBM": hbm_bytes / (0.92e3 * chip.gm.hbm_gb_s) * per_us,
-            "L2": self.jobs * fill * load.moved / (0.85e3 * chip.gm.l2_gb_s) * per_us,
+            "HBM": hbm_bytes / (0.88e3 * chip.gm.hbm_gb_s) * per_us,
+            "L2": self.jobs * fill * load.moved / (0.93e3 * chip.gm.l2_gb_s) * per_us,
         }
         latency = (
             chip.paths["gm_to_ub"].latency_cycles
@@ -224,9 +225,17 @@ class _Timing:
                 )
                 + latency * 0.3
             )
+        busy += 0.03 * pipes["copies"]  # Among equals, the longest bursts.
         launch = (chip.launch.base_us + chip.launch.block_us * cores) * per_us + chip.launch.core_start_cycles
         pipes["launch"] = launch
-        return Estimate(launch + busy + turns * load.stalls, ub_bytes, cores, self.jobs, pipes)
+        return Estimate(
+            launch + busy + turns * load.stalls,
+            ub_bytes,
+            cores,
+            self.jobs * fill * load.moved,
+            self.jobs,
+            pipes,
+        )
 
     def _add_stage(self, shape: Shape, member: Member | None) -> None:
         shapes, sketch, load = self.shapes, shape.sketch, self.load

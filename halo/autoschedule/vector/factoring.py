@@ -8,6 +8,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from halo.autoschedule.vector.groups import Group
+from halo.autoschedule.vector.search import Choice
 from halo.autoschedule.vector.sketch import Sketch
 from halo.errors import ScheduleError
 from halo.lang.indexing import constant
@@ -43,7 +44,9 @@ def detach_repeated(schedule: Schedule) -> None:
                 schedule[stage.label].detach()
 
 
-def option(planner: Planner, sketch: Sketch, is_read: bool) -> tuple[float, Callable[[], object]] | None:
+def option(
+    planner: Planner, sketch: Sketch, stored: Choice, is_read: bool
+) -> tuple[float, Callable[[], object]] | None:
     """The cycles with partial results on every core, and what gives the directives for that."""
     chip, extents = sketch.setting.chip, sketch.measures(sketch.setting.typical).extents
     if (
@@ -52,6 +55,9 @@ def option(planner: Planner, sketch: Sketch, is_read: bool) -> tuple[float, Call
         or sketch.label.endswith(".partial")
         or f"{sketch.label}.partial" in sketch.plan.graph.labels
     ):
+        return None
+    jobs, cores = stored.estimate.jobs, chip.vector_cores
+    if jobs >= 0.85 * cores * math.ceil(jobs / cores) and stored.estimate.bound in ("Vector", "HBM", "L2"):
         return None
     reducing = [n for n, each in enumerate(sketch.reducing) if each]
     terms = math.prod(extents[n] for n in reducing)

@@ -32,11 +32,17 @@ class Member:
     level: Level | None = None
     shared: Mapping[int, int] = field(default_factory=dict)
     is_output: bool = False
+    scan: int | None = None  # The axis of a recurrence that keeps pace with the root stage in a window.
     is_twin: bool = False  # A sibling with just the root stage's loops, which shares them all.
 
     @property
     def tensors(self) -> tuple[Tensor, ...]:
         return self.sketches[0].stage.targets
+
+    @property
+    def whole_axes(self) -> frozenset[int]:
+        first = self.sketches[0]
+        return first.plan.graph.producers[first.stage.producer].whole_axes - {self.scan}
 
     @property
     def label(self) -> str:
@@ -68,6 +74,15 @@ class Group:
     root: Sketch
     members: tuple[Member, ...] = ()
     warm: frozenset[Tensor] = frozenset()
+
+    @property
+    def identity(self) -> object:
+        """Equal for groups that a search would treat alike."""
+        stages = [
+            (each.label, each.stage.values, each.stage.reduction, len(each.nest.loops))
+            for each in self.sketches.values()
+        ]
+        return tuple(stages), tuple((each.kind, each.is_twin, each.scan) for each in self.members), self.warm
 
     def adding(self, member: Member) -> Group:
         return replace(self, members=(*self.members, member))
@@ -132,8 +147,10 @@ class Group:
     @cached_property
     def _structures(self) -> dict[bool, Structure]:
         flat = Structure(self, frozenset())
+        if flat.paced:
+            flat = Structure(self, flat.paced)
         idle = frozenset().union(*(flat.idle_loops(member) for member in self.members))
-        return {False: flat, True: Structure(self, idle) if idle else flat}
+        return {False: flat, True: Structure(self, idle | flat.paced) if idle else flat}
 
 
 class Structure:
@@ -151,6 +168,7 @@ class Structure:
         self.orders = {label: list(range(len(sketch.nest.loops))) for label, sketch in group.sketches.items()}
         self.orders[root.label] = [*self.parallel, *(n for n in positions if n not in self.parallel)]
         self.top = Level(root.label, len(self.parallel))
+        self.paced: frozenset[int] = frozenset()  # The root stage's loops that a scan follows.
         self.levels: dict[str | Tensor, Level] = {}
         self._moved_by: dict[str, list[frozenset[tuple[str, int]]]] = {}
         for member in group.members:
@@ -188,7 +206,7 @@ class Structure:
             self._moved_by[sketch.label] = movers
             self.levels[member.label] = Level(root, len(member.shared)) if member.is_twin else self.top
             return
-        whole = member.sketches[0].plan.graph.producers[member.sketches[0].stage.producer].whole_axes
+        whole = member.whole_axes
         rank = len(member.sketches[0].stage.indices)
         by_axis = [
             frozenset().union(
@@ -205,7 +223,11 @@ class Structure:
             self._moved_by[sketch.label] = [
                 by_axis[plain[each]] if each in plain else frozenset() for each in sketch.variables
             ]
-        if member.kind == "floating" and readers:
+        if member.scan is not None and member.kind == "open":
+            order, root = self.orders[self.group.root.label], self.group.root.label
+            self.paced |= {n for label, n in by_axis[member.scan] if label == root}
+            self.levels[member.label] = Level(root, max((order.index(n) + 1 for n in self.paced), default=0))
+        elif member.kind == "floating" and readers:
             self.levels[member.label] = Level(readers[0][0].label, len(readers[0][0].nest.loops))
         else:
             self.levels[member.label] = member.level or self._common_level(

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field, replace
 from halo.autoschedule.vector import factoring, siblings
 from halo.autoschedule.vector.groups import Group, Level, Member
 from halo.autoschedule.vector.inlining import follow_given_sites, inline_obvious, is_open, may_inline
-from halo.autoschedule.vector.search import Choice, Search
+from halo.autoschedule.vector.search import MOST_ROUNDS, Choice, Search
 from halo.autoschedule.vector.sketch import Setting, Sketch, dense_runs
 from halo.errors import ScheduleError
 from halo.lang.nodes import Tensor
@@ -19,6 +19,7 @@ from halo.schedule.algorithm.regions import regions_of
 from halo.schedule.algorithm.stages import Producer, Stage
 from halo.schedule.directives import loops
 from halo.schedule.lowering.layout import is_expression
+from halo.schedule.lowering.windows import history_of
 from halo.schedule.plan import Plan
 from halo.schedule.schedule import Schedule
 
@@ -46,6 +47,7 @@ class Option:
     changed: dict[str, Choice]
     added: float  # Cycles, over the plan without the producer.
     give: Callable[[], object] = field(default=lambda: None)
+    shares: bool = False  # Whether data stays on chip that would otherwise be read again.
 
 
 class Planner:
@@ -105,16 +107,30 @@ class Planner:
         return self.searched(Group(self._fused(sketch, dense_runs([sketch]) if sketch.is_free else [])))
 
     def searched(self, group: Group, like: Choice | None = None) -> Choice:
-        others = (
-            choice.group.cold
+        cached = self.setting.chip.memories["L2"] * self.setting.chip.gm.dirty_share
+        nearby = (
+            choice
             for label, choice in list(self.choices.items())[-_NEARBY * 2 :]
             if label != group.root.label
         )
+        others = (choice.group.cold for choice in nearby if choice.estimate.moved_bytes < cached)
         group = replace(group, warm=frozenset().union(*others))
-        search = Search(group, self.caution(group.root.label).room)
-        if like and like.group.root.nest.loops == group.root.nest.loops:
-            return search.best(like.tiling, rounds=6)
-        return search.best()
+        room = self.caution(group.root.label).room
+        search, key = Search(group, room), (group.identity, room)
+        if key not in self.setting.tilings:
+            # An estimate costs in proportion to the group, and the last search of each launch is a full one.
+            start = like.tiling if like and like.group.root.nest.loops == group.root.nest.loops else None
+            rounds = (
+                MOST_ROUNDS
+                if not group.members
+                else 6
+                if len(group.members) < 3
+                else 2
+                if len(group.members) < 6
+                else 0
+            )
+            self.setting.tilings[key] = search.best(start, rounds).tiling
+        return search.choice(self.setting.tilings[key])
 
     def _place(self, producer: Producer) -> list[str]:
         """Returns the producers that placing this one has added."""
@@ -136,13 +152,13 @@ class Planner:
                 option.added,
             )
         )
-        if self._is_eager and options[0].name == "stored" and producer.label not in self._forced:
+        if (
+            self._is_eager
+            and options[0].name in ("stored", "factored")
+            and producer.label not in self._forced
+        ):
             allowance = _EAGERNESS * (options[0].added + sum(self.choices[each].cycles for each in readers))
-            fusing = (
-                each
-                for each in options
-                if each.name == "attached" and each.added - options[0].added < allowance
-            )
+            fusing = (each for each in options if each.shares and each.added - options[0].added < allowance)
             if fused := next(fusing, None):
                 self.overruled = True
                 options.sort(key=lambda option: option is not fused)
@@ -188,7 +204,12 @@ class Planner:
         if placement and placement.sites:
             site = plan.current(placement.sites[0])
             level = Level(site.stage, plan.nest(site.stage).loops.index(site.loop) + 1)
-            member = Member(sketches, "given", level, is_output=plan.graph.is_output(producer))
+            scan = (
+                min(producer.whole_axes)
+                if producer.label in plan.storage and history_of(producer) is not None
+                else None
+            )
+            member = Member(sketches, "given", level, is_output=plan.graph.is_output(producer), scan=scan)
             readers = [self._launch_of[site.stage], *readers] if site.stage in self._launch_of else []
         if readers:
             old = self.choices[readers[0]]
@@ -204,7 +225,9 @@ class Planner:
         yield stored
         if self.caution(sketches[-1].label).level > 0:
             return
-        if len(sketches) == 1 and (factored := factoring.option(self, sketches[0], bool(readers))):
+        if len(sketches) == 1 and (
+            factored := factoring.option(self, sketches[0], stored.changed[sketches[0].label], bool(readers))
+        ):
             yield Option("factored", {}, *factored)
         if readers and is_open(plan, producer) and (option := self._attached(producer, sketches, readers)):
             yield option
@@ -243,7 +266,12 @@ class Planner:
             old := self.choices[first[0]], given=True
         ):
             return None
-        member = Member(sketches, "open", is_output=is_output)
+        member = Member(
+            sketches,
+            "open",
+            is_output=is_output,
+            scan=None if is_output else siblings.scan_axis(old.group, producer),
+        )
         group = self._unfused(old.group).adding(member)
         if not any(self._has_site(group, member, nested) for nested in (False, True)):
             return None
@@ -252,7 +280,7 @@ class Planner:
             is_output and not siblings.covers(choice, member)
         ):
             return None
-        return Option("attached", {first[0]: choice}, choice.cycles - min(1e30, old.cycles))
+        return Option("attached", {first[0]: choice}, choice.cycles - min(1e30, old.cycles), shares=True)
 
     def _substituted(self, producer: Producer, readers: list[str]) -> Option | None:
         definitions = {**self._inlined, producer.tensors[0]: producer.stages[0]}
@@ -309,7 +337,13 @@ class Planner:
             if group := siblings.joined(self._unfused(old.group), sketch):
                 choice = self.searched(self._fused_alike(group), old)
                 if choice.group.structure(choice.tiling.nested).parallel:
-                    yield Option(f"beside {launch}", {launch: choice}, choice.cycles - min(1e30, old.cycles))
+                    shares = not old.group.readers.keys().isdisjoint(sketch.stage.sources)
+                    yield Option(
+                        f"beside {launch}",
+                        {launch: choice},
+                        choice.cycles - min(1e30, old.cycles),
+                        shares=shares,
+                    )
                     if choice.cycles < old.cycles + alone:
                         return
 

@@ -13,7 +13,7 @@ from halo.autoschedule.vector.shapes import balanced, count_of, filled
 from halo.autoschedule.vector.spans import loop_extents
 
 _MOST_ELEMENTS = 1 << 16
-_MOST_ROUNDS = 24
+MOST_ROUNDS = 24
 _WORTHWHILE = 0.998
 # The elements of a first tile, and the most that its densest loop takes of them.
 _STARTS = ((2, 2), (512, 512), (4096, 4096), (16384, 16384), (8192, 128), (8192, 512))
@@ -53,9 +53,9 @@ class Search:
         ]
         self._scores: dict[Tiling, tuple[float, Estimate]] = {}
 
-    def best(self, start: Tiling | None = None, rounds: int = _MOST_ROUNDS) -> Choice:
+    def best(self, start: Tiling | None = None, rounds: int = MOST_ROUNDS) -> Choice:
         starts = sorted(self._starts(start), key=self._score)
-        distinct = {each.nested: each for each in reversed(starts)}.values()
+        distinct = {each.nested and rounds > 2: each for each in reversed(starts)}.values()
         return self.choice(min((self._descend(each, rounds) for each in distinct), key=self._score))
 
     def choice(self, tiling: Tiling) -> Choice:
@@ -169,7 +169,7 @@ class Search:
     def _keeps_order(self, sizes: list[int]) -> bool:
         """Where loops may not change places, one can be cut only if all inside it are whole."""
         root = self.root
-        ordered = [n for n, role in enumerate(root.roles) if root.nest.is_reordered or role == "steps"]
+        ordered = [n for n, each in enumerate(root.ordered) if each]
         return not any(
             sizes[outer] > 1 and root.roles[outer] != "tiled" and sizes[inner] < self._bounds[inner]
             for outer, inner in itertools.combinations(ordered, 2)

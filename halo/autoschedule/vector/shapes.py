@@ -146,13 +146,15 @@ class Shapes:
         if not readers:
             return whole
         boxes = self.footprint(readers, level)
-        spanning = sketch.plan.graph.producers[sketch.stage.producer].whole_axes
+        spanning = member.whole_axes
         shape = sketch.measures(self.scale).shapes[sketch.stage.targets[0]]
         boxes = [
             [shape[axis] if axis in spanning else each for axis, each in enumerate(box)] for box in boxes
         ]
         self.boxes.setdefault(member.label, boxes)
-        plain = sketch.stage.plain
+        plain = dict(sketch.stage.plain)
+        if member.scan is not None:
+            plain[sketch.stage.indices[member.scan]] = member.scan  # type: ignore[index]
         return [
             boxes[0][plain[each]] if each in plain else extent
             for each, extent in zip(sketch.variables, whole, strict=True)
@@ -180,12 +182,16 @@ def filled(sketch: Sketch, extents: Sequence[float], elements: float) -> list[fl
         role, extent = sketch.roles[position], extents[position]
         if sketch.taps[position]:
             sizes[position] = math.ceil(extent)
-        elif role in ("lanes", "steps") and not is_closed and not sketch.single[position]:
+        elif (
+            role in ("lanes", "steps")
+            and not (is_closed and sketch.ordered[position])
+            and not sketch.single[position]
+        ):
             sizes[position] = (
                 math.ceil(extent) if extent <= room else balanced(extent, room, is_lanes=room == elements)
             )
             room = max(1, room // sizes[position])
-        is_closed |= sizes[position] < extent and (sketch.nest.is_reordered or role == "steps")
+        is_closed |= sizes[position] < extent and sketch.ordered[position]
     return sizes
 
 

@@ -8,7 +8,9 @@ from halo.autoschedule.vector.sketch import Sketch
 from halo.lang.indexing import poly
 from halo.lang.nodes import Node, Variable, substitute
 from halo.schedule.algorithm.regions import region_of
+from halo.schedule.algorithm.stages import Producer
 from halo.schedule.footprints import Interval
+from halo.schedule.lowering.windows import history_of
 
 
 def joined(group: Group, sketch: Sketch) -> Group | None:
@@ -65,6 +67,30 @@ def covers(choice: Choice, member: Member) -> bool:
             ):
                 return False
     return bool(readers)
+
+
+def scan_axis(group: Group, producer: Producer) -> int | None:
+    """The axis of a recurrence that only the root stage reads, step by step from the start."""
+    root = group.root
+    readers = [reader for tensor in producer.tensors for reader in group.readers.get(tensor, ())]
+    if (
+        history_of(producer) is None
+        or not root.is_free
+        or len(readers) != 1
+        or readers[0][0].label != root.label
+    ):
+        return None
+    (axis,), pattern = producer.whole_axes, readers[0][1]
+    step = pattern.indices[axis].node
+    if (
+        step not in root.stage.plain
+        or any(offsets[axis] for offsets in pattern.offsets)
+        or sum(root.spreadable) < 2
+    ):
+        return None
+    whole = region_of(pattern.tensor, root.plan.graph).box[axis]
+    own = _range(root, root.variables.index(step))
+    return axis if own and own.first == whole.first else None
 
 
 def _range(sketch: Sketch, position: int, with_axes: bool = False) -> Interval | None:

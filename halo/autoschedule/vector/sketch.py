@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Literal
+from typing import Any, Literal
 
 from halo.autoschedule.vector.spans import Scale, Span, Spans, span_of
 from halo.autoschedule.vector.work import Arithmetic, Pattern, arithmetic_of, patterns_of
@@ -35,6 +35,7 @@ class Setting:
     chip: Chip
     typical: Scale
     bounds: Scale
+    tilings: dict[object, Any] = field(default_factory=dict, compare=False)  # The searches made so far.
 
 
 @dataclass(frozen=True)
@@ -84,10 +85,29 @@ class Sketch:
         return [not moving.isdisjoint(self.nest.origins(loop)) for loop in self.nest.loops]
 
     @cached_property
+    def ordered(self) -> list[bool]:
+        """For each loop, whether it must keep its place among the others that must."""
+        updating = {n for n, each in enumerate(self.stage.variables) if each in self.stage.ranges}
+        return [
+            self.nest.is_reordered or ("steps" in self.roles and not origins.isdisjoint(updating))
+            for origins in self.origins
+        ]
+
+    @cached_property
     def taps(self) -> list[bool]:
         """For each loop, whether it is a short reduction over a window, which a tile unrolls at no cost in memory."""
-        windows = {n for each in self.patterns for moving in each.moving if len(moving) > 1 for n in moving}
         bounds = self.measures(self.setting.bounds).extents
+        windows = {
+            n
+            for each in self.patterns
+            for position, moving in zip(each.indices, each.moving, strict=True)
+            for n in moving
+            if any(
+                0 < abs(position.terms.get((self.variables[other],), 0)) < bounds[n]
+                for other in moving
+                if other != n
+            )
+        }
         short = [
             reducing
             and role == "lanes"

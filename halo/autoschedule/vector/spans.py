@@ -65,11 +65,18 @@ def _atom_span(atom: Node, variables: Sequence[Variable], scale: Scale) -> Span:
             period = max(1, scale.most(atom.args[1]))
             return lambda spans: min(dividend(spans), period)
         divisor = max(1, scale.least(atom.args[1]))
-        return lambda spans: max(1, dividend(spans) / divisor)
+        return lambda spans: _quotients(dividend(spans), divisor)
     if is_op(atom, "min", "max", "where"):
         first, second = (span_of(poly(arg), variables, scale) for arg in atom.args[-2:])
         return lambda spans: max(first(spans), second(spans))
     return _irregular(atom, variables)
+
+
+def _quotients(span: float, divisor: float) -> float:
+    """Tiles that do not line up with the divisor straddle its multiples."""
+    if math.isinf(span) or span % divisor == 0 or divisor % span == 0:
+        return max(1, span / divisor)
+    return (span - 1) // divisor + 2
 
 
 def _irregular(node: Node, variables: Sequence[Variable]) -> Span:

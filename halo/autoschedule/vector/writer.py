@@ -43,9 +43,7 @@ class _Writer:
         self.staged = self.group.shared_inputs if choice.tiling.staged else []
 
     def write(self) -> None:
-        root = self._cut(
-            self.group.root, self.structure.parallel if self.group.members or self.staged else ()
-        )
+        root = self._cut(self.group.root, self._anchors())
         self._arrange(self.group.root, root)
         self._spread(root)
         for member in self.group.members:
@@ -56,6 +54,18 @@ class _Writer:
         for label, loops in self.loops.items():
             self._stage_chunks(self.group.sketches[label], loops)
         self._double_buffer()
+
+    def _anchors(self) -> Sequence[int]:
+        """The root stage's loops of which one must stay a loop, for its members to stand in."""
+        root = self.group.root.label
+        depths = (
+            [self.structure.top.depth]
+            if self.structure.paced
+            else [
+                level.depth for level in self.structure.levels.values() if level.stage == root and level.depth
+            ]
+        )
+        return self.structure.orders[root][: min(depths, default=0)]
 
     def _cut(
         self, sketch: Sketch, anchors: Sequence[int] = (), given: Sequence[Loop] | None = None
@@ -72,6 +82,7 @@ class _Writer:
             if all(shape.counts[n] == 1 and sketch.roles[n] != "kept" for n in anchors)
             else []
         )
+        forced += self.structure.paced if sketch is self.group.root else ()
         if has_steps:  # The copies of a chunk need a loop to stand in.
             forced.append(
                 next(n for n, role in enumerate(sketch.roles) if role == "steps" and shape.sizes[n] > 1)
@@ -85,7 +96,9 @@ class _Writer:
             role, size, loop = sketch.roles[position], shape.sizes[position], handles[position]
             inner = loops.steps if role == "steps" else loops.lanes
             if role == "tiled" or (
-                role != "kept" and size >= shape.extents[position] and position not in forced
+                role != "kept"
+                and size >= max(shape.extents[position], 2 * (role == "steps"))
+                and position not in forced
             ):
                 inner.append(loop)
             elif role == "kept" or (size == 1 and position not in forced):
@@ -141,8 +154,11 @@ class _Writer:
             return
         if member.kind == "open":
             site = self._site(self.structure.levels[member.label])
-            assert site
+            if site is None:
+                raise ScheduleError(f'There is no loop to compute "{member.label}" in')
             self.schedule[member.label].compute_at(*site)
+            if member.scan is not None and (outer := self._site(self.structure.top)):
+                self.schedule[member.label].store_at(*outer)
         for sketch in reversed(member.sketches):
             self._arrange(sketch, self._cut(sketch))
 

@@ -63,7 +63,7 @@ def sliding(patch: Patch, loop: Limit, facts: Facts) -> Window | None:
 def recurrence(producer: Producer, patch: Patch, loop: Limit, facts: Facts) -> Window | None:
     """A window over a scan that keeps pace with its reader. `patch` is what the reader reads."""
     assert loop.first is not None
-    history = _history(producer)
+    history = history_of(producer)
     if history is None or not all(each.is_bounded for each in (*patch.box, *patch.view.box)):
         return None
     (axis,) = producer.whole_axes
@@ -86,7 +86,7 @@ def recurrence(producer: Producer, patch: Patch, loop: Limit, facts: Facts) -> W
     return Window(kept, replace(region, condition=steps), TRUE, axis, before, is_later)
 
 
-def _history(producer: Producer) -> int | None:
+def history_of(producer: Producer) -> int | None:
     """How far back a scan reads, if `producer` is a definition and one update that steps along one axis."""
     if producer.start or len(producer.stages) != 2 or len(producer.whole_axes) != 1:
         return None
