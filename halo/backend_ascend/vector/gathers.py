@@ -50,7 +50,8 @@ def gathered(reader: Reader, read: Read) -> Strided:
     buffer, code = buffer_of(read), reader.code
     space = reader.frame.space(axes_in(read, reader.variables))
     if buffer.memory == "UB":
-        return _pick(reader, read, space, reader.layouts.start(buffer), reader.layouts.address_of(read))
+        address = reader.layouts.address_of(read)
+        return _pick(reader, read, space, reader.layouts.start(buffer), address, range(len(read.args)))
     ranges, fits = _window(reader, read, space)
     if ranges is None:
         return reader.copied(read)
@@ -164,16 +165,19 @@ def _through_window(reader: Reader, read: Read, space: Space, ranges: dict[int, 
     address = window.offset + sum(poly(axis.variable) * window.stride(axis) for axis in kept)
     for dimension, found in ranges.items():
         address += (poly(read.args[dimension]) - found.start) * window.stride(found.axis)
-    return _pick(reader, read, space, window, address)
+    return _pick(reader, read, space, window, address, ranges)
 
 
-def _pick(reader: Reader, read: Read, space: Space, source: Strided, address: Poly) -> Strided:
-    """The elements at `address` in the buffer of `source`."""
+def _pick(
+    reader: Reader, read: Read, space: Space, source: Strided, address: Poly, indexed: Collection[int]
+) -> Strided:
+    """The elements at `address` in the buffer of `source`, in which the dimensions `indexed` are picked."""
     code, dtype = reader.code, source.dtype
     source = moves.widened(code, source) if source.width == 1 else source
     guarded = read in reader.guards
     # A base that is added to the offsets is not kept within the buffer as they are.
-    steps = {} if guarded and buffer_of(read).memory == "UB" else _base_steps(reader, space, address)
+    clamped = {each for n in indexed if guarded for each in axes_in(read.args[n], reader.variables)}
+    steps = {each: step for each, step in _base_steps(reader, space, address).items() if each not in clamped}
     base = sum((poly(variable) * step for variable, step in steps.items()), poly(0))
     limit = source.buffer.size - 1 - replace(source, strides=steps).reach(space)[1]
     offsets = _offsets(reader, address - base, source.width, limit if guarded else None)
