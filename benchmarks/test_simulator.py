@@ -156,7 +156,9 @@ module = runpy.run_path({str(Path(__file__))!r})
 module["run_chain"](module["chain_arguments"]({size}))
 print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
 """
-    peak = benchmark.pedantic(lambda: int(subprocess.check_output([sys.executable, "-c", script])) * 1024, rounds=1)
+    peak = benchmark.pedantic(
+        lambda: int(subprocess.check_output([sys.executable, "-c", script])) * 1024, rounds=1
+    )
     benchmark.extra_info["megabytes_beyond_tensors"] = (peak - 3 * 4 * size) / 1e6
     assert peak - 3 * 4 * size < 500e6
 

@@ -18,6 +18,8 @@ from halo.errors import ArgumentError, InternalError
 # A timing run is sent arrays up to this size. It asks for the others if the kernel turns out to read them.
 _SMALL_BYTES = 1 << 20
 
+Shapes = Sequence[tuple[Sequence[int], str]]
+
 
 @dataclass(frozen=True, eq=False)
 class Scratch:
@@ -40,10 +42,13 @@ class Launch:
     args: Sequence[object]
     blocks: int = 1
     label: str = ""
+    # Shapes and type names, for the profiler. Unless given, they are those of the arrays among `args`.
+    inputs: Shapes = ()
+    outputs: Shapes = ()
 
 
 class Argument(NamedTuple):
-    """As read_argument in runtime/engine/main.cpp takes it."""
+    """As read_argument in runtime/engine/job.cpp takes it."""
 
     kind: str
     name: str
@@ -58,7 +63,9 @@ class Tensor:
 
     @property
     def array(self) -> np.ndarray | None:
-        return None if isinstance(self.given, Scratch) else getattr(self.given, "array", self.given)
+        if isinstance(self.given, Output):
+            return self.given.array
+        return None if isinstance(self.given, Scratch) else self.given
 
     @property
     def nbytes(self) -> int:
@@ -85,7 +92,7 @@ class Tensors:
             return Argument("s", name, f"a struct of {len(data)} bytes", data)
         if isinstance(value, np.generic) and value.dtype.kind in "biufV":
             kind = "i" if value.dtype.kind in "biu" else "f"
-            return Argument(kind, name, f"a {value.dtype.name}", np.asarray(value).tobytes())
+            return Argument(kind, name, f"a numpy.{value.dtype.name}", np.asarray(value).tobytes())
         if isinstance(value, int) and -(2**63) <= value < 2**63:
             return Argument("I", name, str(value), struct.pack("q", value))
         if isinstance(value, float):
@@ -99,7 +106,9 @@ class Tensors:
         tensor = Tensor(name, value)
         array = tensor.array
         if array is not None and (array.dtype.hasobject or not array.dtype.isnative):
-            raise ArgumentError(f"The array for {name} has the type {array.dtype}, which a kernel cannot read")
+            raise ArgumentError(
+                f"The array for {name} has the type {array.dtype}, which a kernel cannot read"
+            )
         # Two views of exactly the same bytes are one tensor, as their pointers would be on the chip.
         is_plain = isinstance(value, np.ndarray) and value.flags.c_contiguous and value.size > 0
         key = (value.ctypes.data, value.nbytes) if is_plain else id(value)  # type: ignore[union-attr]
@@ -107,6 +116,17 @@ class Tensors:
             self._numbers[key] = len(self.all)
             self.all.append(tensor)
         return self._numbers[key]
+
+    def shapes(self, launch: Launch, written: Sequence[int]) -> tuple[Shapes, Shapes]:
+        """Those of a launch's inputs, and those of its outputs."""
+        if launch.inputs or launch.outputs:
+            return launch.inputs, launch.outputs
+        changed = {id(self.all[number].given) for number in written}
+        arrays = [each for each in launch.args if isinstance(each, np.ndarray)]
+        return (
+            [(each.shape, each.dtype.name) for each in arrays if id(each) not in changed],
+            [(each.shape, each.dtype.name) for each in arrays if id(each) in changed],
+        )
 
     def send(self, write: Callable[[memoryview], object], *, small_only: bool) -> None:
         """Writes the contents of the arrays that the engine expects, in order."""
@@ -116,7 +136,9 @@ class Tensors:
 
     def receive(self, stream: socket.socket, written: Sequence[int]) -> None:
         """Fills the arrays that the kernel wrote: all of them, or none."""
-        changed = [(self.all[number], array) for number in written if (array := self.all[number].array) is not None]
+        changed = [
+            (self.all[number], array) for number in written if (array := self.all[number].array) is not None
+        ]
         for tensor, array in changed:
             self._require_writable(tensor, array)
         with _interrupt_deferred():
@@ -125,7 +147,9 @@ class Tensors:
 
     def _require_writable(self, tensor: Tensor, array: np.ndarray) -> None:
         if not array.flags.writeable:
-            raise ArgumentError(f"The kernel writes {tensor.name}, and its array is read-only", "Give a copy.")
+            raise ArgumentError(
+                f"The kernel writes {tensor.name}, and its array is read-only", "Give a copy."
+            )
         for other in self.all:
             if other is not tensor and other.array is not None and np.shares_memory(array, other.array):
                 raise ArgumentError(

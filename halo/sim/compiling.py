@@ -25,23 +25,35 @@ from halo.sim.toolchain import RUNTIME, Compiler, cache_folder, digest, prune, r
 # An instrumented kernel reports each load and store of its own, which only those that follow pointers need.
 Build = Literal["plain", "instrumented", "debug"]
 
-_FLAGS = ("-std=c++17", "-pipe", "-fPIC", "-fvisibility-inlines-hidden", "-fno-exceptions", "-fno-rtti")
-_FLAGS += ("-fno-strict-aliasing", "-fwrapv", "-ffp-contract=off", "-fno-math-errno", "-fno-builtin")
-_FLAGS += ("-fno-threadsafe-statics", "-fno-stack-protector", "-U_FORTIFY_SOURCE", "-fsigned-char")
-# A timeout that caught the kernel in a linker's stub would have no line.
-_FLAGS += ("-fno-plt",) if platform.machine() == "x86_64" else ()
-_FLAGS += ("-fsanitize-coverage=trace-pc", "-Werror=return-type")
-# With -fwhole-program, host code in the same file is dropped before the rules for devices see it.
-_GCC_FLAGS = ("-fwhole-program", "-fno-allocation-dce")
-_GCC_FLAGS += ("-Werror=narrowing", "-Wdouble-promotion", "-fmax-errors=5", "-fno-diagnostics-show-caret")
-_CLANG_FLAGS = ("-Wdouble-promotion", "-ferror-limit=5", "-fno-caret-diagnostics", "-fno-finite-loops", "-gdwarf-4")
+_FLAGS = (
+    *("-std=c++17", "-pipe", "-fPIC", "-fvisibility-inlines-hidden", "-fsanitize-coverage=trace-pc"),
+    # As a device has it, whatever the host.
+    *("-fno-exceptions", "-fno-rtti", "-fno-builtin", "-fno-threadsafe-statics", "-fno-stack-protector"),
+    *("-fno-strict-aliasing", "-fwrapv", "-fsigned-char", "-ffp-contract=off", "-fno-math-errno"),
+    *("-U_FORTIFY_SOURCE", "-Werror=return-type", "-Wdouble-promotion"),
+    # A timeout that caught the kernel in a linker's stub would have no line.
+    *(("-fno-plt",) if platform.machine() == "x86_64" else ()),
+)
+_GCC_FLAGS = (
+    "-fwhole-program",  # Drops what no entry reaches, before the rules for devices see it.
+    *("-fno-allocation-dce", "-Werror=narrowing", "-fmax-errors=5", "-fno-diagnostics-show-caret"),
+)
+_CLANG_FLAGS = ("-ferror-limit=5", "-fno-caret-diagnostics", "-fno-finite-loops", "-gdwarf-4")
 _BUILD_FLAGS = {
     "plain": ("-O1", "-g1", "-fno-asynchronous-unwind-tables"),
     "instrumented": ("-O1", "-g1", "-fno-asynchronous-unwind-tables", "-fsanitize=thread"),
     "debug": ("-O0", "-g", "-fsanitize=thread"),
 }
-_SIDE_MACROS = {"cube": ("-D__DAV_C220_CUBE__", "-D__DAV_CUBE__"), "vector": ("-D__DAV_C220_VEC__", "-D__DAV_VEC__")}
+_SIDE_MACROS = {
+    "cube": ("-D__DAV_C220_CUBE__", "-D__DAV_CUBE__"),
+    "vector": ("-D__DAV_C220_VEC__", "-D__DAV_VEC__"),
+}
 _TELLING_SYMBOL = re.compile(r"\b_ZN4halo(?:4cube|6vector)\w+|\b_ZZ\w+halo_task_\w+")
+# Headers of the vendor's that kernels often include beside kernel_operator.h.
+_OTHER_HEADERS = (
+    *("kernel_tiling/kernel_tiling.h", "lib/matmul_intf.h", "kernel_operator_list_tensor_intf.h"),
+    *(f"kernel_{name}.h" for name in ("common", "log", "operator_intf", "tensor", "tpipe", "type", "utils")),
+)
 _KEPT_KERNELS, _KEPT_HEADERS = 2000, 24
 
 
@@ -51,8 +63,10 @@ class Module:
     symbols: frozenset[str]  # Those that tell its task type.
 
 
-def compile_kernel(compiler: Compiler, source: Source, entries: Sequence[str], side: Side, build: Build) -> Module:
-    """The module with these entries, from the cache if it is there. Raises KernelFault if the source is refused."""
+def compile_kernel(
+    compiler: Compiler, source: Source, entries: Sequence[str], side: Side, build: Build
+) -> Module:
+    """The module with these entries, from the cache if it is there. Raises KernelFault for a bad source."""
     flags = (
         *_FLAGS,
         *(_CLANG_FLAGS if compiler.is_clang else _GCC_FLAGS),
@@ -87,10 +101,7 @@ def _translation_unit(source: Source, entries: Sequence[str]) -> str:
             f'#line 1 "{quoted}"',
             source.device_text(),
             '\n#line 1 "<entries>"',
-            *(
-                f"HALO_ENTRY({number}, {name})"
-                for number, name in enumerate(entries)
-            ),
+            *(f"HALO_ENTRY({number}, {name})" for number, name in enumerate(entries)),
             "",
         ]
     )
@@ -98,12 +109,15 @@ def _translation_unit(source: Source, entries: Sequence[str]) -> str:
 
 def _headers(compiler: Compiler, flags: tuple[str, ...]) -> Path:
     """A folder with kernel_operator.h, precompiled for these flags if the compiler finds that by itself."""
-    folder = cache_folder("headers") / digest(compiler, header_digest(), flags)
+    folder = cache_folder("headers") / digest(compiler, header_digest(), _OTHER_HEADERS, flags)
     include = folder / "runtime" / "include"
     if not (folder / "ready").exists():
         with FileLock(cache_folder("locks") / "headers"):
             if not (folder / "ready").exists():
                 write_sources(folder / "runtime", "include")
+                for name in _OTHER_HEADERS:
+                    (include / name).parent.mkdir(exist_ok=True)
+                    (include / name).write_text('#include "kernel_operator.h"\n')
                 if not compiler.is_clang:
                     _precompile(compiler, flags, include / "kernel_operator.h")
                 (folder / "ready").touch()
@@ -114,7 +128,9 @@ def _headers(compiler: Compiler, flags: tuple[str, ...]) -> Path:
 
 def _precompile(compiler: Compiler, flags: tuple[str, ...], header: Path) -> None:
     with work_folder() as work:
-        if not run_tool([*compiler.command, *flags, "-x", "c++-header", header, "-o", work / "made"], work).returncode:
+        if not run_tool(
+            [*compiler.command, *flags, "-x", "c++-header", header, "-o", work / "made"], work
+        ).returncode:
             (work / "made").replace(f"{header}.gch")
 
 
@@ -123,7 +139,9 @@ def _build(compiler: Compiler, source: Source, text: str, flags: tuple[str, ...]
     with work_folder() as work:
         (work / "unit.cpp").write_text(text, encoding="utf-8", errors="replace")
         folders = [f"-I{folder}" for folder in (include, *source.folders)]
-        compiled = _to_assembly(compiler, source, [*compiler.command, *flags, *folders, str(work / "unit.cpp")], work)
+        compiled = _to_assembly(
+            compiler, source, [*compiler.command, *flags, *folders, str(work / "unit.cpp")], work
+        )
         device_rules.check(source, compiled, compiler.is_clang)
 
         made = work / "made"
@@ -147,4 +165,6 @@ def _to_assembly(compiler: Compiler, source: Source, command: list[str], work: P
         raise compile_fault(source, result.stderr)
     if compiler.is_clang:
         run_tool([*command, "-O0", "-S", "-emit-llvm", "-o", tree], work)
-    return device_rules.Compiled(result.stderr, tree.read_text(errors="replace") if tree.exists() else "", result.stdout)
+    return device_rules.Compiled(
+        result.stderr, tree.read_text(errors="replace") if tree.exists() else "", result.stdout
+    )

@@ -39,7 +39,11 @@ def debug(
     gdb = _find_gdb()
     settings = make_settings(chip, False, auto_sync, None, tiling_key)
     with work_folder() as folder, open_files() as files, open(folder / "arrays", "w+b") as arrays:
-        job = Job(_on_disk(Source.of(source, defines, include), folder), [make_launch(entry, args, blocks)], settings)
+        job = Job(
+            _on_disk(Source.of(source, defines, include), folder),
+            [make_launch(entry, args, blocks)],
+            settings,
+        )
         job.write(files, "check", "debug", stream=arrays.fileno(), parent=0)
         job.tensors.send(arrays.write, small_only=False)
         arrays.seek(0)
@@ -58,7 +62,9 @@ def debug(
 def _find_gdb() -> str:
     gdb = shutil.which("gdb")
     if gdb is None or run_tool([gdb, "-batch", "-nx", "-ex", "python pass"]).returncode:
-        raise UnsupportedError("Debugging needs gdb, with its Python support", "Install it: `apt install gdb`.")
+        raise UnsupportedError(
+            "Debugging needs gdb, with its Python support", "Install it: `apt install gdb`."
+        )
     return gdb
 
 

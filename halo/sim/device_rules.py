@@ -16,11 +16,15 @@ from halo.sim.source import Source
 
 _DOUBLE = "A device has no arithmetic on double, and no casts to or from it\nEnd every literal with f."
 _UNSIGNED = "A device cannot cast between a floating and an unsigned variable\nGo through int32_t or int64_t."
-_LIBRARY = "A device has no C or C++ library, and this calls {}\nUse Vector calls, or an inline function of your own."
+_LIBRARY = "A device has no C or C++ library, and this calls {}\nUse Vector calls, or your own function."
 _GLOBAL = "A device has no global variables, and {} is one\nMake it constexpr, or pass it as an argument."
-_HARMLESS = re.compile(r"numeric_limits|integral_constant|initializer_list|std::(move|forward)\b|^_ZSt(4move|7forward)")
+_HARMLESS = re.compile(
+    r"numeric_limits|integral_constant|initializer_list|std::(move|forward)\b|^_ZSt(4move|7forward)"
+)
 # What the engine supplies, and what a compiler calls of its own accord.
-_SUPPLIED = re.compile(r"_ZN4halo|__sanitizer_cov|__tsan_|__(u?div|u?mod|mul)ti|__popcount|__clrsb|__cxa_guard")
+_SUPPLIED = re.compile(
+    r"_ZN4halo|__sanitizer_cov|__tsan_|__(u?div|u?mod|mul)ti|__popcount|__clrsb|__cxa_guard"
+)
 _FROM_THE_HOST = {"memcpy", "memmove", "memset", "printf", "puts", "putchar", "__assert_fail"}
 
 
@@ -43,14 +47,16 @@ def check(source: Source, compiled: Compiled, is_clang: bool) -> None:
         *_in_warnings(source, compiled.warnings),
         *_in_text(source),
         *in_tree(source, compiled.tree),
-    ] or list(_in_assembly(source, compiled.assembly))
+    ] or [*_calls(source, compiled.assembly), *_writable_data(source, compiled.assembly)]
     if findings:
         first = min(findings, key=lambda each: each.place.line if each.place else 1 << 30)
         raise fault_at(source, first.kind, first.message, first.place)
 
 
 def _in_warnings(source: Source, warnings: str) -> Iterator[_Finding]:
-    for file, line, message, name in re.findall(r"^(.+?):(\d+):\d+: warning: (.*) \[-W([\w-]+)\]$", warnings, re.M):
+    for file, line, message, name in re.findall(
+        r"^(.+?):(\d+):\d+: warning: (.*) \[-W([\w-]+)\]$", warnings, re.M
+    ):
         place = Location(file, int(line))
         if is_library_file(file):
             continue
@@ -72,7 +78,14 @@ def _in_text(source: Source) -> Iterator[_Finding]:
 
 def _is_by_an_operator(source: Source, place: Location, column: int) -> bool:
     """Whether a conversion is that of `1.0f / n`, which the vendor's own kernels use, and not a cast."""
-    return source.line(*place, stripped=False).encode()[column - 1 : column] in (b"+", b"-", b"*", b"/", b"<", b">")
+    return source.line(*place, stripped=False).encode()[column - 1 : column] in (
+        b"+",
+        b"-",
+        b"*",
+        b"/",
+        b"<",
+        b">",
+    )
 
 
 def _in_gimple(source: Source, tree: str) -> Iterator[_Finding]:
@@ -92,15 +105,23 @@ def _in_gimple(source: Source, tree: str) -> Iterator[_Finding]:
             elif call := re.match(r"(?:\[.*?\] )?(?:\S+ = )?(std::\w+)\S*.* \(", statement):
                 if not _HARMLESS.search(statement):
                     yield _Finding(place, _LIBRARY.format(call[1]))
-            elif (load := re.fullmatch(r"\w+\.\d+_\d+ = ([A-Za-z]\w*);", statement)) and load[1] not in types:
-                if not re.search(r"_\d+$", load[1]) and not source.find(rf"\bconst(expr)?\b[^;(]*\b{load[1]}\b"):
-                    yield _Finding(place, _GLOBAL.format(load[1]))
+            elif name := _global_read_by(source, statement, types):
+                yield _Finding(place, _GLOBAL.format(name))
+
+
+def _global_read_by(source: Source, statement: str, local_types: dict[str, str]) -> str | None:
+    load = re.fullmatch(r"\w+\.\d+_\d+ = ([A-Za-z]\w*);", statement)
+    if load is None or load[1] in local_types:
+        return None
+    return load[1] if source.find(rf"(?m)^(?!.*\bconst)\w[\w \t:]*[ \t]{load[1]}\s*[=;]") else None
 
 
 def _variable_types(function: str) -> dict[str, str]:
     head, _, body = function.partition("\n{\n")
     declarations = head.rpartition(" (")[2].rstrip(")").split(", ")
-    declarations += re.findall(r"^  ([^\[\n]*?)(?:\[\d+\])*(?: = .*| \[.*\])?;$", body.partition("<bb ")[0], re.M)
+    declarations += re.findall(
+        r"^  ([^\[\n]*?)(?:\[\d+\])*(?: = .*| \[.*\])?;$", body.partition("<bb ")[0], re.M
+    )
     return {name: kind for kind, _, name in (each.rpartition(" ") for each in declarations)}
 
 
@@ -137,7 +158,10 @@ def _in_llvm_ir(source: Source, tree: str) -> Iterator[_Finding]:
 def _has_cast(source: Source, place: Location) -> bool:
     """clang gives a conversion the column of its operand, so the line must tell."""
     text = source.line(*place)
-    return bool(re.search(r"cast<|\(\w+\)\s*[A-Za-z_(]|\b(float|half|uint\d+_t)\(", text) or not re.search(r"[-+*/]", text))
+    return bool(
+        re.search(r"cast<|\(\w+\)\s*[A-Za-z_(]|\b(float|half|uint\d+_t)\(", text)
+        or not re.search(r"[-+*/]", text)
+    )
 
 
 def _llvm_place(source: Source, nodes: dict[str, str], node: str) -> Location | None:
@@ -157,25 +181,35 @@ def _plain_name(symbol: str, index: int = -1) -> str:
     return names[index] if names else {"_Zn": "new", "_Zd": "delete"}.get(symbol[:3], symbol)
 
 
-def _in_assembly(source: Source, assembly: str) -> Iterator[_Finding]:
+def _calls(source: Source, assembly: str) -> Iterator[_Finding]:
+    """Calls of what only a host has, and cycles of calls."""
     defined = set(re.findall(r"^([A-Za-z_][\w.$]*):|^\t\.set\s+([\w.$]+),", assembly, re.M))
     names = {name for pair in defined for name in pair}
     calls: dict[str, dict[str, int]] = {}
     callees: dict[str, int] = {}
-    for found in re.finditer(r"^(?:([A-Za-z_][\w.$]*):|\t(?:callq?|bl)\t\*?(?!__sanitizer)([A-Za-z_][\w.$]*))", assembly, re.M):
+    for found in re.finditer(
+        r"^(?:([A-Za-z_][\w.$]*):|\t(?:callq?|bl)\t\*?(?!__sanitizer)([A-Za-z_][\w.$]*))", assembly, re.M
+    ):
         if found[1]:
             callees = calls.setdefault(found[1], {})
         elif found[2] in names:
             callees.setdefault(found[2], found.start())
         elif found[2] not in _FROM_THE_HOST and not _SUPPLIED.match(found[2]):
-            yield _Finding(_place_in(source, assembly, found.start()), _LIBRARY.format(_plain_name(found[2], 0)))
+            yield _Finding(
+                _place_in(source, assembly, found.start()), _LIBRARY.format(_plain_name(found[2], 0))
+            )
     try:
         graphlib.TopologicalSorter(calls).prepare()
     except graphlib.CycleError as error:
         callee, caller = error.args[1][:2]
         message = "A device has no recursion at run time\nUse a loop, or a template."
         yield _Finding(_place_in(source, assembly, calls[caller][callee]), message)
-    variables = r"^\t\.l?comm\s+(\w+)|^\t(?:\.section\s+)?\.(?:bss|data)(?!\.rel\.ro)\b.*\n(?:\t\.[^t\n].*\n|\t\.type.*\n)*?(\w+):"
+
+
+def _writable_data(source: Source, assembly: str) -> Iterator[_Finding]:
+    variables = r"^\t\.l?comm\s+(\w+)"
+    variables += r"|^\t(?:\.section\s+)?\.(?:bss|data)(?!\.rel\.ro)\b.*\n"
+    variables += r"(?:\t\.[^t\n].*\n|\t\.type.*\n)*?(\w+):"
     for common, labelled in re.findall(variables, assembly, re.M):
         name = _plain_name(common or labelled)
         if not name.startswith("halo_"):
@@ -184,8 +218,10 @@ def _in_assembly(source: Source, assembly: str) -> Iterator[_Finding]:
 
 def _place_in(source: Source, assembly: str, position: int) -> Location | None:
     """The last of the user's lines before `position`."""
-    files = {found[0]: found[1:] for found in re.findall(r'\.file\s+(\d+)\s+(?:"([^"]*)"\s+)?"([^"]*)"', assembly)}
+    files = {
+        found[0]: found[1:] for found in re.findall(r'\.file\s+(\d+)\s+(?:"([^"]*)"\s+)?"([^"]*)"', assembly)
+    }
     for number, line in reversed(re.findall(r"\.loc\s+(\d+) ([1-9]\d*)", assembly[:position])):
-        if number in files and (place := source.locate(*files[number], int(line))):
+        if number in files and (place := source.locate(files[number][0], files[number][1], int(line))):
             return place
     return None

@@ -11,37 +11,48 @@ from halo.sim.source import Source
 _DIAGNOSTIC = re.compile(r"^(.+?):(\d+):(?:\d+:)? +(?:(fatal error|error|warning|note): )?(.*)", re.MULTILINE)
 _UNKNOWN_NAME = re.compile(
     r"'(?:\w+::)*(\w+)' (?:was not declared|is not a member|has not been declared|does not name|in namespace)"
-    r"|no arguments to '(\w+)'|no (?:member|template|type) named '(\w+)'|(?:undeclared identifier|unknown type name) '(\w+)'"
+    r"|no arguments to '(\w+)'|no (?:member|template|type) named '(\w+)'"
+    r"|(?:undeclared identifier|unknown type name) '(\w+)'"
 )
 # Calls and types of the vendor's that the simulator does not model: its library, and rare instructions.
 _NOT_MODELLED = frozenset(
     """
-    Acos Acosh Asin Asinh Atan Atanh Ceil ClampMax ClampMin Cos Cosh CumSum Digamma Erf Erfc Floor Fmod Frac Lgamma
-    Log Log2 Log10 Power Round Sign Sin Sinh Tan Tanh Trunc Xor Gelu FasterGelu FasterGeluV2 GeGLU ReGlu SwiGLU
-    Sigmoid Silu Swish SoftMax SimpleSoftMax SoftmaxFlash SoftmaxFlashV2 SoftmaxGrad LogSoftMax SoftMaxTiling
-    LayerNorm LayerNormGrad RmsNorm BatchNorm DeepNorm GroupNorm Normalize WelfordUpdate WelfordFinalize
-    AscendQuant AscendDequant AscendAntiQuant Broadcast BroadCast Pad UnPad Mean Sum ReduceMean ReduceAny ReduceAll
-    ReduceProd ReduceXorSum Pattern TopK Sort Concat Extract ArithProgression Arange SelectWithBytesMask DropOut
-    ConfusionTranspose InitGlobalMemory InitOutput Matmul MatmulType MatmulImpl matmul TCubeTiling tiling
-    REGIST_MATMUL_OBJ Hccl Conv2D Conv3D Gemm BilinearInterpolation CastDeq VdeqInfo MmadWithSparse
-    LoadDataWithSparse LoadDataUnzip LoadImageToLocal SetAippFunctions SetLoadDataBoundary SetLoadDataRepeat
-    LoadDataRepeatParam LoadData3DParamsV1 LoadData3DParamsV2Pro DataCopyEnhancedParams SliceInfo
-    TransposeParamsExt TransposeType ListTensorDesc TensorDesc TensorTrait TSCM GroupBarrier CubeResGroupHandle
-    InitDetermineComputeWorkspace WaitPreBlock NotifyNextBlock SetNextTaskStart WaitPreTaskEnd PopStackBuffer
-    SetStoreAtomicConfig GetStoreAtomicConfig DataCachePreload GetICachePreloadStatus GetProgramCounter
-    GetArchVersion SetCtrlSpr GetCtrlSpr ResetCtrlSpr SetSaturationFlag CheckLocalMemoryIA InitSpmBuffer
-    MetricsProfStart MetricsProfStop PrintTimeStamp FixpipeParams
+    Acos Acosh Asin Asinh Atan Atanh Ceil ClampMax ClampMin Cos Cosh CumSum Digamma Erf Erfc Floor Fmod Frac
+    Lgamma Log Log2 Log10 Power Round Sign Sin Sinh Tan Tanh Trunc Xor Gelu FasterGelu FasterGeluV2 GeGLU
+    ReGlu SwiGLU Sigmoid Silu Swish SoftMax SimpleSoftMax SoftmaxFlash SoftmaxFlashV2 SoftmaxGrad LogSoftMax
+    SoftMaxTiling LayerNorm LayerNormGrad RmsNorm BatchNorm DeepNorm GroupNorm Normalize WelfordUpdate
+    WelfordFinalize AscendQuant AscendDequant AscendAntiQuant Broadcast BroadCast Pad UnPad Mean Sum
+    ReduceMean ReduceAny ReduceAll ReduceProd ReduceXorSum Pattern TopK Sort Concat Extract ArithProgression
+    Arange SelectWithBytesMask DropOut ConfusionTranspose InitGlobalMemory InitOutput Matmul MatmulType
+    MatmulImpl matmul TCubeTiling tiling REGIST_MATMUL_OBJ Hccl Conv2D Conv3D Gemm BilinearInterpolation
+    CastDeq VdeqInfo MmadWithSparse LoadDataWithSparse LoadDataUnzip LoadImageToLocal SetAippFunctions
+    SetLoadDataBoundary SetLoadDataRepeat LoadDataRepeatParam LoadData3DParamsV1 LoadData3DParamsV2Pro
+    DataCopyEnhancedParams SliceInfo TransposeParamsExt TransposeType ListTensorDesc TensorDesc TensorTrait
+    TSCM GroupBarrier CubeResGroupHandle InitDetermineComputeWorkspace WaitPreBlock NotifyNextBlock
+    SetNextTaskStart WaitPreTaskEnd PopStackBuffer SetStoreAtomicConfig GetStoreAtomicConfig
+    DataCachePreload GetICachePreloadStatus GetProgramCounter GetArchVersion SetCtrlSpr GetCtrlSpr
+    ResetCtrlSpr SetSaturationFlag CheckLocalMemoryIA InitSpmBuffer MetricsProfStart MetricsProfStop
+    PrintTimeStamp FixpipeParams
     """.split()  # noqa: SIM905
 )
 _NOT_ON_A2 = frozenset(
     "Scatter Subs Divs Neg Ands Ors MrgSort4 RpSort16 ProposalConcat ProposalExtract BroadCastVecToMM".split()  # noqa: SIM905
 )
 _ADVICE = (
-    (r"deleted.*operator|operator.*deleted", "The scalar unit has no half arithmetic: cast to float and back."),
+    (
+        r"deleted.*operator|operator.*deleted",
+        "The scalar unit has no half arithmetic: cast to float and back.",
+    ),
     (r"narrow", "Braces refuse a wider variable: give it the field's type with static_cast."),
-    (r"halo_tiling_struct", "Name the struct first, with REGISTER_TILING_DEFAULT, or use GET_TILING_DATA_WITH_STRUCT."),
+    (
+        r"halo_tiling_struct",
+        "Name the struct first, with REGISTER_TILING_DEFAULT, or use GET_TILING_DATA_WITH_STRUCT.",
+    ),
     (r"'DTYPE_\w+'", 'An operator project defines that macro. Give it here: defines={"DTYPE_X": "half"}.'),
-    (r"(conver|cast).*bfloat16_t|bfloat16_t.*(conver|cast)", "Use ToFloat and ToBfloat16 for scalars of bfloat16_t."),
+    (
+        r"(conver|cast).*bfloat16_t|bfloat16_t.*(conver|cast)",
+        "Use ToFloat and ToBfloat16 for scalars of bfloat16_t.",
+    ),
     (r"No such file|file not found", "Give the source as a pathlib.Path, or name the folder in `include`."),
 )
 
@@ -55,15 +66,17 @@ def compile_fault(source: Source, errors: str) -> KernelFault:
     message = re.sub(r"halo::Site|, halo::Site| \[-[Wf][^\]]*\]$", "", lines[first][4])
     # An error inside a template is the fault of the call, which gcc names before it and clang after it.
     context = [line for line in reversed(lines[:first]) if not line[3]][::-1]
-    blamed = next((line for line in [lines[first], *context, *lines[first:]] if not is_library_file(line[1])), None)
+    blamed = next(
+        (line for line in [lines[first], *context, *lines[first:]] if not is_library_file(line[1])), None
+    )
     place = Location(blamed[1], int(blamed[2])) if blamed else None
 
     unknown = _UNKNOWN_NAME.search(message)
     name = next(filter(None, unknown.groups())) if unknown else ""
     if name in _NOT_ON_A2:
         return fault_at(source, "compile", f"Atlas A2 has no {name}", place)
-    if library := re.search(r"\b(lib|adv_api)/[\w/]+\.h", message):
-        name = library[0]
+    if library := re.match(r"'?((lib|adv_api)/[\w/]+\.h)", message):
+        name = library[1]
     if name in _NOT_MODELLED or library:
         advice = "It has the basic API of Atlas A2, and not the library built on it."
         return fault_at(source, "unsupported", f"The simulator does not model {name}\n{advice}", place)

@@ -55,7 +55,9 @@ def run(
     Raises KernelFault if the kernel would misbehave on the chip.
     """
     settings = make_settings(chip, warm, auto_sync, timeout, tiling_key)
-    return _run(Job(Source.of(source, defines, include), [make_launch(entry, args, blocks)], settings), values)
+    return _run(
+        Job(Source.of(source, defines, include), [make_launch(entry, args, blocks)], settings), values
+    )
 
 
 def run_launches(
@@ -79,7 +81,9 @@ def run_launches(
 
 def make_launch(entry: str, args: Sequence[object], blocks: int) -> Launch:
     if not isinstance(args, list | tuple):
-        raise ArgumentError(f"args is a {type(args).__name__}", "Give a list, with one item for each parameter.")
+        raise ArgumentError(
+            f"args is a {type(args).__name__}", "Give a list, with one item for each parameter."
+        )
     return Launch(entry, args, blocks)
 
 
@@ -115,7 +119,7 @@ def _attempt(job: Job, files: Files, mode: Mode, build: Build) -> Profile | str:
     ours, theirs = socket.socketpair()
     with ours, theirs:
         job.write(files, mode, build, stream=theirs.fileno(), parent=os.getpid())
-        command = [job.engine.program, path_of(files.job)]
+        command = [str(job.engine.program), path_of(files.job)]
         with child(command, pass_fds=[*files.descriptors, theirs.fileno()], stdout=files.printed) as engine:
             theirs.close()
             has_succeeded = _await_end(job, ours, small_only=mode == "time")
@@ -127,8 +131,10 @@ def _attempt(job: Job, files: Files, mode: Mode, build: Build) -> Profile | str:
             if not has_succeeded:
                 raise _failure(job, started, outcome, engine.wait())
             name = job.launches[0].entry if job.launches else "kernel"
-            profile = read_profile(path_of(files.record), job.settings.chip, job.source.text, name)
-            job.tensors.receive(ours, [int(number) for number in outcome.split()[1:]])
+            written = [int(number) for number in outcome.split()[1:]]
+            shapes = [job.tensors.shapes(launch, written) for launch in job.launches]
+            profile = read_profile(path_of(files.record), job.settings.chip, job.source.text, name, shapes)
+            job.tensors.receive(ours, written)
             return profile
 
 
@@ -165,6 +171,8 @@ def _failure(job: Job, started: int, outcome: str, status: int) -> HaloError:
     if kind in ("argument", "internal"):
         return (ArgumentError if kind == "argument" else InternalError)(*message.split("\n"))
     launch, entry = job.launches[started - 1], job.entries[started - 1]
-    place = resolve(job.source, file, int(line)) or (Location(job.source.name, entry.line) if entry.line else None)
+    place = resolve(job.source, file, int(line)) or (
+        Location(job.source.name, entry.line) if entry.line else None
+    )
     of_launch = f", in launch {started} ({launch.label or launch.entry})" if len(job.launches) > 1 else ""
     return fault_at(job.source, kind, message, place, f"This is on {core}{of_launch}." if core else "")

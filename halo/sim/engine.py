@@ -7,6 +7,7 @@ import functools
 import os
 import platform
 import re
+import subprocess
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -28,8 +29,10 @@ from halo.sim.toolchain import (
 )
 
 # Results must not depend on the host, so nothing is fused unless the source asks for it.
-_FLAGS = ("-std=c++17", "-pipe", "-w", "-fno-strict-aliasing", "-ffp-contract=off", "-fno-math-errno")
-_FLAGS += ("-fno-trapping-math",)
+_FLAGS = (
+    *("-std=c++17", "-pipe", "-w", "-fno-strict-aliasing"),
+    *("-ffp-contract=off", "-fno-math-errno", "-fno-trapping-math"),
+)
 # The files whose loops run over elements.
 _VECTORIZED = ("arithmetic.cpp", "casts.cpp", "compare.cpp", "mmad.cpp", "reductions.cpp")
 _INCLUDE = re.compile(r'^#include "(.+)"', re.MULTILINE)
@@ -53,7 +56,10 @@ def find_engine() -> Engine:
                 _build(compiler, sources, folder)
     with contextlib.suppress(OSError):
         os.utime(folder)
-    return Engine(compiler, folder / "halo-engine", )
+    return Engine(
+        compiler,
+        folder / "halo-engine",
+    )
 
 
 @functools.cache
@@ -84,7 +90,9 @@ def header_digest() -> str:
 def _host() -> tuple[str, str]:
     """What -march=native stands for, since a cache may be shared between machines."""
     with contextlib.suppress(OSError), open("/proc/cpuinfo") as lines:
-        return platform.machine(), next((line for line in lines if line.startswith(("flags", "Features"))), "")
+        return platform.machine(), next(
+            (line for line in lines if line.startswith(("flags", "Features"))), ""
+        )
     return platform.machine(), platform.node()
 
 
@@ -103,7 +111,8 @@ def _with_includes(name: str, sources: Mapping[str, str], found: dict[str, str])
 
 def _build(compiler: Compiler, sources: Mapping[str, str], target: Path) -> None:
     objects = {
-        name: cache_folder("objects") / digest(compiler, _host(), _flags(name), _with_includes(name, sources, {}))
+        name: cache_folder("objects")
+        / digest(compiler, _host(), _flags(name), _with_includes(name, sources, {}))
         for name in sources
         if name.endswith(".cpp")
     }
@@ -116,7 +125,14 @@ def _build(compiler: Compiler, sources: Mapping[str, str], target: Path) -> None
         for path in objects.values():
             path.touch()
         # Kernels find the engine's functions by name. Its own C++ library starts a run sooner.
-        link = [*compiler.command, "-rdynamic", "-o", made / "halo-engine", *objects.values(), "-ldl"]
+        link: list[str | Path] = [
+            *compiler.command,
+            "-rdynamic",
+            "-o",
+            made / "halo-engine",
+            *objects.values(),
+            "-ldl",
+        ]
         result = run_tool([*link, "-static-libstdc++", "-static-libgcc"], work)
         if result.returncode and (result := run_tool(link, work)).returncode:
             raise InternalError("The simulator's engine does not link", result.stderr[-4000:])
@@ -128,12 +144,19 @@ def _build(compiler: Compiler, sources: Mapping[str, str], target: Path) -> None
 def _compile(compiler: Compiler, runtime: Path, objects: Mapping[str, Path], work: Path) -> None:
     """Compiles on all cores, the longest files first."""
     waiting = sorted(objects, key=lambda name: (runtime / name).stat().st_size)
-    running = {}
+    running: dict[str, subprocess.Popen[str]] = {}
     with contextlib.ExitStack() as children:
         while waiting or running:
             while waiting and len(running) < min(len(os.sched_getaffinity(0)), 16):
                 name = waiting.pop()
-                command = [*compiler.command, *_flags(name), "-c", runtime / name, "-o", work / objects[name].name]
+                command: list[str | Path] = [
+                    *compiler.command,
+                    *_flags(name),
+                    "-c",
+                    runtime / name,
+                    "-o",
+                    work / objects[name].name,
+                ]
                 limit = "-ferror-limit=3" if compiler.is_clang else "-fmax-errors=3"
                 running[name] = children.enter_context(start_tool([*command, limit], work))
             time.sleep(0.01)
@@ -141,6 +164,7 @@ def _compile(compiler: Compiler, runtime: Path, objects: Mapping[str, Path], wor
                 process = running.pop(name)
                 if process.returncode:
                     raise InternalError(
-                        f"{compiler.command[0]} cannot compile the simulator's {name}", process.stderr.read()[:4000]
+                        f"{compiler.command[0]} cannot compile the simulator's {name}",
+                        process.communicate()[1][:4000],
                     )
                 (work / objects[name].name).replace(objects[name])

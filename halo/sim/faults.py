@@ -68,7 +68,11 @@ def resolve(source: Source, file: str, line: int) -> Location | None:
 
 def is_library_file(file: str) -> bool:
     """Whether `file` is one of the simulator's headers or the system's, and not the user's."""
-    return "/runtime/include/" in file or file.startswith(("/usr/include/", "/usr/lib/", "<")) or "/include/c++/" in file
+    return (
+        "/runtime/include/" in file
+        or file.startswith(("/usr/include/", "/usr/lib/", "<"))
+        or "/include/c++/" in file
+    )
 
 
 def _line_name(source: Source, place: Location) -> str:

@@ -17,6 +17,7 @@ _HOST_HEADER = re.compile(
 )
 _PROGRAM = re.compile(r"\bmain\s*\(|\bacl(rt|Init)")
 _DEVICE_WORDS = re.compile(r"__aicore__|__global__|\bconstexpr\b")
+_HOST_TYPES = re.compile(r"\bstd::(string|vector|map)\b")
 INCLUDE = re.compile(r'^[ \t]*#[ \t]*include[ \t]*["<]([^">\n]+)[">]', re.MULTILINE)
 
 
@@ -31,32 +32,40 @@ def device_part(text: str, included: Callable[[str], str]) -> str:
     if not _PROGRAM.search(code):
         # A plain function that only launches the kernel can stay, as a call that nothing makes.
         return _LAUNCH.sub(_blank, text) if "<<<" in code else text
-    for start, end in _host_functions(_DIRECTIVE.sub(_blank, code)):
+    for start, end in _host_definitions(_DIRECTIVE.sub(_blank, code)):
         # Directives stay, since an #if may open inside a function and close outside it.
-        pieces = re.split(f"({_DIRECTIVE.pattern})", _NOT_CODE.sub(_blank, text[start:end]), flags=re.MULTILINE)
-        kept = "".join(piece if index % 2 else re.sub(r"[^\n]", " ", piece) for index, piece in enumerate(pieces))
+        pieces = re.split(
+            f"({_DIRECTIVE.pattern})", _NOT_CODE.sub(_blank, text[start:end]), flags=re.MULTILINE
+        )
+        kept = "".join(
+            piece if index % 2 else re.sub(r"[^\n]", " ", piece) for index, piece in enumerate(pieces)
+        )
         text = text[:start] + kept + text[end:]
 
     def keep_if_for_device(line: re.Match[str]) -> str:
         header = included(line[1])
-        is_hosts = _HOST_HEADER.search(line[0]) or (_HOST_HEADER.search(header) and "__aicore__" not in header)
+        is_hosts = _HOST_HEADER.search(line[0]) or (
+            _HOST_HEADER.search(header) and "__aicore__" not in header
+        )
         return "" if is_hosts else line[0]
 
     return INCLUDE.sub(keep_if_for_device, text)
 
 
-def _host_functions(code: str) -> Iterator[tuple[int, int]]:
-    """Where the functions outside classes that are not for the device start and end."""
-    start = depth = 0
-    is_hosts = False
+def _host_definitions(code: str) -> Iterator[tuple[int, int]]:
+    """Where the functions and the classes that are not for the device start and end."""
+    start, depth, head = 0, 0, ""
+    is_function = False
     for mark in re.finditer(r"[{};]", code):
         if mark[0] == "{" and depth == 0:
             head = code[start : mark.start()]
-            is_hosts = bool(re.search(r"\)\s*(const\s*)?$", head)) and not _DEVICE_WORDS.search(head)
+            is_function = bool(re.search(r"\)\s*(const\s*)?$", head))
             depth = 0 if re.search(r"\bnamespace\b|\bextern\s*$", head) else 1
         elif mark[0] != ";" and depth:
             depth += 1 if mark[0] == "{" else -1
-            if depth == 0 and is_hosts:
+            whole = code[start : mark.end()] if depth == 0 else ""
+            is_hosts = not _DEVICE_WORDS.search(head) if is_function else _HOST_TYPES.search(whole)
+            if whole and is_hosts:
                 yield start, mark.end()
         if depth == 0:
             start = mark.end()

@@ -109,7 +109,13 @@ class Job:
             given = tensor.given
             is_array = isinstance(given, np.ndarray)
             is_warm = self.settings.warm and (is_array or (isinstance(given, Scratch) and given.warm))
-            yield from (tensor.nbytes, tensor.is_sent(mode == "time"), is_array, isinstance(given, Output), is_warm)
+            yield from (
+                tensor.nbytes,
+                tensor.is_sent(mode == "time"),
+                is_array,
+                isinstance(given, Output),
+                is_warm,
+            )
 
     def _launch_words(self, build: Build) -> tuple[list[object], list[Module]]:
         names = list(dict.fromkeys(launch.entry for launch in self.launches))
@@ -124,7 +130,9 @@ class Job:
             return list(modules.values()).index(module(side)) if cores and module(side) else -1
 
         words: list[object] = []
-        for launch, entry, blocks, arguments in zip(self.launches, self.entries, self._blocks, self._arguments, strict=True):
+        for launch, entry, blocks, arguments in zip(
+            self.launches, self.entries, self._blocks, self._arguments, strict=True
+        ):
             task = task_of(self.source, entry, self.settings.tiling_key, lambda side: module(side).symbols)
             words += [launch.label or launch.entry, blocks, *task, launch.entry, names.index(launch.entry)]
             words += [number("cube", task.cubes), number("vector", task.vectors), len(arguments)]

@@ -38,16 +38,22 @@ class Source:
         macros = {name: str(value) for name, value in (defines or {}).items()}
         for name, value in macros.items():
             if not re.fullmatch(r"[A-Za-z_]\w*", str(name), re.ASCII) or "\n" in value:
-                raise ArgumentError(f"{name!r} cannot be defined as {value!r}", "Give a name, and one line of C++.")
+                raise ArgumentError(
+                    f"{name!r} cannot be defined as {value!r}", "Give a name, and one line of C++."
+                )
         folders = [include] if isinstance(include, str | os.PathLike) else include
         searched = tuple(Path(folder).resolve() for folder in folders)  # type: ignore[attr-defined]
         if isinstance(source, os.PathLike):
             path = Path(source).resolve()
             return Source(_read(path), path, macros, searched)
         if not isinstance(source, str):
-            raise ArgumentError(f"The source is a {type(source).__name__}", "Give its text, or a pathlib.Path.")
+            raise ArgumentError(
+                f"The source is a {type(source).__name__}", "Give its text, or a pathlib.Path."
+            )
         if re.fullmatch(r"[^\s;{}]+\.(cpp|cc|cce|asc|h)", source):
-            raise ArgumentError(f'The source is the text "{source}"', f'For a file, give pathlib.Path("{source}").')
+            raise ArgumentError(
+                f'The source is the text "{source}"', f'For a file, give pathlib.Path("{source}").'
+            )
         return Source(source.removeprefix("\ufeff"), None, macros, searched)
 
     @property
@@ -67,7 +73,8 @@ class Source:
         while waiting:
             folders, text = waiting.pop()
             for name in INCLUDE.findall(text):
-                path = next((folder / name for folder in folders if (folder / name).is_file()), None)
+                candidates = [Path(name)] if os.path.isabs(name) else [folder / name for folder in folders]
+                path = next((each for each in candidates if os.path.isfile(each)), None)
                 if path and (key := os.path.normpath(path)) not in found:
                     found[key] = _read(path)
                     waiting.append(((path.parent, *self.folders), found[key]))
@@ -100,7 +107,9 @@ class Source:
         path = os.path.normpath(os.path.join(folder, file))
         if path in self.files:
             return Location(path, line)
-        return Location(self.name, line) if self.path is None and os.path.basename(path) == self.name else None
+        return (
+            Location(self.name, line) if self.path is None and os.path.basename(path) == self.name else None
+        )
 
     def line(self, file: str, number: int, *, stripped: bool = True) -> str:
         lines = self.files.get(file, self.files.get(os.path.normpath(file), "")).split("\n")

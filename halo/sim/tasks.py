@@ -25,8 +25,8 @@ _TASKS = {
     "MIX_AIC_1_1": Task(1, 1, True),
     "MIX_AIC_1_2": Task(1, 2, True),
 }
-_CUBE_WORDS = re.compile(r"Position::(A1|B1|C1|A2|B2|CO1)\b|Hardware::L[01]")
-_VECTOR_WORDS = re.compile(r"Position::(VEC|LCM)|Hardware::UB|\bASCEND_IS_AIV\b")
+_CUBE_WORDS = re.compile(r"::(A1|B1|C1|A2|B2|CO1|L1|L0[ABC])\b")
+_VECTOR_WORDS = re.compile(r"::(VECIN|VECOUT|VECCALC|LCM|UB)\b|\bTBuf<>|\bASCEND_IS_AIV\b")
 
 
 def task_of(source: Source, entry: Entry, tiling_key: int, symbols: Callable[[Side], frozenset[str]]) -> Task:
@@ -52,7 +52,9 @@ def task_of(source: Source, entry: Entry, tiling_key: int, symbols: Callable[[Si
 
 def _stated(symbols: frozenset[str], entry: Entry, tiling_key: int) -> Task | None:
     """KERNEL_TASK_TYPE declares a variable in the entry, whose name holds the key and the type."""
-    pattern = re.compile(rf"_ZZ\w*?{len(entry.name)}{entry.name}\w*?halo_task_(\w+?)_KERNEL_TYPE_({'|'.join(_TASKS)})")
+    pattern = re.compile(
+        rf"_ZZ\w*?{len(entry.name)}{entry.name}\w*?halo_task_(\w+?)_KERNEL_TYPE_({'|'.join(_TASKS)})"
+    )
     stated = {found[1].rstrip("uUlL"): found[2] for name in sorted(symbols) if (found := pattern.match(name))}
     name = stated.get(str(tiling_key), stated.get("default"))
     return _TASKS[name] if name else None

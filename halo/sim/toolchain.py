@@ -1,4 +1,4 @@
-"""The host's C++ compiler, the child processes that the simulator starts, and the cache of what they build."""
+"""The host's C++ compiler, the simulator's child processes, and the cache of what they build."""
 
 from __future__ import annotations
 
@@ -43,7 +43,9 @@ class Compiler:
 def find_compiler() -> Compiler:
     """The compiler that CXX names, or else the first on the path."""
     if sys.platform != "linux":
-        raise UnsupportedError("The simulator runs on Linux only", "On Windows use WSL; on macOS, a container.")
+        raise UnsupportedError(
+            "The simulator runs on Linux only", "On Windows use WSL; on macOS, a container."
+        )
     return _find_compiler(os.environ.get("CXX", "").strip(), os.environ.get("PATH", os.defpath))
 
 
@@ -60,7 +62,9 @@ def _identify(command: tuple[str, ...]) -> Compiler:
     try:
         result = run_tool([*command, "-x", "c++", "-dM", "-E", os.devnull])
     except OSError as error:
-        raise UnsupportedError(f"The C++ compiler {command[0]} cannot be run: {error}", _HOW_TO_GET_ONE) from None
+        raise UnsupportedError(
+            f"The C++ compiler {command[0]} cannot be run: {error}", _HOW_TO_GET_ONE
+        ) from None
     macros = dict(line.split(None, 2)[1:] for line in result.stdout.splitlines() if len(line.split()) > 2)
     is_clang = "__clang_major__" in macros
     major = macros.get("__clang_major__" if is_clang else "__GNUC__", "0")

@@ -1,5 +1,8 @@
 """The Cube's loads, Mmad and Fixpipe, against NumPy on plain matrices and images."""
 
+# Lines of Ascend C are not broken.
+# ruff: noqa: E501
+
 import numpy as np
 import pytest
 
@@ -134,7 +137,9 @@ def test_a_3d_load_transposes_a_stored_by_rows_of_k(dtype):
         "MmadParams p{32, 16, 24, 0, false, true}; p.kDirectionAlign = true; Mmad(sums, a2, b2, p)",
         store(32, 16),
     ]
-    np.testing.assert_array_equal(on_cube(body, a, b, np.zeros((32, 16), "float32")), a.T.astype("float64") @ b.T)
+    np.testing.assert_array_equal(
+        on_cube(body, a, b, np.zeros((32, 16), "float32")), a.T.astype("float64") @ b.T
+    )
 
 
 @pytest.mark.parametrize(("channels", "stride", "dilation"), [(32, 1, 1), (16, 2, 1), (16, 1, 2), (4, 1, 1)])
@@ -144,7 +149,9 @@ def test_img2col_gives_a_convolution(channels, stride, dilation):
     filters = whole((16, channels // c0, 3, 2, c0), "float16", 1)
     padded = np.pad(image.astype("float64"), [(0, 0), (2, 0), (1, 3), (0, 0)], constant_values=5)
     windows = np.lib.stride_tricks.sliding_window_view(padded, (2 * dilation + 1, dilation + 1), (1, 2))
-    expected = np.einsum("gyxchw,oghwc->yxo", windows[:, ::stride, ::stride, :, ::dilation, ::dilation], filters)
+    expected = np.einsum(
+        "gyxchw,oghwc->yxo", windows[:, ::stride, ::stride, :, ::dilation, ::dilation], filters
+    )
     expected = expected.reshape(-1, 16)[16:]
     m, k = len(expected), channels * 6
     body = [
@@ -183,7 +190,10 @@ def test_hf32_is_less_exact_than_float32():
     a, b = random((16, 64)), random((16, 64), seed=1)
     body = [*load_a(16, 64, 8), *load_b_as_nk(16, 64, 8), mmad(16, 16, 64), store(16, 16)]
     exact, rough = (
-        abs(on_cube([f"SetHF32Mode({mode})", *body], a, b, np.zeros((16, 16), "float32")) - a.astype("float64") @ b.T).max()
+        abs(
+            on_cube([f"SetHF32Mode({mode})", *body], a, b, np.zeros((16, 16), "float32"))
+            - a.astype("float64") @ b.T
+        ).max()
         for mode in ("false", "true")
     )
     assert exact < 1e-5 < 1e-3 < rough < 2e-2
@@ -191,7 +201,12 @@ def test_hf32_is_less_exact_than_float32():
 
 def test_fixpipe_converts_after_relu():
     a, b, product, loads = product_of(20, 24, 100, "bfloat16")
-    c = on_cube([*loads, mmad(20, 24, 100), store(20, 24, "F322BF16", relu="true")], a, b, np.zeros((20, 24), "bfloat16"))
+    c = on_cube(
+        [*loads, mmad(20, 24, 100), store(20, 24, "F322BF16", relu="true")],
+        a,
+        b,
+        np.zeros((20, 24), "bfloat16"),
+    )
     np.testing.assert_array_equal(c, np.maximum(product, 0).astype("bfloat16"))
 
 
@@ -200,16 +215,34 @@ def test_fixpipe_scales_by_ten_bits_of_a_float_and_adds_an_offset():
     bits = np.float32(0.7).view("uint32")
     word = int(bits) | (-3 % 512) << 37 | 1 << 46
     c = on_cube([*loads, mmad(16, 32, 64), store(16, 32, "REQ8", word)], a, b, np.zeros((16, 32), "int8"))
-    np.testing.assert_array_equal(c, (np.rint(product * (bits >> 13 << 13).view("float32")) - 3).clip(-128, 127))
+    np.testing.assert_array_equal(
+        c, (np.rint(product * (bits >> 13 << 13).view("float32")) - 3).clip(-128, 127)
+    )
 
 
 def test_fixpipe_keeps_fractals_and_scales_each_column():
     a, b, product, loads = product_of(16, 32, 64, "int8")
     scales = 2.0 ** -np.arange(32, dtype="float32") % 3
     params = "FixpipeParamsV220{32, 16, 16, 16, false, VDEQF16, 0, 1, 0, 0, 0}"
-    body = [*loads, "DataCopy(extra1, extra, 32)", mmad(16, 32, 64), f"Fixpipe<half, int32_t, CFG_NZ>(c, sums, extra1, {params})"]
+    body = [
+        *loads,
+        "DataCopy(extra1, extra, 32)",
+        mmad(16, 32, 64),
+        f"Fixpipe<half, int32_t, CFG_NZ>(c, sums, extra1, {params})",
+    ]
     c = on_cube(body, a, b, np.zeros((2, 16, 16), "float16"), scales.view("uint32").astype("uint64"))
     np.testing.assert_array_equal(np.hstack(list(c)), (product * scales).astype("float16"))
+
+
+def test_a_copy_out_of_l0c_takes_its_scale_and_its_batch_from_registers():
+    a, b, product, loads = product_of(16, 32, 64, "int8")
+    registers = [
+        f"SetFixpipePreQuantFlag({np.float32(0.5).view('uint32')})",
+        "SetFixpipeNz2ndFlag(2, 1, 256)",
+    ]
+    copy = "DataCopy(c, sums, DataCopyCO12DstParams{16, 16, 16, 16, QuantMode_t(11), 0, false, true})"
+    c = on_cube([*loads, mmad(16, 32, 64), *registers, copy], a, b, np.zeros((2, 16, 16), "float16"))
+    np.testing.assert_array_equal(np.hstack(list(c)), product / 2)
 
 
 def test_a_result_can_go_back_to_l1_as_the_next_operand():
@@ -217,4 +250,6 @@ def test_a_result_can_go_back_to_l1_as_the_next_operand():
     back = "Fixpipe<half, float, CFG_NZ>(a1, sums, FixpipeParamsV220{16, 16, 16, 16, false, F322F16, 0, 1, 0, 0, 0})"
     ones = "InitConstValue(b2, InitConstValueParams<half>{1, 1, 0, 1})"
     body = [*loads, mmad(16, 16, 16), back, loads[1], ones, mmad(16, 16, 16), store(16, 16)]
-    np.testing.assert_array_equal(on_cube(body, a, b, np.zeros((16, 16), "float32")), product @ np.ones((16, 16)))
+    np.testing.assert_array_equal(
+        on_cube(body, a, b, np.zeros((16, 16), "float32")), product @ np.ones((16, 16))
+    )

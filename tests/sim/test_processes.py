@@ -22,10 +22,14 @@ ROOT = Path(__file__).parents[2]
 
 def python(code, **environment):
     command = [sys.executable, "-c", f"from tests.sim.kernels import *\n{code}"]
-    return subprocess.Popen(command, cwd=ROOT, env=os.environ | environment, stdout=subprocess.PIPE, text=True)
+    return subprocess.Popen(
+        command, cwd=ROOT, env=os.environ | environment, stdout=subprocess.PIPE, text=True
+    )
 
 
-@pytest.mark.parametrize("environment", [{"CXX": "no-such-compiler"}, {"CXX": "false"}, {"CXX": "", "PATH": ""}])
+@pytest.mark.parametrize(
+    "environment", [{"CXX": "no-such-compiler"}, {"CXX": "false"}, {"CXX": "", "PATH": ""}]
+)
 def test_without_a_compiler_the_error_says_how_to_get_one(monkeypatch, environment):
     for name, value in environment.items():
         monkeypatch.setenv(name, value)
@@ -76,6 +80,7 @@ def engine_of(parent):
 
 @pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL])
 def test_an_interrupted_or_killed_caller_leaves_no_engine_behind(how):
+    FLAGS.run()  # Builds the engine, which may take longer than the wait below.
     caller = python("""
 import signal
 signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -102,9 +107,18 @@ def test_a_run_leaves_no_open_files():
 
 @pytest.mark.skipif(not shutil.which("gdb"), reason="gdb is not installed")
 def test_gdb_stops_on_a_line_of_one_core_prints_tensors_and_stops_at_a_fault():
-    source = FLAGS.source.replace("PipeBarrier<PIPE_ALL>();", "if (GetBlockIdx()) Trap(); PipeBarrier<PIPE_ALL>();")
+    source = FLAGS.source.replace(
+        "PipeBarrier<PIPE_ALL>();", "if (GetBlockIdx()) Trap(); PipeBarrier<PIPE_ALL>();"
+    )
     line = source[: source.index("Muls(")].count("\n") + 1
-    commands = [f"tbreak {line} if $block() == 1", "continue", "print in", "print out", "next", "tensor out 2 2"]
+    commands = [
+        f"tbreak {line} if $block() == 1",
+        "continue",
+        "print in",
+        "print out",
+        "next",
+        "tensor out 2 2",
+    ]
     arguments = [np.arange(1024, dtype="float32"), np.zeros(1024, "float32"), 1024]
     printed = halo.sim.debug(source, "kernel", arguments, blocks=2, commands=[*commands, "continue"])
     for expected in (

@@ -1,5 +1,8 @@
 """For each rule of the chip: a correct kernel passes, and a change to one line of it is caught at the right line."""
 
+# The table of changes reads best with one to a line.
+# ruff: noqa: E501
+
 import numpy as np
 import pytest
 
@@ -31,6 +34,7 @@ MUTATIONS = {
         ("no barrier among cores", ALL_CORES, "SyncAll();", "PipeBarrier<PIPE_ALL>();", "DataCopy(row, total"),
         ("two cores store to one line", SCALARS, "y)[own]", "y)[own / 2]", HERE),
         ("a line left dirty", SCALARS, "DataCacheCleanAndInvalid<int32_t, CacheLine::ENTIRE_DATA_CACHE>(posts);", "posts.SetValue(own, 0);", "after = "),
+        ("a line written back too late", SCALARS, "  DataCacheCleanAndInvalid<int32_t, CacheLine::SINGLE_CACHE_LINE>(posts[own]);", "", "after = "),
         ("a stale line", SCALARS, "DataCacheCleanAndInvalid<int32_t, CacheLine::ENTIRE_DATA_CACHE>(posts);", "", "after = "),
         ("operands that half overlap", LANES, "Muls(offsets, offsets,", "Muls(offsets[8], offsets,", HERE),
         ("a repeat that reads the last", FLAGS, "{1, 1, 1, 8, 8, 8}", "{1, 1, 1, 0, 0, 8}", HERE),
@@ -162,7 +166,11 @@ MUTATIONS = {
     ],
 }
 # fmt: on
-CASES = [pytest.param(kind, *case[1:], id=f"{kind}: {case[0]}") for kind, cases in MUTATIONS.items() for case in cases]
+CASES = [
+    pytest.param(kind, *case[1:], id=f"{kind}: {case[0]}")
+    for kind, cases in MUTATIONS.items()
+    for case in cases
+]
 
 
 def line_with(source, text):
@@ -226,7 +234,9 @@ def test_a_kernel_that_relies_on_the_compiler_races_without_it():
 def test_a_wait_may_be_issued_before_its_set():
     load, signal = "DataCopy(in, from[i * TILE], TILE);", "SetFlag<HardEvent::MTE2_V>(slot);"
     late = FLAGS.source.replace(load, "").replace(signal, "")
-    late = late.replace("SetFlag<HardEvent::MTE3_V>(slot);", f"SetFlag<HardEvent::MTE3_V>(slot); {load} {signal}")
+    late = late.replace(
+        "SetFlag<HardEvent::MTE3_V>(slot);", f"SetFlag<HardEvent::MTE3_V>(slot); {load} {signal}"
+    )
     result, expected, _ = FLAGS.run(late)
     np.testing.assert_array_equal(result, expected)
 
@@ -240,5 +250,9 @@ def test_a_race_names_both_accesses_the_buffer_and_the_remedy():
 
 def test_a_deadlock_shows_what_each_pipe_waits_for():
     message = str(fault_of(FLAGS, "SetFlag<HardEvent::MTE2_V>(slot);", ""))
-    for wait in ("PIPE_V waits for flag MTE2_V 0", "PIPE_MTE2 waits for flag V_MTE2 0", "PIPE_MTE3 waits for flag V_MTE3 0"):
+    for wait in (
+        "PIPE_V waits for flag MTE2_V 0",
+        "PIPE_MTE2 waits for flag V_MTE2 0",
+        "PIPE_MTE3 waits for flag V_MTE3 0",
+    ):
         assert wait in message

@@ -1,5 +1,8 @@
 """halo.sim.run as a function: its arguments, its sources, what it prints, and launches in a row."""
 
+# Lines of Ascend C are not broken.
+# ruff: noqa: E501
+
 import struct
 
 import numpy as np
@@ -46,11 +49,11 @@ SHARED = np.zeros(65, "float32")
     ("changes", "message"),
     [
         ({"args": [X, X]}, "takes 3 arguments, and 2"),
-        ({"args": [X, X, np.int64(1)]}, "n is a int64, and the parameter is int32_t"),
-        ({"args": [X, X, np.float32(1)]}, "n is a float32"),
+        ({"args": [X, X, np.int64(1)]}, "n is a numpy.int64, and the parameter is int32_t"),
+        ({"args": [X, X, np.float32(1)]}, "n is a numpy.float32"),
         ({"args": [X, X, 2**31]}, "n is 2147483648"),
         ({"args": [X, X, X]}, "n is an array"),
-        ({"args": [X, np.int64(0), 1]}, "y is a int64, and the parameter is a pointer"),
+        ({"args": [X, np.int64(0), 1]}, "y is a numpy.int64, and the parameter is a pointer"),
         ({"args": [[1.0], X, 1]}, "x is a list"),
         ({"args": [X.astype(">f4"), X, 1]}, "cannot read"),
         ({"args": [X, np.broadcast_to(X, (2, 64)), 1]}, "writes y, and its array is read-only"),
@@ -98,7 +101,10 @@ def test_launches_share_a_workspace_and_an_output_must_be_written_in_full():
     source, x, y, between = ADD_ONE + copier("second"), random(64), np.zeros(64, "float32"), Scratch(256)
 
     def run(first, second):
-        launches = [Launch("kernel", [x, between, first]), Launch("second", [between, Output(y), second], label="end")]
+        launches = [
+            Launch("kernel", [x, between, first]),
+            Launch("second", [between, Output(y), second], label="end"),
+        ]
         return run_launches(source, launches)
 
     assert run(64, 64).launches == 2
@@ -143,7 +149,13 @@ def test_an_operator_project_runs_from_its_folder_with_its_tiling_in_gm(tmp_path
 
     def run(index):
         tiling = np.frombuffer(struct.pack("if", index, 0.5), "uint8")
-        halo.sim.run(folder / "op.cpp", "kernel", [y, Scratch(1 << 24), tiling], tiling_key=2, defines={"DTYPE_Y": "half"})
+        halo.sim.run(
+            folder / "op.cpp",
+            "kernel",
+            [y, Scratch(1 << 24), tiling],
+            tiling_key=2,
+            defines={"DTYPE_Y": "half"},
+        )
 
     run(2)
     np.testing.assert_array_equal(y, [0, 0, 16.5, 0])
@@ -217,6 +229,28 @@ def test_queues_bind_pools_share_and_a_pipe_can_be_reset():
     x, y = random(800), np.zeros(800, "float32")
     halo.sim.run(HEAD + entry("GM_ADDR x, GM_ADDR y", body), "kernel", [x, y], auto_sync=False)
     np.testing.assert_array_equal(y, x)
+
+
+@pytest.mark.parametrize(
+    "meeting",
+    [
+        "SyncAll(slots, work)",
+        "SyncAll(slots, work, 2)",
+        "IBSet(slots, work, GetBlockIdx(), 0); IBWait(slots, work, 1 - GetBlockIdx(), 0)",
+    ],
+)
+def test_the_barriers_that_the_vendor_builds_in_gm_order_two_cores(meeting):
+    body = f"""GlobalTensor<int32_t> slots, posts; slots.SetGlobalBuffer((__gm__ int32_t*)zeros); posts.SetGlobalBuffer((__gm__ int32_t*)y);
+      LocalTensor<int32_t> work(TPosition::VECCALC, 0, 16), post(TPosition::VECCALC, 64, 8);
+      Duplicate(post, int32_t(GetBlockIdx()), 8); PipeBarrier<PIPE_ALL>(); DataCopy(posts[GetBlockIdx() * 8], post, 8);
+      {meeting};
+      DataCopy(post, posts[8 - GetBlockIdx() * 8], 8); PipeBarrier<PIPE_ALL>();
+      DataCopy(posts[16 + GetBlockIdx() * 8], post, 8); PipeBarrier<PIPE_ALL>();"""
+    y = np.full((4, 8), 9, "int32")
+    halo.sim.run(
+        HEAD + entry("GM_ADDR zeros, GM_ADDR y", body), "kernel", [np.zeros(16, "int32"), y], blocks=2
+    )
+    np.testing.assert_array_equal(y[:, 0], [0, 1, 1, 0])
 
 
 def test_races_are_exact_to_the_byte():

@@ -1,5 +1,8 @@
 """Vector calls give the chip's values, against NumPy or against plain loops over the manual's address rules."""
 
+# Lines of Ascend C are not broken.
+# ruff: noqa: E501
+
 import math
 from fractions import Fraction
 
@@ -50,7 +53,9 @@ BITS = {
     "Not(D, x, N)": lambda x, y, d: ~x,
 }
 SHIFTS = {"ShiftRight(D, x, T(3), N)": lambda x, y, d: x >> 3, "ShiftLeft(D, x, T(0), N)": lambda x, y, d: x}
-SIGNED = {"ShiftLeft(D, x, T(3), N)": lambda x, y, d: (x << 3) & np.iinfo(x.dtype).max | x & np.iinfo(x.dtype).min}
+SIGNED = {
+    "ShiftLeft(D, x, T(3), N)": lambda x, y, d: (x << 3) & np.iinfo(x.dtype).max | x & np.iinfo(x.dtype).min
+}
 UNSIGNED = {"ShiftLeft(D, x, T(3), N)": lambda x, y, d: x << 3}
 CALLS = {
     "float32": ARITHMETIC | REAL,
@@ -112,10 +117,14 @@ def test_masks_and_strides_choose_the_lanes_that_the_manual_says(dtype):
         repeat = [16, *(int(each) for each in generator.integers(0, 20, 2))]
         mask = "bits" if row % 2 else len(lanes)
         strides = ", ".join(map(str, block + repeat))
-        calls.append(f"uint64_t bits[] = {{{bits % 2**64}u, {bits >> 64}u}}; Sub(D, x, y, {mask}, 3, {{{strides}}})")
+        calls.append(
+            f"uint64_t bits[] = {{{bits % 2**64}u, {bits >> 64}u}}; Sub(D, x, y, {mask}, 3, {{{strides}}})"
+        )
         for number in range(3):
             for lane in lanes:
-                to, a, b = (lane_offset(lane, number, per_block, *pair) for pair in zip(block, repeat, strict=True))
+                to, a, b = (
+                    lane_offset(lane, number, per_block, *pair) for pair in zip(block, repeat, strict=True)
+                )
                 expected[row, to] = x[a] - y[b]
     np.testing.assert_array_equal(rows_of(calls, x, y, z), expected)
 
@@ -130,7 +139,9 @@ def test_counter_mode_counts_elements_and_keeps_strides():
 
 def test_src1_may_fold_rows_into_the_destination():
     x, z = whole((5, 64), "float32"), whole(64, "float32", 1)
-    np.testing.assert_array_equal(in_ub("Add(z, x, z, 64, 5, {1, 1, 1, 0, 8, 0});", x=x, y=x, z=z), z + x.sum(0))
+    np.testing.assert_array_equal(
+        in_ub("Add(z, x, z, 64, 5, {1, 1, 1, 0, 8, 0});", x=x, y=x, z=z), z + x.sum(0)
+    )
 
 
 ROUNDINGS = {
@@ -184,7 +195,23 @@ def test_casts_round_by_their_mode_and_saturate(source, target, modes):
     if "int" in source:
         x = random(256, source) >> np.arange(256).astype(source) % (np.dtype(source).itemsize * 8)
     else:
-        edges = [0.5, 1.5, 2.5, 0.49999997, 2049, 2051, 257, 259, 65519, 65520, 2.0**31, 2.0**63, 3.4e38, 3e-8, np.inf]
+        edges = [
+            0.5,
+            1.5,
+            2.5,
+            0.49999997,
+            2049,
+            2051,
+            257,
+            259,
+            65519,
+            65520,
+            2.0**31,
+            2.0**63,
+            3.4e38,
+            3e-8,
+            np.inf,
+        ]
         spread = random(225) * 2.0 ** np.linspace(-28, 34, 225)
         with np.errstate(over="ignore"):
             x = np.concatenate([edges, np.negative(edges), [np.nan], spread]).astype("float32").astype(source)
@@ -249,7 +276,10 @@ def test_reductions_are_trees_and_put_their_results_where_the_manual_says(dtype)
         f"BlockReduceMax(D, x, 1, {lanes // 2}, 1, 1, 8)": x.reshape(24, -1).max(1)[:4],
         f"PairReduceSum(D, x, 3, {lanes}, 1, 1, 8)": tree_sum(x.reshape(-1, 2)),
         f"ReduceSum(D, x, spare.ReinterpretCast<T>(), {3 * lanes})": np.cumsum(tree_sum(x))[-1:],
-        f"ReduceMax(D, x, spare.ReinterpretCast<T>(), {3 * lanes - 1}, true)": [3, *indices(np.array([lanes + 5]))],
+        f"ReduceMax(D, x, spare.ReinterpretCast<T>(), {3 * lanes - 1}, true)": [
+            3,
+            *indices(np.array([lanes + 5])),
+        ],
     }
     result = rows_of(calls, x, x, np.full((len(calls), 256), 99, dtype))
     for row, (call, values) in enumerate(calls.items()):
@@ -271,13 +301,18 @@ def test_gathers_broadcasts_and_transposes_move_the_right_elements(dtype):
         "Gatherb(D, x, y[256], 1, {1, 8})": x.reshape(-1, per_block)[blocks],
         "Brcb(D, x, 2, {1, 8})": np.repeat(x[:16], per_block),
         "uint64_t n; GatherMask(D, x, 2, false, 0, {1, 2, 8, 0}, n)": x[1 : 16 * per_block : 2],
-        "uint64_t n; GatherMask(D, x, x, true, 100, {1, 1, 8, 0}, n); D.SetValue(n, n)": [*x[:100][kept], kept.sum()],
+        "uint64_t n; GatherMask(D, x, x, true, 100, {1, 1, 8, 0}, n); D.SetValue(n, n)": [
+            *x[:100][kept],
+            kept.sum(),
+        ],
         "Copy(D, x, 8 * 32 / sizeof(T), 1, {1, 2, 8, 8})": x.reshape(-1, per_block)[:16:2],
         lists + "TransDataTo5HD(to, from, {false, false, 1, 0, 0})": x[: 16 * per_block].reshape(16, -1).T,
     }
     result = rows_of(calls, x, y, np.zeros((len(calls), 256), dtype))
     for row, (call, values) in enumerate(calls.items()):
-        np.testing.assert_array_equal(result[row], np.pad(np.ravel(values), (0, 256 - np.size(values))), err_msg=call)
+        np.testing.assert_array_equal(
+            result[row], np.pad(np.ravel(values), (0, 256 - np.size(values))), err_msg=call
+        )
 
 
 def test_transposing_addresses_with_one_repeat_adds_the_strides_first():
@@ -285,7 +320,9 @@ def test_transposing_addresses_with_one_repeat_adds_the_strides_first():
     body = """uint64_t to[16], from[16];
               for (int i = 0; i < 16; ++i) to[i] = z[i * 16].GetPhyAddr(), from[i] = x[i * 16].GetPhyAddr();
               TransDataTo5HD<int16_t>(to, from, {false, false, 1, 0, 1}); Transpose(z[256], x);"""
-    np.testing.assert_array_equal(in_ub(body, x=x, y=x, z=np.zeros((2, 16, 16), "int16")), [x[1:].T, x[:16].T])
+    np.testing.assert_array_equal(
+        in_ub(body, x=x, y=x, z=np.zeros((2, 16, 16), "int16")), [x[1:].T, x[:16].T]
+    )
 
 
 def test_sort32_and_mrgsort_sort_down_and_keep_ties_in_order():

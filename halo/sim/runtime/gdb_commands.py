@@ -3,6 +3,7 @@
 It only reads the engine's memory (runtime/engine/debugger.h), so it works wherever the kernel has stopped.
 """
 
+import contextlib
 import math
 import re
 import struct
@@ -87,10 +88,8 @@ class Tensor:
 
     def show(self, first, count):
         shown = []
-        try:
+        with contextlib.suppress(gdb.MemoryError):  # A GlobalTensor need not know its size.
             shown.extend(self.elements(first, count))
-        except gdb.MemoryError:
-            pass  # A GlobalTensor need not know its size.
         more = ["..."] if first + len(shown) < self.size else []
         size = "" if self.size == math.inf else self.size
         return f"{self.type_name}[{size}] in {self.place} = {{{', '.join(shown + more)}}}"
@@ -173,7 +172,9 @@ def on_stop(event):
     print("Fault: " + re.sub("\x01([LB])[^\x02]*\x02(\\d+)\x03", mark_text, message))
     gdb.execute("core")
     frame = gdb.newest_frame()
-    while frame and (frame.find_sal().symtab is None or "/runtime/include/" in frame.find_sal().symtab.filename):
+    while frame and (
+        frame.find_sal().symtab is None or "/runtime/include/" in frame.find_sal().symtab.filename
+    ):
         frame = frame.older()
     if frame:
         frame.select()

@@ -11,7 +11,7 @@ template <class T, class F>
 void each(void* dst, const void* a, const void* b, size_t count, F f) {
   T* out = static_cast<T*>(dst);
   const T *x = static_cast<const T*>(a), *y = static_cast<const T*>(b ? b : a);
-  HALO_SIMD for (size_t i = 0; i < count; ++i) out[i] = f(x[i], y[i]);
+  HALO_EACH_LANE(i, count) out[i] = f(x[i], y[i]);
 }
 
 // These two work in double, so their result is the nearest float in all but a few cases in a million. They
@@ -21,8 +21,9 @@ inline float exponential(float value) {
   const double x = value < -110 ? -110 : value > 90 ? 90 : value;
   const double shifted = x * 1.4426950408889634 + kRounder;
   const double r = x - (shifted - kRounder) * 0.6931471805599453, r2 = r * r;
-  const double high = (1. / 24 + r * (1. / 120)) + r2 * ((1. / 720 + r * (1. / 5040)) +
-                      r2 * ((1. / 40320 + r * (1. / 362880)) + r2 * (1. / 3628800)));
+  const double high =
+      (1. / 24 + r * (1. / 120)) +
+      r2 * ((1. / 720 + r * (1. / 5040)) + r2 * ((1. / 40320 + r * (1. / 362880)) + r2 * (1. / 3628800)));
   const double series = (1 + r) + r2 * ((0.5 + r * (1. / 6)) + r2 * high);
   return float(series * __builtin_bit_cast(double, (__builtin_bit_cast(uint64_t, shifted) + 1023) << 52));
 }
@@ -33,18 +34,24 @@ inline float logarithm(float value) {
   const int32_t exponent = int32_t(uint32_t(bits) - 0x3f3504f3) >> 23;  // Leaves a fraction around 1.
   const double fraction = __builtin_bit_cast(float, uint32_t(bits) - (uint32_t(exponent) << 23));
   const double s = (fraction - 1) / (fraction + 1), s2 = s * s;
-  const double series = 1 + s2 * (1. / 3 + s2 * (1. / 5 + s2 * (1. / 7 + s2 * (1. / 9 + s2 * (1. / 11 + s2 * (1. / 13 + s2 * (1. / 15)))))));
+  const double series =
+      1 +
+      s2 * (1. / 3 +
+            s2 * (1. / 5 + s2 * (1. / 7 + s2 * (1. / 9 + s2 * (1. / 11 + s2 * (1. / 13 + s2 * (1. / 15)))))));
   const float result = float((exponent - (is_tiny ? 24 : 0)) * 0.6931471805599453 + 2 * s * series);
   return value > 0 ? (value < INFINITY ? result : value) : value == 0 ? -INFINITY : NAN;
 }
 
 // The estimates keep 8 bits after the leading one.
-inline float rough(float value) { return __builtin_bit_cast(float, __builtin_bit_cast(uint32_t, value) & 0xffff8000); }
+inline float rough(float value) {
+  return __builtin_bit_cast(float, __builtin_bit_cast(uint32_t, value) & 0xffff8000);
+}
 inline float relu(float value) { return value <= 0 ? 0 : value; }
 
 void on_floats(Op op, float* dst, const float* a, const float* b, float s, size_t count) {
 #define HALO_CASE(name, value) \
-  case Op::name: return each<float>(dst, a, b, count, [=](float x, [[maybe_unused]] float y) { return value; })
+  case Op::name:               \
+    return each<float>(dst, a, b, count, [=](float x, [[maybe_unused]] float y) { return value; })
   switch (op) {
     HALO_CASE(Add, x + y);
     HALO_CASE(Sub, x - y);
@@ -114,8 +121,8 @@ void in_one_step(const Formula& formula, void* dst, const void* a, const void* b
   }
   const float scalar = as_float(formula.from, formula.scalar);
   if (formula.from == Type::F32) {
-    return on_floats(formula.op, static_cast<float*>(dst), static_cast<const float*>(a), static_cast<const float*>(b),
-                     scalar, count);
+    return on_floats(formula.op, static_cast<float*>(dst), static_cast<const float*>(a),
+                     static_cast<const float*>(b), scalar, count);
   }
   alignas(64) float x[kChunk], y[kChunk];
   widen(formula.from, x, a, count);
@@ -144,15 +151,18 @@ void in_steps(const Formula& f, void* dst, const void* a, const void* b, size_t 
     case Op::SubReluCast:
       widen(f.from, partial, a, count);
       widen(f.from, other, b, count);
-      step(f.op == Op::MulCast ? Op::Mul : f.op == Op::AddReluCast ? Op::AddRelu : Op::SubRelu, Type::F32, Type::F32,
-           partial, partial, other);
+      step(f.op == Op::MulCast       ? Op::Mul
+           : f.op == Op::AddReluCast ? Op::AddRelu
+                                     : Op::SubRelu,
+           Type::F32, Type::F32, partial, partial, other);
       return cast(f.to, Type::F32, RoundMode::CAST_RINT, dst, partial, count);
     case Op::AddDeqRelu:
       step(Op::Add, Type::I32, Type::I32, other, a, b);
       in_steps({Op::Cast, f.to, f.from, 0, f.scalar}, dst, other, nullptr, count);
       return step(Op::Relu, f.to, f.to, dst, dst, nullptr);
     case Op::Cast:
-      if (f.from != Type::I32 || f.to != Type::F16) return cast(f.to, f.from, RoundMode(f.mode), dst, a, count);
+      if (f.from != Type::I32 || f.to != Type::F16)
+        return cast(f.to, f.from, RoundMode(f.mode), dst, a, count);
       widen(Type::I32, partial, a, count);
       on_floats(Op::Muls, partial, partial, nullptr, as_float(Type::F16, f.scalar), count);
       return narrow(Type::F16, dst, partial, count);
@@ -172,8 +182,11 @@ void compute(const Formula& formula, void* dst, const void* a, const void* b, si
     std::fill_n(static_cast<uint32_t*>(dst), count, uint32_t(formula.scalar));
   } else {
     for (size_t done = 0; done < count; done += kChunk) {
-      const auto source = [&](const void* base) { return base ? static_cast<const char*>(base) + done * from / 8 : nullptr; };
-      in_steps(formula, static_cast<char*>(dst) + done * to / 8, source(a), source(b), std::min(kChunk, count - done));
+      const auto source = [&](const void* base) {
+        return base ? static_cast<const char*>(base) + done * from / 8 : nullptr;
+      };
+      in_steps(formula, static_cast<char*>(dst) + done * to / 8, source(a), source(b),
+               std::min(kChunk, count - done));
     }
   }
 }

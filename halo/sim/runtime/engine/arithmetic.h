@@ -3,11 +3,13 @@
 
 #include "basics.h"
 
+// A loop whose steps do not depend on each other, so that the host may run them as vectors.
 #if defined(__clang__)
-#define HALO_SIMD _Pragma("clang loop vectorize(assume_safety)")
+#define HALO_INDEPENDENT _Pragma("clang loop vectorize(assume_safety)")
 #else
-#define HALO_SIMD _Pragma("GCC ivdep")
+#define HALO_INDEPENDENT _Pragma("GCC ivdep")
 #endif
+#define HALO_EACH_LANE(i, count) HALO_INDEPENDENT for (size_t i = 0, i##_end = (count); i < i##_end; ++i)
 
 namespace halo {
 
@@ -36,11 +38,13 @@ inline float as_float(Type type, uint64_t bits) {
 
 // NaN wins, and -0 is below +0.
 inline float maximum(float a, float b) {
-  const float equal = __builtin_bit_cast(float, __builtin_bit_cast(uint32_t, a) & __builtin_bit_cast(uint32_t, b));
+  const float equal =
+      __builtin_bit_cast(float, __builtin_bit_cast(uint32_t, a) & __builtin_bit_cast(uint32_t, b));
   return a == b ? equal : a > b ? a : a < b ? b : a + b;
 }
 inline float minimum(float a, float b) {
-  const float equal = __builtin_bit_cast(float, __builtin_bit_cast(uint32_t, a) | __builtin_bit_cast(uint32_t, b));
+  const float equal =
+      __builtin_bit_cast(float, __builtin_bit_cast(uint32_t, a) | __builtin_bit_cast(uint32_t, b));
   return a == b ? equal : a < b ? a : a > b ? b : a + b;
 }
 

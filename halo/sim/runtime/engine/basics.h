@@ -15,7 +15,8 @@ using namespace AscendC;
 using timing::Memory;
 
 constexpr uint32_t kBlock = 32, kRepeat = 256, kFractal = 512;
-constexpr uint8_t kKnown = 0xff;  // Beside each byte on chip lies one whose set bits are those that are defined.
+constexpr uint8_t kKnown =
+    0xff;  // Beside each byte on chip lies one whose set bits are those that are defined.
 
 // An Ascend C call, as reports name it.
 struct Call {
@@ -47,8 +48,8 @@ inline bool all_known(const uint8_t* known, size_t bytes) {
   uint64_t all = ~uint64_t{0};
   size_t i = 0;
   for (; i + 32 <= bytes; i += 32) {
-    all &= read_as<uint64_t>(known + i) & read_as<uint64_t>(known + i + 8) & read_as<uint64_t>(known + i + 16) &
-           read_as<uint64_t>(known + i + 24);
+    all &= read_as<uint64_t>(known + i) & read_as<uint64_t>(known + i + 8) &
+           read_as<uint64_t>(known + i + 16) & read_as<uint64_t>(known + i + 24);
   }
   for (; i < bytes; ++i) all &= ~uint64_t{kKnown} | known[i];
   return all == ~uint64_t{0};
@@ -60,15 +61,15 @@ constexpr uint32_t width(Type type) {
 }
 
 inline const char* name_of(Type type) {
-  static const char* const kNames[] = {"a struct", "bool",     "int4b_t", "int8_t",     "uint8_t",
-                                       "int16_t",  "uint16_t", "int32_t", "uint32_t",   "int64_t",
-                                       "uint64_t", "half",     "bfloat16_t", "float",   "double"};
+  static const char* const kNames[] = {"a struct", "bool",     "int4b_t",    "int8_t",   "uint8_t",
+                                       "int16_t",  "uint16_t", "int32_t",    "uint32_t", "int64_t",
+                                       "uint64_t", "half",     "bfloat16_t", "float",    "double"};
   return kNames[int(type)];
 }
 
 inline const char* name_of(Memory memory) {
-  static const char* const kNames[] = {"no memory", "GM",  "UB", "L1", "L0A", "L0B", "L0C", "the bias table",
-                                       "the Fixpipe buffer"};
+  static const char* const kNames[] = {
+      "no memory", "GM", "UB", "L1", "L0A", "L0B", "L0C", "the bias table", "the Fixpipe buffer"};
   return kNames[int(memory)];
 }
 

@@ -13,7 +13,7 @@ template <class To, class From, class F>
 void each(void* dst, const void* src, size_t count, F f) {
   To* out = static_cast<To*>(dst);
   const From* in = static_cast<const From*>(src);
-  HALO_SIMD for (size_t i = 0; i < count; ++i) out[i] = f(in[i]);
+  HALO_EACH_LANE(i, count) out[i] = f(in[i]);
 }
 
 template <class To, class From>
@@ -30,7 +30,8 @@ using Floats = float __attribute__((vector_size(32)));
 void widen_halves(float* dst, const uint16_t* src, size_t count) {
   size_t i = 0;
 #ifdef __F16C__
-  for (; i + 8 <= count; i += 8) write_as<Floats>(dst + i, __builtin_ia32_vcvtph2ps256(read_as<Halves>(src + i)));
+  for (; i + 8 <= count; i += 8)
+    write_as<Floats>(dst + i, __builtin_ia32_vcvtph2ps256(read_as<Halves>(src + i)));
 #endif
   for (; i < count; ++i) dst[i] = half_value(src[i]);
 }
@@ -38,7 +39,8 @@ void widen_halves(float* dst, const uint16_t* src, size_t count) {
 void narrow_to_halves(uint16_t* dst, const float* src, size_t count) {
   size_t i = 0;
 #ifdef __F16C__
-  for (; i + 8 <= count; i += 8) write_as<Halves>(dst + i, __builtin_ia32_vcvtps2ph256(read_as<Floats>(src + i), 0));
+  for (; i + 8 <= count; i += 8)
+    write_as<Halves>(dst + i, __builtin_ia32_vcvtps2ph256(read_as<Floats>(src + i), 0));
 #endif
   for (; i < count; ++i) dst[i] = half_bits(src[i]);
 }
@@ -60,9 +62,12 @@ Real whole(Real value, RoundMode mode) {
 
 void make_whole(float* values, size_t count, RoundMode mode) {
   switch (mode) {
-    case RoundMode::CAST_FLOOR: return each<float, float>(values, values, count, [](float x) { return std::floor(x); });
-    case RoundMode::CAST_CEIL: return each<float, float>(values, values, count, [](float x) { return std::ceil(x); });
-    case RoundMode::CAST_TRUNC: return each<float, float>(values, values, count, [](float x) { return std::trunc(x); });
+    case RoundMode::CAST_FLOOR:
+      return each<float, float>(values, values, count, [](float x) { return std::floor(x); });
+    case RoundMode::CAST_CEIL:
+      return each<float, float>(values, values, count, [](float x) { return std::ceil(x); });
+    case RoundMode::CAST_TRUNC:
+      return each<float, float>(values, values, count, [](float x) { return std::trunc(x); });
     case RoundMode::CAST_ROUND:
       // The largest float below a half, so that the sum never rounds a smaller fraction up.
       return each<float, float>(values, values, count,
@@ -78,7 +83,9 @@ float round_to(Type to, Real value, RoundMode mode) {
   const int digits = to == Type::F16 ? 11 : to == Type::BF16 ? 8 : 24;
   const int last_place = std::max(std::ilogb(value), to == Type::F16 ? -14 : -126) - digits + 1;
   const Real rounded = std::scalbn(whole(std::scalbn(value, -last_place), mode), last_place);
-  const Real largest = to == Type::F16 ? 65504 : to == Type::BF16 ? 0x1.fep127 : std::numeric_limits<float>::max();
+  const Real largest = to == Type::F16    ? 65504
+                       : to == Type::BF16 ? 0x1.fep127
+                                          : std::numeric_limits<float>::max();
   if (std::fabs(rounded) <= largest) return float(rounded);
   const bool stays_finite = one_of(mode, RoundMode::CAST_TRUNC, RoundMode::CAST_ODD) ||
                             mode == (value > 0 ? RoundMode::CAST_FLOOR : RoundMode::CAST_CEIL);
@@ -105,7 +112,8 @@ void to_integers(Type to, void* dst, const float* src, size_t count) {
     case Type::I64: return saturate<int64_t>(dst, src, count);
     default:
       const auto nibble = [](float x) { return x == x ? int(std::clamp(x, -8.f, 7.f)) & 15 : 0; };
-      for (size_t i = 0; i + 1 < count; i += 2) static_cast<uint8_t*>(dst)[i / 2] = nibble(src[i]) | nibble(src[i + 1]) << 4;
+      for (size_t i = 0; i + 1 < count; i += 2)
+        static_cast<uint8_t*>(dst)[i / 2] = nibble(src[i]) | nibble(src[i + 1]) << 4;
   }
 }
 
@@ -124,14 +132,16 @@ void widen(Type from, float* dst, const void* src, size_t count) {
   switch (from) {
     case Type::F16: return widen_halves(dst, static_cast<const uint16_t*>(src), count);
     case Type::BF16:
-      return each<float, uint16_t>(dst, src, count, [](uint16_t x) { return __builtin_bit_cast(float, uint32_t(x) << 16); });
+      return each<float, uint16_t>(dst, src, count,
+                                   [](uint16_t x) { return __builtin_bit_cast(float, uint32_t(x) << 16); });
     case Type::I8: return convert<float, int8_t>(dst, src, count);
     case Type::U8: return convert<float, uint8_t>(dst, src, count);
     case Type::I16: return convert<float, int16_t>(dst, src, count);
     case Type::I32: return convert<float, int32_t>(dst, src, count);
     case Type::I64: return convert<float, int64_t>(dst, src, count);
     case Type::I4:
-      for (size_t i = 0; i < count; ++i) dst[i] = int8_t(static_cast<const uint8_t*>(src)[i / 2] << (i % 2 ? 0 : 4)) >> 4;
+      for (size_t i = 0; i < count; ++i)
+        dst[i] = int8_t(static_cast<const uint8_t*>(src)[i / 2] << (i % 2 ? 0 : 4)) >> 4;
       return;
     default: std::memcpy(dst, src, count * sizeof(float));
   }

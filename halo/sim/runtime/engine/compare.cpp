@@ -20,7 +20,8 @@ struct Repeat {
   LaneMask known_lanes(uint32_t size) const {
     if (all_known(known, kRepeat)) return ~LaneMask{0};
     LaneMask lanes = 0;
-    for (uint32_t lane = 0; lane < kRepeat / size; ++lane) lanes |= LaneMask(all_known(known + lane * size, size)) << lane;
+    for (uint32_t lane = 0; lane < kRepeat / size; ++lane)
+      lanes |= LaneMask(all_known(known + lane * size, size)) << lane;
     return lanes;
   }
 };
@@ -32,15 +33,18 @@ LaneMask compare_lanes(CMPMODE mode, const T* a, const T* b, uint32_t lanes) {
   const bool equal = one_of(mode, CMPMODE::EQ, CMPMODE::LE, CMPMODE::GE);
   const bool greater = one_of(mode, CMPMODE::GT, CMPMODE::GE, CMPMODE::NE);
   uint8_t holds[128], packed[16] = {};
-  HALO_SIMD for (uint32_t i = 0; i < lanes; ++i) holds[i] = (less & (a[i] < b[i])) | (equal & (a[i] == b[i])) | (greater & (a[i] > b[i]));
+  HALO_EACH_LANE(i, lanes)
+    holds[i] = (less & (a[i] < b[i])) | (equal & (a[i] == b[i])) | (greater & (a[i] > b[i]));
   // The product moves the low bit of each of eight bytes into the top byte.
-  for (uint32_t i = 0; i < lanes / 8; ++i) packed[i] = read_as<uint64_t>(holds + 8 * i) * 0x0102040810204080 >> 56;
+  for (uint32_t i = 0; i < lanes / 8; ++i)
+    packed[i] = read_as<uint64_t>(holds + 8 * i) * 0x0102040810204080 >> 56;
   return read_as<LaneMask>(packed);
 }
 
 LaneMask compare_repeat(Type type, CMPMODE mode, const Repeat& a, const Repeat& b, uint32_t lanes) {
   if (type == Type::I32) {
-    return compare_lanes(mode, reinterpret_cast<const int32_t*>(a.data), reinterpret_cast<const int32_t*>(b.data), lanes);
+    return compare_lanes(mode, reinterpret_cast<const int32_t*>(a.data),
+                         reinterpret_cast<const int32_t*>(b.data), lanes);
   }
   float x[128], y[128];
   widen(type, x, a.data, lanes);
@@ -55,7 +59,7 @@ void blend(uint8_t* out, const uint8_t* a, const uint8_t* b, LaneMask bits) {
     const uint32_t word = uint32_t(bits);
     T* to = reinterpret_cast<T*>(out) + first;
     const T *x = reinterpret_cast<const T*>(a) + first, *y = reinterpret_cast<const T*>(b) + first;
-    HALO_SIMD for (uint32_t i = 0; i < 32; ++i) to[i] = y[i] ^ ((x[i] ^ y[i]) & T(-(word >> i & 1)));
+    HALO_EACH_LANE(i, 32) to[i] = y[i] ^ ((x[i] ^ y[i]) & T(-(word >> uint32_t(i) & 1)));
   }
 }
 
@@ -71,7 +75,8 @@ Sweep whole_repeats(const Call& call, const Lanes& lanes, uint32_t bits) {
   require_range(call, "count", lanes.mask.lanes, 0, INT32_MAX);
   if (lanes.mask.lanes % per_repeat) {
     fault(Fault::Alignment, call.site,
-          text("%s would drop the last %lu of its %lu elements\nIts count must be a multiple of %u, which is 256 bytes.",
+          text("%s would drop the last %lu of its %lu elements\nIts count must be a multiple of %u, which is "
+               "256 bytes.",
                call.name, lanes.mask.lanes % per_repeat, lanes.mask.lanes, per_repeat));
   }
   return Sweep::whole(per_repeat, lanes.mask.lanes / per_repeat);
@@ -116,7 +121,8 @@ struct Selection {
       if (has_b) y.load(b, repeat, mask);
       mix(out.data, x.data, y.data, chosen);
       mix(out.known, x.known, y.known, chosen);
-      for_runs(mask & ~known, [&](uint32_t lane, uint32_t count) { std::memset(out.known + lane * size, 0, count * size); });
+      for_runs(mask & ~known,
+               [&](uint32_t lane, uint32_t count) { std::memset(out.known + lane * size, 0, count * size); });
       dst.scatter(dst.at.data, repeat, mask, out.data);
       dst.scatter(dst.at.known, repeat, mask, out.known);
     }
@@ -129,15 +135,16 @@ Local bits_from_register(const Call& call) {
   const Registers& registers = running->registers;
   running->require_unblocked(PIPE_V);
   if (!all_known(registers.compare_known, sizeof(uint32_t))) {
-    fault(Fault::Uninitialized, call.site, "Select has no address for its bits\nGive it one with SetCmpMask first.");
+    fault(Fault::Uninitialized, call.site,
+          "Select has no address for its bits\nGive it one with SetCmpMask first.");
   }
   return locate_in_ub(call, "selMask", read_as<uint32_t>(registers.compare_mask), Type::U8);
 }
 
 }  // namespace
 
-void vector::compare(const View* dst, const View& a, const View* b, uint64_t scalar, CMPMODE mode, const Lanes& lanes,
-                     Site site) {
+void vector::compare(const View* dst, const View& a, const View* b, uint64_t scalar, CMPMODE mode,
+                     const Lanes& lanes, Site site) {
   const Call call = {b ? "Compare" : "CompareScalar", site};
   Core& core = vector_core(call);
   const Type type = a.type;
@@ -179,8 +186,8 @@ void vector::compare(const View* dst, const View& a, const View* b, uint64_t sca
   });
 }
 
-void vector::select(const View& dst, const View* bits, const View& a, const View* b, uint64_t scalar, SELMODE mode,
-                    const Lanes& lanes, Site site) {
+void vector::select(const View& dst, const View* bits, const View& a, const View* b, uint64_t scalar,
+                    SELMODE mode, const Lanes& lanes, Site site) {
   const Call call = {"Select", site};
   Core& core = vector_core(call);
   if (!one_of(dst.type, Type::F16, Type::F32)) unsupported_type(call, dst.type, "half and float");
@@ -188,7 +195,8 @@ void vector::select(const View& dst, const View* bits, const View& a, const View
     unsupported_type(call, bits->type, "unsigned integers as its selMask");
   }
   if ((mode == SELMODE::VSEL_TENSOR_SCALAR_MODE) == (b != nullptr)) {
-    fault(Fault::Unsupported, site, "Select takes a scalar in VSEL_TENSOR_SCALAR_MODE, and a tensor in the other modes");
+    fault(Fault::Unsupported, site,
+          "Select takes a scalar in VSEL_TENSOR_SCALAR_MODE, and a tensor in the other modes");
   }
   Selection work;
   const uint32_t element = width(dst.type);

@@ -10,7 +10,8 @@ namespace {
 constexpr int64_t kMostBursts = 4095;
 
 uint32_t element_bytes(const Call& call, Type type) {
-  if (one_of(type, Type::Other, Type::Bool)) unsupported_type(call, type, "numbers of 8 to 64 bits; for bool, use uint8_t");
+  if (one_of(type, Type::Other, Type::Bool))
+    unsupported_type(call, type, "numbers of 8 to 64 bits; for bool, use uint8_t");
   return ceil_div(width(type), 8);
 }
 
@@ -19,7 +20,8 @@ struct Bursts {
   Rows src, dst;
 };
 
-Bursts bursts_of(const Call& call, const DataCopyParams* given, int64_t count, Type type, uint32_t unit = kBlock) {
+Bursts bursts_of(const Call& call, const DataCopyParams* given, int64_t count, Type type,
+                 uint32_t unit = kBlock) {
   if (given) {
     require_range(call, "blockCount", given->blockCount, 1, kMostBursts);
     require_range(call, "blockLen", given->blockLen, 1, UINT16_MAX);
@@ -31,15 +33,16 @@ Bursts bursts_of(const Call& call, const DataCopyParams* given, int64_t count, T
   const uint64_t length = count * width(type) / 8;
   if (count * width(type) % (unit * 8)) {
     fault(Fault::Alignment, call.site,
-          text("DataCopy would drop the last %lu of its %lu bytes\nIt moves whole blocks of %u bytes. DataCopyPad is "
+          text("DataCopy would drop the last %lu of its %lu bytes\nIt moves whole blocks of %u bytes. "
+               "DataCopyPad is "
                "exact to the byte.",
                length % unit, length, unit));
   }
   return {{length, 1, length}, {length, 1, length}};
 }
 
-void issue_load(const Call& call, const Pointer& pointer, const Global& src, const Rows& from, const Local& dst,
-                const Rows& to, std::function<void(const Local&)> pad, uint32_t left) {
+void issue_load(const Call& call, const Pointer& pointer, const Global& src, const Rows& from,
+                const Local& dst, const Rows& to, std::function<void(const Local&)> pad, uint32_t left) {
   require_inside(call, dst, to.extent());
   require_inside(call, src, from.extent());
   timing::Instruction instruction = copy_instruction(PIPE_MTE2, dst.type, from.count, from.length);
@@ -57,8 +60,8 @@ void issue_load(const Call& call, const Pointer& pointer, const Global& src, con
 }
 
 // `from` may be longer than `to`, by the rest of its last block.
-void issue_store(const Call& call, const Pointer& pointer, const Global& dst, const Rows& to, const Local& src,
-                 const Rows& from) {
+void issue_store(const Call& call, const Pointer& pointer, const Global& dst, const Rows& to,
+                 const Local& src, const Rows& from) {
   require_inside(call, src, from.extent());
   require_inside(call, dst, to.extent());
   const Landing landing = Landing::now(call, src.memory);
@@ -81,7 +84,8 @@ void require_padded(const Call& call, const DataCopyExtParams& p, uint32_t size)
   require_range(call, "blockLen", p.blockLen, 1, 2097151);
   if (p.blockLen % size == 0) return;
   fault(Fault::Alignment, call.site,
-        text("DataCopyPad has blockLen = %u bytes, which is not a whole number of %u-byte elements", p.blockLen, size));
+        text("DataCopyPad has blockLen = %u bytes, which is not a whole number of %u-byte elements",
+             p.blockLen, size));
 }
 
 void copy_in_ub(const Call& call, const Local& dst, const Local& src, const Bursts& bursts) {
@@ -93,7 +97,8 @@ void copy_in_ub(const Call& call, const Local& dst, const Local& src, const Burs
   };
   instruction.dst = timed(dst, bursts.dst), instruction.src[0] = timed(src, bursts.src);
   running->issue(call, instruction, [=](Step& step) {
-    step.may_overlap_itself = dst.address == src.address && (bursts.dst.count == 1 || bursts.dst.pitch == bursts.src.pitch);
+    step.may_overlap_itself =
+        dst.address == src.address && (bursts.dst.count == 1 || bursts.dst.pitch == bursts.src.pitch);
     step.write(dst, bursts.dst);
     step.read(src, bursts.src);
     for (uint64_t burst = 0; machine.computes() && burst < bursts.dst.count; ++burst) {
@@ -107,8 +112,8 @@ void copy_in_ub(const Call& call, const Local& dst, const Local& src, const Burs
 // From L1 to the bias table or the Fixpipe buffer. The table widens half to float.
 void copy_to_table(const Call& call, const Local& dst, const Local& src, const Bursts& bursts) {
   const bool widens = dst.type != src.type;
-  timing::Instruction instruction = copy_instruction(dst.memory == Memory::BT ? PIPE_MTE1 : PIPE_FIX, dst.type,
-                                                     bursts.dst.count, bursts.dst.length);
+  timing::Instruction instruction = copy_instruction(dst.memory == Memory::BT ? PIPE_MTE1 : PIPE_FIX,
+                                                     dst.type, bursts.dst.count, bursts.dst.length);
   instruction.dst = dst.timed(bursts.dst.pitch), instruction.src[0] = src.timed(bursts.src.pitch);
   running->issue(call, instruction, [=](Step& step) {
     step.write(dst, bursts.dst);
@@ -117,7 +122,8 @@ void copy_to_table(const Call& call, const Local& dst, const Local& src, const B
       const Local to = dst + burst * bursts.dst.pitch, from = src + burst * bursts.src.pitch;
       if (widens) {
         widen(Type::F16, reinterpret_cast<float*>(to.data), from.data, bursts.src.length / 2);
-        for (uint64_t i = 0; i < bursts.dst.length; ++i) to.known[i] = all_known(from.known + i / 4 * 2, 2) ? kKnown : 0;
+        for (uint64_t i = 0; i < bursts.dst.length; ++i)
+          to.known[i] = all_known(from.known + i / 4 * 2, 2) ? kKnown : 0;
       } else {
         std::memcpy(to.data, from.data, bursts.dst.length);
         std::memcpy(to.known, from.known, bursts.dst.length);
@@ -142,7 +148,8 @@ Landing Landing::now(const Call& call, Memory from) {
   const Registers& registers = running->registers;
   constexpr Use kUses[] = {Use::Write, Use::AtomicAdd, Use::AtomicMax, Use::AtomicMin};
   if (one_of(registers.atomic, Atomic::Max, Atomic::Min) && from != Memory::UB) {
-    fault(Fault::Unsupported, call.site, text("An atomic maximum or minimum must come from UB, not from %s", name_of(from)));
+    fault(Fault::Unsupported, call.site,
+          text("An atomic maximum or minimum must come from UB, not from %s", name_of(from)));
   }
   return {kUses[int(registers.atomic)], registers.atomic_type};
 }
@@ -178,7 +185,8 @@ void copy::out(const Pointer& pointer, const View& view, const DataCopyParams* p
   issue_store(call, pointer, dst, bursts.dst, src, bursts.src);
 }
 
-void copy::within(const View& dst_view, const View& src_view, const DataCopyParams* p, int64_t count, Site site) {
+void copy::within(const View& dst_view, const View& src_view, const DataCopyParams* p, int64_t count,
+                  Site site) {
   const Call call = {"DataCopy", site};
   const Local dst = locate(call, "dst", dst_view), src = locate(call, "src", src_view);
   const bool in_ub = dst.memory == Memory::UB && src.memory == Memory::UB;
@@ -187,9 +195,11 @@ void copy::within(const View& dst_view, const View& src_view, const DataCopyPara
   }
   element_bytes(call, src.type);
   const bool widens = dst.memory == Memory::BT && dst.type == Type::F32 && src.type == Type::F16;
-  if (!widens && (dst.type != src.type || (dst.memory == Memory::BT && !one_of(dst.type, Type::F32, Type::I32)))) {
-    fault(Fault::Unsupported, site, text("Atlas A2 has no DataCopy from %s to %s in %s", name_of(src.type),
-                                         name_of(dst.type), name_of(dst.memory)));
+  if (!widens &&
+      (dst.type != src.type || (dst.memory == Memory::BT && !one_of(dst.type, Type::F32, Type::I32)))) {
+    fault(Fault::Unsupported, site,
+          text("Atlas A2 has no DataCopy from %s to %s in %s", name_of(src.type), name_of(dst.type),
+               name_of(dst.memory)));
   }
   const uint32_t unit = in_ub ? kBlock : dst.memory == Memory::BT ? 64 : 128;
   require_aligned(call, dst, unit);
@@ -201,8 +211,8 @@ void copy::within(const View& dst_view, const View& src_view, const DataCopyPara
   in_ub ? copy_in_ub(call, dst, src, bursts) : copy_to_table(call, dst, src, bursts);
 }
 
-void copy::padded_in(const View& view, const Pointer& pointer, const DataCopyExtParams& p, const DataCopyPadParams& pad,
-                     Site site) {
+void copy::padded_in(const View& view, const Pointer& pointer, const DataCopyExtParams& p,
+                     const DataCopyPadParams& pad, Site site) {
   const Call call = {"DataCopyPad", site};
   const Local dst = locate(call, "dst", view, Memory::UB, kBlock);
   const uint32_t size = element_bytes(call, view.type);
@@ -227,8 +237,9 @@ void copy::padded_in(const View& view, const Pointer& pointer, const DataCopyExt
       }
     };
   }
-  issue_load(call, pointer, locate(call, pointer.address), {p.blockLen, p.blockCount, uint64_t(p.blockLen) + p.srcStride},
-             dst, {length, p.blockCount, length + uint64_t(p.dstStride) * kBlock}, std::move(pad_row), left);
+  issue_load(call, pointer, locate(call, pointer.address),
+             {p.blockLen, p.blockCount, uint64_t(p.blockLen) + p.srcStride}, dst,
+             {length, p.blockCount, length + uint64_t(p.dstStride) * kBlock}, std::move(pad_row), left);
 }
 
 void copy::padded_out(const Pointer& pointer, const View& view, const DataCopyExtParams& p, Site site) {
@@ -236,8 +247,9 @@ void copy::padded_out(const Pointer& pointer, const View& view, const DataCopyEx
   const Local src = locate(call, "src", view, Memory::UB, kBlock);
   require_padded(call, p, element_bytes(call, view.type));
   const uint64_t length = round_up(p.blockLen, kBlock);
-  issue_store(call, pointer, locate(call, pointer.address), {p.blockLen, p.blockCount, uint64_t(p.blockLen) + p.dstStride},
-              src, {length, p.blockCount, length + uint64_t(p.srcStride) * kBlock});
+  issue_store(call, pointer, locate(call, pointer.address),
+              {p.blockLen, p.blockCount, uint64_t(p.blockLen) + p.dstStride}, src,
+              {length, p.blockCount, length + uint64_t(p.srcStride) * kBlock});
 }
 
 void copy::to_fractals(const View& view, const Pointer& pointer, const Nd2NzParams& p, Site site) {
@@ -266,7 +278,8 @@ void copy::to_fractals(const View& view, const Pointer& pointer, const Nd2NzPara
 
   timing::Instruction instruction = copy_instruction(PIPE_MTE2, view.type, p.ndNum * from.count, from.length);
   instruction.traits = timing::kReformats | (pointer.bypasses_l2 ? timing::kBypassesL2 : 0);
-  instruction.dst = base.timed(column.pitch), instruction.src[0] = origin.timed(p.nValue == 1 ? src_pitch : from.pitch);
+  instruction.dst = base.timed(column.pitch),
+  instruction.src[0] = origin.timed(p.nValue == 1 ? src_pitch : from.pitch);
   // The clock takes evenly spaced rows, so matrices that lie apart go to it one by one.
   const bool is_even = p.nValue == 1 || src_pitch == from.count * from.pitch;
   if (!is_even) instruction.repeats = from.count;
@@ -298,7 +311,8 @@ void copy::from_fractals(const Pointer& pointer, const View& view, const Nz2NdPa
   const Call call = {"DataCopy", site};
   const Local src = locate(call, "src", view, Memory::UB, kBlock);
   const uint64_t size = element_bytes(call, view.type), row = BLOCK_CUBE * size;
-  if (!one_of(size, 2u, 4u)) unsupported_type({"copy from NZ to ND", site}, view.type, "types of 16 and 32 bits");
+  if (!one_of(size, 2u, 4u))
+    unsupported_type({"copy from NZ to ND", site}, view.type, "types of 16 and 32 bits");
   require_range(call, "ndNum", p.ndNum, 0, 4095);
   require_range(call, "nValue", p.nValue, 1, 8192);
   require_range(call, "dValue", p.dValue, 1, 8192);
@@ -308,8 +322,10 @@ void copy::from_fractals(const Pointer& pointer, const View& view, const Nz2NdPa
   const Global dst = locate(call, pointer.address);
   for (uint64_t matrix = 0; matrix < p.ndNum; ++matrix) {
     for (uint64_t group = 0; group < p.dValue / BLOCK_CUBE; ++group) {
-      issue_store(call, pointer, dst + (matrix * p.dstNdMatrixStride * size + group * row), {row, p.nValue, p.dstDStride * size},
-                  src + (matrix * p.srcNdMatrixStride * BLOCK_CUBE + group * p.srcNStride) * row, {row, p.nValue, row});
+      issue_store(call, pointer, dst + (matrix * p.dstNdMatrixStride * size + group * row),
+                  {row, p.nValue, p.dstDStride * size},
+                  src + (matrix * p.srcNdMatrixStride * BLOCK_CUBE + group * p.srcNStride) * row,
+                  {row, p.nValue, row});
     }
   }
 }

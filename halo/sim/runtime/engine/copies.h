@@ -18,6 +18,10 @@ struct Landing {
   }
 };
 
+// For a load of the Cube's: the width of its elements, and its destination in L0A or L0B.
+uint32_t require_operand_type(const Call&, Type);
+Local locate_l0(const Call&, const View&, Memory from);
+
 // Repeats an element over `bytes` of an operand.
 void fill_with(const Local&, uint64_t element, uint32_t element_bytes, uint64_t bytes);
 

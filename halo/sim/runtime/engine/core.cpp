@@ -21,8 +21,9 @@ uint8_t* reserve_data(Memory memory, uint64_t bytes) {
 Core& require_kind(const Call& call, bool cube) {
   if (running->is_cube == cube) return *running;
   fault(Fault::Unsupported, call.site,
-        text("%s is a %s call, and this is a %s core\nGuard it with `if %s`, or change the task type.", call.name,
-             cube ? "Cube" : "Vector", cube ? "Vector" : "Cube", cube ? "ASCEND_IS_AIC" : "ASCEND_IS_AIV"));
+        text("%s is a %s call, and this is a %s core\nGuard it with `if %s`, or change the task type.",
+             call.name, cube ? "Cube" : "Vector", cube ? "Vector" : "Cube",
+             cube ? "ASCEND_IS_AIC" : "ASCEND_IS_AIV"));
 }
 
 }  // namespace
@@ -86,7 +87,8 @@ uint16_t Core::add_buffer(Memory which, TPosition position, uint32_t begin, uint
       return number;
     }
   }
-  if (buffers.size() > UINT16_MAX) fault(Fault::Capacity, site, "A core has set up more than 65,535 different buffers");
+  if (buffers.size() > UINT16_MAX)
+    fault(Fault::Capacity, site, "A core has set up more than 65,535 different buffers");
   buffers.push_back({store.data, store.known, which, position, begin, end, site});
   show_debugger(*this);
   return buffers.size() - 1;
@@ -194,7 +196,8 @@ void Core::finish() {
         const Flag& flag = flags_[from][to][id];
         if (!flag.is_up) continue;
         fault(Fault::Flag, flag.setter.site,
-              text("Flag %s_%s %d is still set when the kernel ends\nNothing waits for this %s, so the flag would "
+              text("Flag %s_%s %d is still set when the kernel ends\nNothing waits for this %s, so the flag "
+                   "would "
                    "upset the next kernel.",
                    pipe_name(from), pipe_name(to), id, flag.setter.name));
       }
@@ -203,11 +206,13 @@ void Core::finish() {
   for (const Unit& unit : units) {
     if (!unit.is_full) continue;
     fault(Fault::Flag, unit.flipper.site,
-          "A unit flag in L0C is still full when the kernel ends\nA Fixpipe with unitFlag = 3 must drain all that "
+          "A unit flag in L0C is still full when the kernel ends\nA Fixpipe with unitFlag = 3 must drain all "
+          "that "
           "this Mmad computed.");
   }
   if (registers.atomic != Atomic::None) {
-    fault(Fault::State, registers.atomic_since, "Atomics are still on when the kernel ends\nCall SetAtomicNone().");
+    fault(Fault::State, registers.atomic_since,
+          "Atomics are still on when the kernel ends\nCall SetAtomicNone().");
   }
   if (registers.counts) {
     fault(Fault::State, registers.counts_since,
@@ -216,7 +221,8 @@ void Core::finish() {
   for (int pipe = kPipes - 1; pipe > PIPE_S; --pipe) {
     if (seen[PIPE_S].of[pipe] == issued.of[pipe]) continue;
     fault(Fault::State, last_work_[pipe].site,
-          text("%s may still be running when the kernel ends\nEnd the kernel with PipeBarrier<PIPE_ALL>(), or with "
+          text("%s may still be running when the kernel ends\nEnd the kernel with PipeBarrier<PIPE_ALL>(), "
+               "or with "
                "a live TPipe.",
                last_work_[pipe].name));
   }

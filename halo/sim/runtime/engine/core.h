@@ -7,8 +7,7 @@
 #include <functional>
 #include <optional>
 
-#include "faults.h"
-#include "machine.h"
+#include "operands.h"
 
 namespace halo {
 
@@ -51,8 +50,8 @@ struct Flag {
   bool is_up = false;
   Progress carried;
   Call setter = {};
-  Call waiter = {};       // The last one, if the kernel wrote it itself.
-  Progress before_wait;   // What its pipe had to get through before it could wait.
+  Call waiter = {};      // The last one, if the kernel wrote it itself.
+  Progress before_wait;  // What its pipe had to get through before it could wait.
 };
 
 // The state of a fractal of L0C under unit flags.
@@ -82,9 +81,9 @@ struct Registers {
   };
   std::optional<Image> images[2];
   uint64_t load_padding = 0;
-  bool is_hf32 = false, hf32_truncates = false;
+  bool is_hf32 = false, hf32_ties_toward_zero = false;
   std::optional<uint64_t> quant_scale, nz_to_nd;
-  std::optional<View> quant_scales;
+  std::optional<Local> quant_scales;
   uint64_t system_workspace = 0;
 };
 

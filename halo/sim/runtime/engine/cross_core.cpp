@@ -30,9 +30,9 @@ struct Meeting {
   size_t present = 0;
 };
 
-std::map<std::pair<uint32_t, int>, Counter> counters;         // By stream and id.
+std::map<std::pair<uint32_t, int>, Counter> counters;              // By stream and id.
 std::map<std::tuple<int, int, bool, uint32_t>, Meeting> meetings;  // By mode, id, kind of core and block.
-std::map<uint64_t, std::deque<Signal>> mailboxes;             // By address.
+std::map<uint64_t, std::deque<Signal>> mailboxes;                  // By address.
 
 News merged(const News& a, const News& b) {
   News all;
@@ -66,15 +66,17 @@ void count(uint32_t stream, int mode, int id, const Signal& signal) {
   Counter& counter = counters[{stream, id}];
   if (!counter.signals.empty() && counter.mode != mode) {
     fault(Fault::Flag, signal.setter.site,
-          text("Cross-core flag %d is set in mode %d while a signal in mode %d is still up\nThat one is from %s.", id,
-               mode, counter.mode, line_of(counter.signals.front().setter.site).c_str()));
+          text("Cross-core flag %d is set in mode %d while a signal in mode %d is still up\nThat one is from "
+               "%s.",
+               id, mode, counter.mode, line_of(counter.signals.front().setter.site).c_str()));
   }
   // The counter could be as high as the signals whose waits the sender cannot know to have happened.
   const uint32_t known = progress_in(*signal.news, stream, kCachePipe);
   while (!counter.waits.empty() && counter.waits.front() <= known) counter.waits.pop_front();
   if (counter.signals.size() + counter.waits.size() >= kMostCount) {
     fault(Fault::Flag, signal.setter.site,
-          text("Cross-core counter %d of %s can pass 15\nNothing keeps the sender from running that far ahead: make "
+          text("Cross-core counter %d of %s can pass 15\nNothing keeps the sender from running that far "
+               "ahead: make "
                "it wait for a signal back.",
                id, stream_name(stream).c_str()));
   }
@@ -159,9 +161,11 @@ void require_mode(const Call& call, int mode) {
                running->is_cube ? "KERNEL_TYPE_MIX_AIC_1_0" : "KERNEL_TYPE_MIX_AIV_1_0"));
   }
   if (mode != 0 && !(launch.cubes_per_block && launch.vectors_per_block)) {
-    fault(Fault::State, call.site,
-          text("%s in mode %d needs both kinds of core\nUse KERNEL_TYPE_MIX_AIC_1_2 or KERNEL_TYPE_MIX_AIC_1_1.",
-               call.name, mode));
+    fault(
+        Fault::State, call.site,
+        text(
+            "%s in mode %d needs both kinds of core\nUse KERNEL_TYPE_MIX_AIC_1_2 or KERNEL_TYPE_MIX_AIC_1_1.",
+            call.name, mode));
   }
 }
 
@@ -197,11 +201,13 @@ void finish_cross_core() {
   };
   for (const auto& [key, counter] : counters) {
     if (counter.signals.empty()) continue;
-    left_over(counter.signals.front(), key.second, text("No wait on %s takes it down.", stream_name(key.first).c_str()));
+    left_over(counter.signals.front(), key.second,
+              text("No wait on %s takes it down.", stream_name(key.first).c_str()));
   }
   for (const auto& [key, meeting] : meetings) {
     for (const auto& [stream, sets] : meeting.sets) {
-      if (!sets.empty()) left_over(sets.front(), std::get<1>(key), "Not all the cores that share it have set it.");
+      if (!sets.empty())
+        left_over(sets.front(), std::get<1>(key), "Not all the cores that share it have set it.");
     }
   }
 }
@@ -210,7 +216,8 @@ void sync::signal_cores(int mode, pipe_t pipe, int64_t id, Site site) {
   const Call call = {"CrossCoreSetFlag", site};
   if (one_of(pipe, PIPE_S, PIPE_ALL) || !running->has_pipe(pipe)) {
     fault(Fault::Unsupported, site,
-          text("CrossCoreSetFlag cannot be on PIPE_%s here\nName the pipe whose work it announces, such as PIPE_%s.",
+          text("CrossCoreSetFlag cannot be on PIPE_%s here\nName the pipe whose work it announces, such as "
+               "PIPE_%s.",
                pipe == PIPE_ALL ? "ALL" : pipe_name(pipe), running->is_cube ? "FIX" : "MTE3"));
   }
   if (mode > 2 || (mode == 1 && running->is_cube)) {
@@ -261,7 +268,8 @@ void sync::all_cores_in_software(const Pointer& slots, const View& work, int64_t
   core.barrier(call, PIPE_ALL);
   const int64_t own = std::min<int64_t>(scalar::ask(CoreFact::BlockIdx), members - 1) * kBlock;
   if (machine.checks() && read_as<int32_t>((global + own).data()) != 0) {
-    fault(Fault::State, site, text("SyncAll needs its counters in %s to start at 0", global.tensor->name.c_str()));
+    fault(Fault::State, site,
+          text("SyncAll needs its counters in %s to start at 0", global.tensor->name.c_str()));
   }
   charge_copy(call, global + own, local, kBlock, false);
   charge_copy(call, global + own, local, kBlock, true);

@@ -14,7 +14,8 @@ inline struct {
 namespace halo {
 
 inline void show_debugger(const Core& core) {
-  const uint64_t index = core.is_cube ? core.block : core.block * machine.launch.vectors_per_block + core.half;
+  const uint64_t index =
+      core.is_cube ? core.block : core.block * machine.launch.vectors_per_block + core.half;
   halo_debugger = {core.name, core.buffers.data(), sizeof(Buffer), index};
 }
 

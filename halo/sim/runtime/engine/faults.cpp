@@ -31,7 +31,9 @@ void put(const char* words) {
   if (write(report, words, std::strlen(words)) < 0) _exit(2);
 }
 
-[[noreturn]] void stand(const Suspicion& held) { stop(held.kind, held.site, held.core.c_str(), held.message.c_str()); }
+[[noreturn]] void stand(const Suspicion& held) {
+  stop(held.kind, held.site, held.core.c_str(), held.message.c_str());
+}
 
 // Reports the earlier suspicion, unless `found` is its cause.
 [[noreturn]] void stand_unless_explained(const Suspicion& found) {
@@ -57,9 +59,9 @@ void report_to(int descriptor) { report = descriptor; }
 void report_line(const std::string& line) { put((line + "\n").c_str()); }
 
 void stop(Fault kind, Site site, const char* core, const char* message) {
-  static const char* const kKinds[] = {"race",  "deadlock",      "flag",        "alignment", "bounds", "capacity",
-                                       "range", "uninitialized", "unsupported", "state",     "crash",  "timeout",
-                                       "argument", "internal"};
+  static const char* const kKinds[] = {"race",     "deadlock", "flag",          "alignment",   "bounds",
+                                       "capacity", "range",    "uninitialized", "unsupported", "state",
+                                       "crash",    "timeout",  "argument",      "internal"};
   char head[4352];
   std::snprintf(head, sizeof head, "fault %s\n%s\n%ld\n%s\n", kKinds[int(kind)], site.file ? site.file : "",
                 site.line, core);
@@ -95,7 +97,8 @@ void start_again(const char* need) {
 
 void out_of_range(const Call& call, const char* field, int64_t value, int64_t least, int64_t most) {
   const std::string allowed = least == most ? text("%ld", least) : text("from %ld to %ld", least, most);
-  fault(Fault::Range, call.site, text("%s has %s = %ld, which must be %s", call.name, field, value, allowed.c_str()));
+  fault(Fault::Range, call.site,
+        text("%s has %s = %ld, which must be %s", call.name, field, value, allowed.c_str()));
 }
 
 void unsupported_type(const Call& call, Type type, const char* supported) {

@@ -41,7 +41,8 @@ inline void require_range(const Call& call, const char* field, int64_t value, in
 
 inline void require_multiple(const Call& call, const char* field, int64_t value, int64_t unit) {
   if (value % unit == 0) return;
-  fault(Fault::Range, call.site, text("%s has %s = %ld, which must be a multiple of %ld", call.name, field, value, unit));
+  fault(Fault::Range, call.site,
+        text("%s has %s = %ld, which must be a multiple of %ld", call.name, field, value, unit));
 }
 
 }  // namespace halo

@@ -20,13 +20,17 @@ void require_conversion(const Call& call, QuantMode_t mode, Type to, Type from, 
     case NoQuant: exists = to == from && one_of(from, Type::F32, Type::I32) && !to_l1; break;
     case F322F16: exists = from == Type::F32 && to == Type::F16; break;
     case F322BF16: exists = from == Type::F32 && to == Type::BF16; break;
-    case DEQF16: case VDEQF16: exists = from == Type::I32 && to == Type::F16; break;
-    case QF322B8_PRE: case VQF322B8_PRE: exists = from == Type::F32 && to_bytes; break;
-    case REQ8: case VREQ8: exists = from == Type::I32 && to_bytes; break;
+    case DEQF16:
+    case VDEQF16: exists = from == Type::I32 && to == Type::F16; break;
+    case QF322B8_PRE:
+    case VQF322B8_PRE: exists = from == Type::F32 && to_bytes; break;
+    case REQ8:
+    case VREQ8: exists = from == Type::I32 && to_bytes; break;
   }
   if (exists) return;
   fault(Fault::Unsupported, call.site,
-        text("%s cannot turn %s into %s in %s with this quantPre\nThe mode is never inferred from the types: float "
+        text("%s cannot turn %s into %s in %s with this quantPre\nThe mode is never inferred from the types: "
+             "float "
              "to half needs F322F16, and NoQuant goes to GM only.",
              call.name, name_of(from), name_of(to), to_l1 ? "L1" : "GM"));
 }
@@ -52,7 +56,8 @@ struct Fixpipe {
     for (uint32_t matrix = 0; matrix < p.ndNum; ++matrix) {
       for (uint32_t first = 0; first < p.nSize; first += strip()) {
         const uint64_t length = std::min(strip(), p.nSize - first) * size();
-        const uint64_t offset = to_rows ? uint64_t(matrix) * p.dstNdStride * size() : uint64_t(first / strip()) * p.dstStride * kBlock;
+        const uint64_t offset = to_rows ? uint64_t(matrix) * p.dstNdStride * size()
+                                        : uint64_t(first / strip()) * p.dstStride * kBlock;
         each(matrix, first, offset, Rows{length, p.mSize, to_rows ? uint64_t(p.dstStride) * size() : length});
       }
     }
@@ -74,12 +79,14 @@ struct Fixpipe {
       const uint32_t columns = rows.length / size();
       for (uint32_t row = 0; row < rows.count; ++row, offset += rows.pitch) {
         const auto source = [&](uint32_t column) {
-          return src + (source_of(matrix) + (column / kSide * p.srcStride + row) * kSourceRow + column % kSide * 4);
+          return src +
+                 (source_of(matrix) + (column / kSide * p.srcStride + row) * kSourceRow + column % kSide * 4);
         };
         uint8_t* out = local ? local->data + offset : data.data();
         uint8_t* out_known = local ? local->known + offset : known.data();
         for (uint32_t done = 0; done < columns; done += kSide) {
-          convert(out + done * size(), out_known + done * size(), source(first + done), first + done, std::min(kSide, columns - done));
+          convert(out + done * size(), out_known + done * size(), source(first + done), first + done,
+                  std::min(kSide, columns - done));
         }
         if (!global) continue;
         step.store(*global + offset, out, out_known, rows.length, landing.use, landing.type,
@@ -89,10 +96,12 @@ struct Fixpipe {
   }
 
   void convert(uint8_t* out, uint8_t* known, const Local& from, uint32_t column, uint32_t count) const {
-    const bool is_known = all_known(from.known, count * 4) && (!scales || all_known(scales->known + column * 8, count * 8));
+    const bool is_known =
+        all_known(from.known, count * 4) && (!scales || all_known(scales->known + column * 8, count * 8));
     std::memset(known, kKnown, count * size());
     for (uint32_t i = 0; !is_known && i < count; ++i) {
-      if (all_known(from.known + i * 4, 4) && (!scales || all_known(scales->known + (column + i) * 8, 8))) continue;
+      if (all_known(from.known + i * 4, 4) && (!scales || all_known(scales->known + (column + i) * 8, 8)))
+        continue;
       std::memset(known + i * size(), 0, size());
     }
     if (type == Type::I32) {
@@ -130,13 +139,20 @@ void require_sizes(const Call& call, const Fixpipe& work) {
     require_range(call, "dstNdStride", p.dstNdStride, 1, UINT16_MAX);
   }
   if (p.isChannelSplit && (work.to_rows || work.type != Type::F32 || p.unitFlag)) {
-    fault(Fault::Unsupported, call.site, "Channels are split only for float results in NZ, without unit flags");
+    fault(Fault::Unsupported, call.site,
+          "Channels are split only for float results in NZ, without unit flags");
   }
 }
 
 void issue_fixpipe(const Call& call, const Pointer* global, const View* local, const View& src,
                    const std::optional<Local>& scales, bool to_rows, const FixpipeParamsV220& p) {
-  Fixpipe work = {{}, {}, scales, locate(call, "src", src, Memory::L0C, kSourceRow), p, global ? global->type : local->type, to_rows && global};
+  Fixpipe work = {{},
+                  {},
+                  scales,
+                  locate(call, "src", src, Memory::L0C, kSourceRow),
+                  p,
+                  global ? global->type : local->type,
+                  to_rows && global};
   if (local) {
     const Memory memory = locate(call, "dst", *local).memory;
     if (memory != Memory::L1) no_such_path(call, Memory::L0C, memory);
@@ -149,7 +165,8 @@ void issue_fixpipe(const Call& call, const Pointer* global, const View* local, c
   if (!work.to_rows) work.p.ndNum = 1;
   require_conversion(call, p.quantPre, work.type, src.type, local);
   if (scales_by_column(p.quantPre) != scales.has_value()) {
-    fault(Fault::Unsupported, call.site, text("%s takes a tensor of scales in the V modes, and only in those", call.name));
+    fault(Fault::Unsupported, call.site,
+          text("%s takes a tensor of scales in the V modes, and only in those", call.name));
   }
   require_sizes(call, work);
   if (work.p.ndNum == 0) return running->issue_scalar(call);
@@ -157,14 +174,17 @@ void issue_fixpipe(const Call& call, const Pointer* global, const View* local, c
   require_inside(call, work.src, work.source_of(work.p.ndNum - 1) + columns.extent());
   if (scales) require_inside(call, *scales, p.nSize * sizeof(uint64_t));
   uint64_t extent = 0, strips = 0;
-  work.for_strips([&](uint32_t, uint32_t, uint64_t offset, const Rows& rows) { extent = std::max(extent, offset + rows.extent()), ++strips; });
+  work.for_strips([&](uint32_t, uint32_t, uint64_t offset, const Rows& rows) {
+    extent = std::max(extent, offset + rows.extent()), ++strips;
+  });
   global ? require_inside(call, *work.global, extent) : require_inside(call, *work.local, extent);
   work.units = {p.unitFlag, false, work.src.address, columns, work.p.ndNum, uint32_t(work.source_of(1))};
 
   const uint32_t row_bytes = std::min<uint32_t>(work.strip(), p.nSize) * work.size();
   const uint64_t pitch = uint64_t(p.dstStride) * (work.to_rows ? work.size() : kBlock);
-  timing::Instruction instruction = work.to_rows ? copy_instruction(PIPE_FIX, work.type, strips * p.mSize, row_bytes)
-                                                 : copy_instruction(PIPE_FIX, work.type, strips, p.mSize * row_bytes);
+  timing::Instruction instruction = work.to_rows
+                                        ? copy_instruction(PIPE_FIX, work.type, strips * p.mSize, row_bytes)
+                                        : copy_instruction(PIPE_FIX, work.type, strips, p.mSize * row_bytes);
   instruction.mode = p.unitFlag;
   instruction.m = p.mSize, instruction.n = p.nSize;
   instruction.traits = (work.to_rows ? timing::kReformats : 0) | (global ? work.landing.traits(*global) : 0);
@@ -175,8 +195,8 @@ void issue_fixpipe(const Call& call, const Pointer* global, const View* local, c
 
 }  // namespace
 
-void cube::fixpipe(const Pointer* global, const View* local, const View& src, const View* scales, CO2Layout layout,
-                   const FixpipeParamsV220& p, Site site) {
+void cube::fixpipe(const Pointer* global, const View* local, const View& src, const View* scales,
+                   CO2Layout layout, const FixpipeParamsV220& p, Site site) {
   const Call call = {"Fixpipe", site};
   cube_core(call);
   std::optional<Local> in_l1;
@@ -184,33 +204,42 @@ void cube::fixpipe(const Pointer* global, const View* local, const View& src, co
   issue_fixpipe(call, global, local, src, in_l1, layout == CO2Layout::ROW_MAJOR, p);
 }
 
-void cube::copy_out(const Pointer* global, const View* local, const View& src, const DataCopyCO12DstParams& given, Site site) {
+void cube::copy_out(const Pointer* global, const View* local, const View& src,
+                    const DataCopyCO12DstParams& given, Site site) {
   const Call call = {"DataCopy", site};
   const Registers& registers = cube_core(call).registers;
   if (given.reluPre > 1 || given.clipReluPre || given.eltWiseOp) {
     debug::not_modelled("DataCopy from L0C with an activation other than ReLU", site);
   }
   const auto require_set = [&](const auto& value, const char* setter) {
-    if (!value) fault(Fault::Uninitialized, site, text("DataCopy uses a register that was never set\nCall %s first.", setter));
+    if (!value)
+      fault(Fault::Uninitialized, site,
+            text("DataCopy uses a register that was never set\nCall %s first.", setter));
     return *value;
   };
   FixpipeParamsV220 p(given.nSize, given.mSize, given.srcStride, given.dstStride, given.reluPre);
   p.quantPre = given.quantPre, p.unitFlag = given.unitFlag, p.isChannelSplit = given.channelSplit;
-  if (scales_by_scalar(p.quantPre)) p.deqScalar = require_set(registers.quant_scale, "SetFixpipePreQuantFlag");
+  if (scales_by_scalar(p.quantPre))
+    p.deqScalar = require_set(registers.quant_scale, "SetFixpipePreQuantFlag");
   if (given.nz2ndEn) {
     const uint64_t batch = require_set(registers.nz_to_nd, "SetFixpipeNz2ndFlag");
     p.ndNum = batch, p.srcNdStride = batch >> 16, p.dstNdStride = batch >> 32;
   }
   std::optional<Local> scales;
-  if (scales_by_column(p.quantPre)) {
-    scales = locate(call, "scales", require_set(registers.quant_scales, "SetFixPipeConfig"), Memory::FB, 128);
-  }
+  if (scales_by_column(p.quantPre)) scales = require_set(registers.quant_scales, "SetFixPipeConfig");
   issue_fixpipe(call, global, local, src, scales, given.nz2ndEn, p);
 }
 
-void cube::set_scales(const View& scales, Site site) {
+void cube::set_scales(const View& scales, bool empties_units, Site site) {
   const Call call = {"SetFixPipeConfig", site};
-  cube_core(call).registers.quant_scales = scales;
+  Core& core = cube_core(call);
+  if (!empties_units || locate(call, "preData", scales).memory == Memory::FB) {
+    core.registers.quant_scales = locate(call, "preData", scales, Memory::FB, 128);
+  }
+  if (empties_units) {
+    running->require_unblocked(PIPE_FIX);
+    for (Unit& unit : running->units) unit.is_full = false;
+  }
   running->issue_scalar(call);
 }
 

@@ -15,10 +15,12 @@ timing::Instruction sync_instruction(timing::Kind kind, int pipe, int peer = 0, 
 }
 
 void require_event(const Call& call, int from, int to, int64_t id) {
-  if (from >= kPipes || to >= kPipes) fault(Fault::Flag, call.site, text("%s cannot name PIPE_ALL", call.name));
+  if (from >= kPipes || to >= kPipes)
+    fault(Fault::Flag, call.site, text("%s cannot name PIPE_ALL", call.name));
   if (!running->has_event(from, to)) {
     fault(Fault::Flag, call.site,
-          text("A %s core has no event %s_%s", running->is_cube ? "Cube" : "Vector", pipe_name(from), pipe_name(to)));
+          text("A %s core has no event %s_%s", running->is_cube ? "Cube" : "Vector", pipe_name(from),
+               pipe_name(to)));
   }
   if (id < 0 || id >= kEventIds) {
     fault(Fault::Flag, call.site, text("%s has event id %ld, and the ids are 0 to 7", call.name, id));
@@ -51,8 +53,10 @@ void Core::raise_flag(const Call& call, int from, int to, int id, bool is_own) {
   const Progress carried = completed_by(from);
   if (flag.is_up) {
     suspect(Fault::Flag, call.site,
-            text("%s sets flag %s_%s %d, which is already set\n%s at %s set it, and nothing has waited for it since.",
-                 call.name, pipe_name(from), pipe_name(to), id, flag.setter.name, line_of(flag.setter.site).c_str()));
+            text("%s sets flag %s_%s %d, which is already set\n%s at %s set it, and nothing has waited for "
+                 "it since.",
+                 call.name, pipe_name(from), pipe_name(to), id, flag.setter.name,
+                 line_of(flag.setter.site).c_str()));
   }
   // The vendor's queues and library reuse an id as soon as its wait is issued, and so do kernels written
   // for its compiler. A kernel that does all its own synchronisation is held to the letter of the rule.
@@ -60,10 +64,12 @@ void Core::raise_flag(const Call& call, int from, int to, int id, bool is_own) {
     for (int pipe = PIPE_V; pipe < kPipes; ++pipe) {
       if (flag.before_wait.of[pipe] <= carried.of[pipe]) continue;
       suspect(Fault::Flag, call.site,
-              text("%s sets flag %s_%s %d again, perhaps before its last wait\nThe wait at %s stands behind work on "
-                   "PIPE_%s that nothing puts before this set.\nUse another id, or make PIPE_%s wait for that work.",
-                   call.name, pipe_name(from), pipe_name(to), id, line_of(flag.waiter.site).c_str(), pipe_name(pipe),
-                   pipe_name(from)));
+              text("%s sets flag %s_%s %d again, perhaps before its last wait\nThe wait at %s stands behind "
+                   "work on "
+                   "PIPE_%s that nothing puts before this set.\nUse another id, or make PIPE_%s wait for "
+                   "that work.",
+                   call.name, pipe_name(from), pipe_name(to), id, line_of(flag.waiter.site).c_str(),
+                   pipe_name(pipe), pipe_name(from)));
     }
   }
   flag.is_up = true;
@@ -99,7 +105,8 @@ void Core::library_flag(const Call& call, int from, int to) {
 
 void Core::barrier(const Call& call, int pipe) {
   timing::Instruction instruction = sync_instruction(timing::Kind::Barrier, pipe);
-  if (pipe != PIPE_ALL) return issue(call, instruction, [=](Step&) { seen[pipe].of[pipe] = issued.of[pipe]; });
+  if (pipe != PIPE_ALL)
+    return issue(call, instruction, [=](Step&) { seen[pipe].of[pipe] = issued.of[pipe]; });
   last_site = call.site;
   require_unblocked(PIPE_ALL);
   seen[PIPE_S] = issued;
@@ -136,7 +143,8 @@ void sync::wait_flag(pipe_t from, pipe_t to, int64_t id, Site site) {
 
 void sync::barrier(pipe_t pipe, Site site) {
   if (pipe == PIPE_S) {
-    fault(Fault::Unsupported, site, "PipeBarrier<PIPE_S> is a hardware error\nThe scalar unit keeps its own order.");
+    fault(Fault::Unsupported, site,
+          "PipeBarrier<PIPE_S> is a hardware error\nThe scalar unit keeps its own order.");
   }
   // The vendor's header drops a barrier on a pipe that the core does not have.
   if (pipe == PIPE_ALL || running->has_pipe(pipe)) running->barrier({"PipeBarrier", site}, pipe);

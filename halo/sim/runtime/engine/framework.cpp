@@ -15,9 +15,13 @@ Event reverse(Event event) { return {event.to, event.from}; }
 
 Memory memory_of(TPosition position) {
   switch (position) {
-    case TPosition::GM: case TPosition::CO2: return Memory::GM;
-    case TPosition::A1: case TPosition::B1: case TPosition::C1: case TPosition::TSCM: case TPosition::SPM:
-      return Memory::L1;
+    case TPosition::GM:
+    case TPosition::CO2: return Memory::GM;
+    case TPosition::A1:
+    case TPosition::B1:
+    case TPosition::C1:
+    case TPosition::TSCM:
+    case TPosition::SPM: return Memory::L1;
     case TPosition::A2: return Memory::L0A;
     case TPosition::B2: return Memory::L0B;
     case TPosition::CO1: return Memory::L0C;
@@ -29,7 +33,8 @@ Memory memory_of(TPosition position) {
 
 Memory on_chip(const Call& call, TPosition position) {
   if (memory_of(position) != Memory::GM) return memory_of(position);
-  fault(Fault::Unsupported, call.site, text("%s names a position that is in GM on Atlas A2, and has no buffers", call.name));
+  fault(Fault::Unsupported, call.site,
+        text("%s names a position that is in GM on Atlas A2, and has no buffers", call.name));
 }
 
 // From the pipe that fills a buffer to the pipe that uses it.
@@ -78,22 +83,24 @@ void close_queues(const Call& call, uint32_t pool) {
 
 Framework::Region& region_of(const Call& call, uint32_t pool) {
   if (pool != kNoPool) return state().regions[pool - 1];
-  fault(Fault::State, call.site, text("%s uses a TBufPool that has no memory\nCall InitBufPool for it first.", call.name));
+  fault(Fault::State, call.site,
+        text("%s uses a TBufPool that has no memory\nCall InitBufPool for it first.", call.name));
 }
 
 // Returns the address of `count` buffers of `bytes` each, which must be a multiple of a block.
 uint32_t take_memory(const Call& call, uint32_t pool, Memory memory, int64_t count, int64_t bytes) {
   if (pool != 0 && region_of(call, pool).memory != memory) {
-    fault(Fault::Unsupported, call.site, text("A TBufPool in %s cannot give out %s",
-                                              name_of(region_of(call, pool).memory), name_of(memory)));
+    fault(
+        Fault::Unsupported, call.site,
+        text("A TBufPool in %s cannot give out %s", name_of(region_of(call, pool).memory), name_of(memory)));
   }
   uint32_t& next = pool ? region_of(call, pool).next : state().next[int(memory)];
   const uint32_t begin = pool ? region_of(call, pool).begin : 0;
   const uint32_t end = pool ? region_of(call, pool).end : machine.capacity[int(memory)];
   if (next + count * bytes > end) {
     fault(Fault::Capacity, call.site,
-          text("%s does not fit in %s\nIt asks for %ld x %ld bytes, and %u of the %u are already taken.", call.name,
-               pool ? "its TBufPool" : name_of(memory), count, bytes, next - begin, end - begin));
+          text("%s does not fit in %s\nIt asks for %ld x %ld bytes, and %u of the %u are already taken.",
+               call.name, pool ? "its TBufPool" : name_of(memory), count, bytes, next - begin, end - begin));
   }
   next += count * bytes;
   return next - count * bytes;
@@ -106,15 +113,18 @@ int64_t whole_blocks(const Call& call, int64_t bytes) {
 
 void count_buffers(const Call& call, uint32_t pool, int64_t count) {
   if (pool != 0 || (state().buffer_count += count) <= kMostBuffers) return;
-  fault(Fault::Capacity, call.site, text("A TPipe holds at most 64 buffers, and this makes %u", state().buffer_count));
+  fault(Fault::Capacity, call.site,
+        text("A TPipe holds at most 64 buffers, and this makes %u", state().buffer_count));
 }
 
 Que& queue_of(const Call& call, const Queue& queue) {
+  if (queue.from == TPosition::CO2) on_chip(call, queue.from);
   running->issue_scalar(call);
   if (queue.number && queue.number <= state().queues.size() && state().queues[queue.number - 1].is_open) {
     return state().queues[queue.number - 1];
   }
-  fault(Fault::State, call.site, text("%s uses a queue that has no buffers\nCall InitBuffer for it first.", call.name));
+  fault(Fault::State, call.site,
+        text("%s uses a queue that has no buffers\nCall InitBuffer for it first.", call.name));
 }
 
 Slot& slot_of(const Call& call, Que& queue, const View& view) {
@@ -128,11 +138,13 @@ Slot& slot_of(const Call& call, Que& queue, const View& view) {
 Buffer& held_buffer(const Call& call, const Slot& slot) {
   Buffer& buffer = running->buffers[slot.buffer];
   if (buffer.state == Buffer::Free) {
-    fault(Fault::State, call.site, text("%s is given a tensor that is already free\nFreeTensor at %s freed it.",
-                                        call.name, line_of(buffer.freed_at).c_str()));
+    fault(Fault::State, call.site,
+          text("%s is given a tensor that is already free\nFreeTensor at %s freed it.", call.name,
+               line_of(buffer.freed_at).c_str()));
   }
   if (buffer.state == Buffer::Queued) {
-    fault(Fault::State, call.site, text("%s is given a tensor that is still in its queue\nDeQue it first.", call.name));
+    fault(Fault::State, call.site,
+          text("%s is given a tensor that is still in its queue\nDeQue it first.", call.name));
   }
   return buffer;
 }
@@ -153,8 +165,8 @@ int Framework::free_event_id(const Call& call, Event event) const {
   const int id = __builtin_ctz(~uint32_t(taken_ids[event.from][event.to]));
   if (id < kEventIds) return id;
   fault(Fault::Flag, call.site,
-        text("%s needs a ninth id of event %s_%s\nAll 8 are taken, by AllocEventID or by queue buffers.", call.name,
-             pipe_name(event.from), pipe_name(event.to)));
+        text("%s needs a ninth id of event %s_%s\nAll 8 are taken, by AllocEventID or by queue buffers.",
+             call.name, pipe_name(event.from), pipe_name(event.to)));
 }
 
 namespace framework {
@@ -163,8 +175,9 @@ void open_pipe(void* pipe, Site site) {
   const Call call = {"TPipe", site};
   if (state().is_live && state().pipe == pipe) return;
   if (state().is_live) {
-    fault(Fault::State, site, text("A second TPipe is made while one is live\nDestroy the one from %s first.",
-                                   line_of(state().opened_at).c_str()));
+    fault(Fault::State, site,
+          text("A second TPipe is made while one is live\nDestroy the one from %s first.",
+               line_of(state().opened_at).c_str()));
   }
   state().pipe = pipe, state().is_live = true, state().opened_at = site;
   std::memset(state().taken_ids, 0, sizeof state().taken_ids);
@@ -200,6 +213,8 @@ void init_queue(uint32_t pool, Queue& queue, int64_t count, int64_t length, Site
   const Call call = {"InitBuffer", site};
   require_range(call, "num", count, 1, UINT8_MAX);
   const TPosition position = memory_of(queue.to) == Memory::GM ? queue.from : queue.to;
+  // Kernels that also serve older chips set up a queue at CO2, which is in GM here, and then leave it alone.
+  if (position == TPosition::CO2) return running->issue_scalar(call);
   const Memory memory = on_chip(call, position);
   const int64_t bytes = whole_blocks(call, length);
   count_buffers(call, pool, count);
@@ -236,9 +251,11 @@ uint32_t init_pool(uint32_t pool, TPosition position, int64_t length, uint32_t s
   const Memory memory = on_chip(call, position);
   const uint32_t bytes = whole_blocks(call, length);
   if (shared_with && bytes > region_of(call, shared_with).end - region_of(call, shared_with).begin) {
-    fault(Fault::Capacity, site, text("InitBufPool asks for %u bytes, more than the pool that it shares", bytes));
+    fault(Fault::Capacity, site,
+          text("InitBufPool asks for %u bytes, more than the pool that it shares", bytes));
   }
-  const uint32_t address = shared_with ? region_of(call, shared_with).begin : take_memory(call, pool, memory, 1, bytes);
+  const uint32_t address =
+      shared_with ? region_of(call, shared_with).begin : take_memory(call, pool, memory, 1, bytes);
   state().regions.push_back({memory, address, address + bytes, address});
   running->issue_scalar(call);
   return state().regions.size();
@@ -256,11 +273,13 @@ View place_tensor(TPosition position, int64_t address, int64_t bytes, Site site)
   const Memory memory = on_chip(call, position);
   const uint32_t capacity = machine.capacity[int(memory)];
   if (address < 0 || bytes < 0 || address + bytes > capacity) {
-    fault(Fault::Capacity, site, text("A LocalTensor of %ld bytes at address %ld does not fit in the %u bytes of %s",
-                                      bytes, address, capacity, name_of(memory)));
+    fault(Fault::Capacity, site,
+          text("A LocalTensor of %ld bytes at address %ld does not fit in the %u bytes of %s", bytes, address,
+               capacity, name_of(memory)));
   }
   if (address % kBlock) {
-    fault(Fault::Alignment, site, text("A LocalTensor must start on a multiple of 32 bytes, not at %ld", address));
+    fault(Fault::Alignment, site,
+          text("A LocalTensor must start on a multiple of 32 bytes, not at %ld", address));
   }
   return {uint32_t(address), uint32_t(round_up(address + bytes, kBlock)), uint32_t(address + bytes),
           running->add_buffer(memory, position, 0, capacity, {})};
@@ -270,18 +289,21 @@ View part_of(const View& buffer, int64_t bytes, int64_t offset, Site site) {
   if (buffer.buffer == 0) fault(Fault::State, site, "This TBuf has no memory\nCall InitBuffer for it first.");
   if (bytes < 0) return buffer;
   if (offset + bytes > buffer.end - buffer.address) {
-    fault(Fault::Bounds, site, text("A tensor of %ld bytes at offset %ld does not fit in the %u bytes of %s", bytes,
-                                    offset, buffer.end - buffer.address,
-                                    buffer_at(running->buffers[buffer.buffer].site).c_str()));
+    fault(Fault::Bounds, site,
+          text("A tensor of %ld bytes at offset %ld does not fit in the %u bytes of %s", bytes, offset,
+               buffer.end - buffer.address, buffer_at(running->buffers[buffer.buffer].site).c_str()));
   }
   if (offset % kBlock) {
-    fault(Fault::Alignment, site, text("GetWithOffset needs a multiple of 32 bytes as its offset, not %ld", offset));
+    fault(Fault::Alignment, site,
+          text("GetWithOffset needs a multiple of 32 bytes as its offset, not %ld", offset));
   }
   const uint32_t address = buffer.address + offset;
   return {address, uint32_t(round_up(address + bytes, kBlock)), uint32_t(address + bytes), buffer.buffer};
 }
 
-TPosition position_of(const View& view) { return view.buffer ? running->buffers[view.buffer].position : TPosition::MAX; }
+TPosition position_of(const View& view) {
+  return view.buffer ? running->buffers[view.buffer].position : TPosition::MAX;
+}
 ShapeInfo& shape_of(uint64_t tensor) { return state().shapes[tensor]; }
 
 View allocate(const Queue& handle, Site site) {
@@ -296,7 +318,8 @@ View allocate(const Queue& handle, Site site) {
     return whole(slot.buffer);
   }
   fault(Fault::Deadlock, site,
-        text("AllocTensor waits for ever for a free buffer\nAll %zu of %s are in use. Call FreeTensor first, or give "
+        text("AllocTensor waits for ever for a free buffer\nAll %zu of %s are in use. Call FreeTensor first, "
+             "or give "
              "the queue more buffers.",
              queue.slots.size(), buffer_at(queue.site).c_str()));
 }
@@ -306,12 +329,13 @@ void enqueue(const Queue& handle, const View& view, TPosition producer, TPositio
   Que& queue = queue_of(call, handle);
   Slot& slot = slot_of(call, queue, view);
   if (handle.depth && queue.waiting.size() >= size_t(handle.depth)) {
-    fault(Fault::State, site, text("EnQue finds %s full\nIts depth is %d: DeQue first, or declare it deeper.",
-                                   buffer_at(queue.site).c_str(), handle.depth));
+    fault(Fault::State, site,
+          text("EnQue finds %s full\nIts depth is %d: DeQue first, or declare it deeper.",
+               buffer_at(queue.site).c_str(), handle.depth));
   }
   held_buffer(call, slot).state = Buffer::Queued;
-  slot.queued_on =
-      producer == TPosition::MAX ? queue.forward : forward_event(call, memory_of(producer), memory_of(consumer));
+  slot.queued_on = producer == TPosition::MAX ? queue.forward
+                                              : forward_event(call, memory_of(producer), memory_of(consumer));
   slot.queued_id = signal(call, slot.queued_on);
   queue.waiting.push_back(&slot - queue.slots.data());
 }
@@ -320,9 +344,11 @@ View dequeue(const Queue& handle, const View* which, Site site) {
   const Call call = {"DeQue", site};
   Que& queue = queue_of(call, handle);
   auto found = queue.waiting.begin();
-  if (which) found = std::find(found, queue.waiting.end(), &slot_of(call, queue, *which) - queue.slots.data());
+  if (which)
+    found = std::find(found, queue.waiting.end(), &slot_of(call, queue, *which) - queue.slots.data());
   if (found == queue.waiting.end()) {
-    fault(Fault::State, site, text("DeQue finds %s empty\nEnQue a tensor first.", buffer_at(queue.site).c_str()));
+    fault(Fault::State, site,
+          text("DeQue finds %s empty\nEnQue a tensor first.", buffer_at(queue.site).c_str()));
   }
   Slot& slot = queue.slots[*found];
   queue.waiting.erase(found);
@@ -360,7 +386,8 @@ int8_t event_id(HardEvent event, bool reserves, Site site) {
 }
 
 void release_event_id(HardEvent event, int64_t id, Site site) {
-  if (id < 0 || id >= kEventIds) fault(Fault::Flag, site, text("ReleaseEventID has id %ld, and the ids are 0 to 7", id));
+  if (id < 0 || id >= kEventIds)
+    fault(Fault::Flag, site, text("ReleaseEventID has id %ld, and the ids are 0 to 7", id));
   running->issue_scalar({"ReleaseEventID", site});
   state().taken_ids[kEvents[int(event)].from][kEvents[int(event)].to] &= ~(1 << id);
 }

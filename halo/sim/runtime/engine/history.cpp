@@ -44,7 +44,8 @@ uint32_t History::follow(uint32_t list, const Access& now, uint64_t address, Jud
       each = node.next;
     }
   }
-  if (list && nodes_[list].access.is_same_instruction(now) && (commutes || nodes_[list].access.use == Use::Write)) {
+  if (list && nodes_[list].access.is_same_instruction(now) &&
+      (commutes || nodes_[list].access.use == Use::Write)) {
     return list;
   }
   if (!commutes && !(last_write_ && is_same(nodes_[last_write_].access, now))) last_write_ = prepend(now, 0);

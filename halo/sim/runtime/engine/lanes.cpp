@@ -63,7 +63,8 @@ Sweep resolve(const Call& call, const Lanes& given, uint32_t bits, int64_t most_
   if (registers.counts) {
     if (given.sets_mask) {
       fault(Fault::State, call.site,
-            text("%s sets a mask while the mask is in counter mode\nThat began at %s. Call SetMaskNorm() first, or "
+            text("%s sets a mask while the mask is in counter mode\nThat began at %s. Call SetMaskNorm() "
+                 "first, or "
                  "pass isSetMask = false.",
                  call.name, line_of(registers.counts_since).c_str()));
     }
@@ -72,7 +73,8 @@ Sweep resolve(const Call& call, const Lanes& given, uint32_t bits, int64_t most_
   }
   if (given.sets_mask) set_register(call, given.mask, lanes);
   const LaneMask mask = (LaneMask(registers.mask[1]) << 64 | registers.mask[0]) & first_lanes(lanes);
-  return {lanes, mask ? uint32_t(given.repeats) : 0, mask, mask, uint16_t(given.sets_mask ? timing::kSetsMask : 0)};
+  return {lanes, mask ? uint32_t(given.repeats) : 0, mask, mask,
+          uint16_t(given.sets_mask ? timing::kSetsMask : 0)};
 }
 
 uint64_t Strided::extent(const Sweep& sweep) const {
@@ -84,7 +86,9 @@ uint64_t Strided::extent(const Sweep& sweep) const {
     const bool wraps = block == 0 && last * bits >= 256;
     if (!wraps) return offset(number, last) + bytes(1);
     uint64_t end = 0;
-    for_pieces(mask, [&](uint32_t at, uint32_t, uint32_t count) { end = std::max<uint64_t>(end, at + bytes(count)); });
+    for_pieces(mask, [&](uint32_t at, uint32_t, uint32_t count) {
+      end = std::max<uint64_t>(end, at + bytes(count));
+    });
     return uint64_t(number) * repeat + end;
   };
   return std::max(end_of(sweep.repeats - 1), sweep.repeats > 1 ? end_of(sweep.repeats - 2) : 0);
@@ -101,11 +105,13 @@ void Strided::declare(Step& step, const Sweep& sweep, Use use) const {
   const auto touch = [&](uint64_t start, const Rows& rows) {
     use == Use::Write ? step.write(at + start, rows) : step.read(at + start, rows);
   };
-  if (const uint64_t count = sweep.dense_count(); count && is_dense(sweep)) return touch(0, {ceil_div(count * bits, 8)});
+  if (const uint64_t count = sweep.dense_count(); count && is_dense(sweep))
+    return touch(0, {ceil_div(count * bits, 8)});
   const auto touch_repeats = [&](uint32_t first, uint32_t count, LaneMask mask) {
     uint32_t previous = ~0u, previous_lanes = 0;
     for_pieces(mask, [&](uint32_t start, uint32_t, uint32_t lanes) {
-      if (start != previous || lanes > previous_lanes) touch(uint64_t(first) * repeat + start, {bytes(lanes), count, repeat});
+      if (start != previous || lanes > previous_lanes)
+        touch(uint64_t(first) * repeat + start, {bytes(lanes), count, repeat});
       previous = start, previous_lanes = lanes;
     });
   };
@@ -128,12 +134,14 @@ void Strided::scatter(uint8_t* base, uint32_t number, LaneMask mask, const uint8
   });
 }
 
-Strided strided(const Call& call, const char* role, const View& view, const Lanes& lanes, int index, const Sweep& sweep,
-                uint32_t bits) {
+Strided strided(const Call& call, const char* role, const View& view, const Lanes& lanes, int index,
+                const Sweep& sweep, uint32_t bits) {
   const uint32_t repeat = lanes.is_count ? sweep.lanes * bits / 8 : lanes.repeat[index] * kBlock;
-  const Strided operand = {locate(call, role, view, Memory::UB, kBlock), bits, uint32_t(lanes.block[index] * kBlock), repeat};
+  const Strided operand = {locate(call, role, view, Memory::UB, kBlock), bits,
+                           uint32_t(lanes.block[index] * kBlock), repeat};
   if (index == 0 && operand.block == 0 && !operand.has_dense_repeats(sweep)) {
-    fault(Fault::Range, call.site, text("%s has a dstBlkStride of 0, which the chip leaves undefined", call.name));
+    fault(Fault::Range, call.site,
+          text("%s has a dstBlkStride of 0, which the chip leaves undefined", call.name));
   }
   require_inside(call, operand.at, operand.extent(sweep));
   return operand;
@@ -151,25 +159,30 @@ void check_overlap(const Call& call, const Strided& dst, const Strided& src, con
   static uint64_t next = 1;
   const uint64_t first = next;
   for (uint32_t repeat = 0; repeat < sweep.repeats; ++repeat, ++next) {
-    const uint32_t written = blocks_of(sweep.mask_of(repeat), dst.bits), read = blocks_of(sweep.mask_of(repeat), src.bits);
+    const uint32_t written = blocks_of(sweep.mask_of(repeat), dst.bits),
+                   read = blocks_of(sweep.mask_of(repeat), src.bits);
     for_blocks(src, repeat, read, [&](uint32_t block) {
-      if (writer[block] >= first && !folds) overlap(call, src, block, "A repeat may not read what an earlier one wrote.");
+      if (writer[block] >= first && !folds)
+        overlap(call, src, block, "A repeat may not read what an earlier one wrote.");
     });
     for_blocks(dst, repeat, written, [&](uint32_t block) { writer[block] = next; });
     // A narrower result may take the place of its source.
     const bool coincide = dst.at.address + repeat * dst.repeat == src.at.address + repeat * src.repeat &&
                           dst.bits <= src.bits && (dst.block == src.block || read == 1);
     for_blocks(src, repeat, coincide ? 0 : read, [&](uint32_t block) {
-      if (writer[block] == next) overlap(call, src, block, "Within a repeat they must coincide exactly, or not at all.");
+      if (writer[block] == next)
+        overlap(call, src, block, "Within a repeat they must coincide exactly, or not at all.");
     });
   }
 }
 
 void require_scratch_free(const Call& call) {
-  const uint32_t reach = running->memory(Memory::UB).reach, limit = machine.capacity[int(Memory::UB)] - TMP_UB_SIZE;
+  const uint32_t reach = running->memory(Memory::UB).reach,
+                 limit = machine.capacity[int(Memory::UB)] - TMP_UB_SIZE;
   if (reach <= limit) return;
   fault(Fault::Capacity, call.site,
-        text("%s overwrites data at the top of UB\nIt uses the bytes from %u up, and the kernel has data up to %u.",
+        text("%s overwrites data at the top of UB\nIt uses the bytes from %u up, and the kernel has data up "
+             "to %u.",
              call.name, limit, reach));
 }
 

@@ -7,7 +7,9 @@ namespace halo {
 
 using LaneMask = unsigned __int128;
 
-inline LaneMask first_lanes(uint32_t count) { return count >= 128 ? ~LaneMask{0} : (LaneMask{1} << count) - 1; }
+inline LaneMask first_lanes(uint32_t count) {
+  return count >= 128 ? ~LaneMask{0} : (LaneMask{1} << count) - 1;
+}
 inline bool is_prefix(LaneMask mask) { return (mask & (mask + 1)) == 0; }
 // One past the highest lane that is on.
 inline uint32_t lane_end(LaneMask mask) {
@@ -32,7 +34,9 @@ struct Sweep {
   LaneMask mask, last_mask;
   uint16_t traits;
 
-  static Sweep whole(uint32_t lanes, uint32_t repeats) { return {lanes, repeats, first_lanes(lanes), first_lanes(lanes), 0}; }
+  static Sweep whole(uint32_t lanes, uint32_t repeats) {
+    return {lanes, repeats, first_lanes(lanes), first_lanes(lanes), 0};
+  }
   static Sweep counted(uint32_t lanes, uint64_t count);
 
   LaneMask mask_of(uint32_t repeat) const { return repeat + 1 == repeats ? last_mask : mask; }
@@ -53,9 +57,13 @@ struct Strided {
   uint32_t bits, block, repeat;
 
   uint32_t offset(uint32_t lane) const { return lane * bits / 256 * block + lane * bits % 256 / 8; }
-  uint64_t offset(uint32_t repeat_number, uint32_t lane) const { return uint64_t(repeat_number) * repeat + offset(lane); }
+  uint64_t offset(uint32_t repeat_number, uint32_t lane) const {
+    return uint64_t(repeat_number) * repeat + offset(lane);
+  }
   uint32_t bytes(uint32_t lanes) const { return ceil_div(lanes * bits, 8); }
-  bool has_dense_repeats(const Sweep& sweep) const { return block == kBlock || lane_end(sweep.mask) * bits <= 256; }
+  bool has_dense_repeats(const Sweep& sweep) const {
+    return block == kBlock || lane_end(sweep.mask) * bits <= 256;
+  }
   bool is_dense(const Sweep& sweep) const {
     return has_dense_repeats(sweep) && (sweep.repeats == 1 || repeat == bytes(sweep.lanes));
   }
@@ -83,10 +91,11 @@ struct Strided {
 };
 
 // Operand `index` of `lanes`, checked for its memory, alignment and bounds. Index 0 is the destination.
-Strided strided(const Call&, const char* role, const View&, const Lanes&, int index, const Sweep&, uint32_t bits);
+Strided strided(const Call&, const char* role, const View&, const Lanes&, int index, const Sweep&,
+                uint32_t bits);
 
-// Faults if `dst` overlaps `src` in a way that the chip does not allow. With `folds`, a repeat may read what an
-// earlier one wrote.
+// Faults if `dst` overlaps `src` in a way that the chip does not allow. With `folds`, a repeat may read what
+// an earlier one wrote.
 void check_overlap(const Call&, const Strided& dst, const Strided& src, const Sweep&, bool folds = false);
 
 // For the calls that the vendor's library lets write in the top 8 KiB of UB. Check the operands first.

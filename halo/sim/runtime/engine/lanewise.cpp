@@ -22,15 +22,25 @@ constexpr uint32_t set_of(Members... members) {
 Types types_of(Op op) {
   using T = Type;
   switch (op) {
-    case Op::Add: case Op::Sub: case Op::Mul: case Op::Max: case Op::Min:
-    case Op::Adds: case Op::Muls: case Op::Maxs: case Op::Mins:
-      return {set_of(T::F16, T::F32, T::I16, T::I32), "half, float, int16_t and int32_t"};
+    case Op::Add:
+    case Op::Sub:
+    case Op::Mul:
+    case Op::Max:
+    case Op::Min:
+    case Op::Adds:
+    case Op::Muls:
+    case Op::Maxs:
+    case Op::Mins: return {set_of(T::F16, T::F32, T::I16, T::I32), "half, float, int16_t and int32_t"};
     case Op::Relu: return {set_of(T::F16, T::F32, T::I32), "half, float and int32_t"};
-    case Op::AddRelu: case Op::SubRelu: return {set_of(T::F16, T::F32, T::I16), "half, float and int16_t"};
-    case Op::And: case Op::Or: case Op::Not: return {set_of(T::I16, T::U16), "int16_t and uint16_t"};
-    case Op::ShiftLeft: case Op::ShiftRight:
-      return {set_of(T::I16, T::U16, T::I32, T::U32), "integers of 16 and 32 bits"};
-    case Op::Duplicate: case Op::Copy:
+    case Op::AddRelu:
+    case Op::SubRelu: return {set_of(T::F16, T::F32, T::I16), "half, float and int16_t"};
+    case Op::And:
+    case Op::Or:
+    case Op::Not: return {set_of(T::I16, T::U16), "int16_t and uint16_t"};
+    case Op::ShiftLeft:
+    case Op::ShiftRight: return {set_of(T::I16, T::U16, T::I32, T::U32), "integers of 16 and 32 bits"};
+    case Op::Duplicate:
+    case Op::Copy:
       return {set_of(T::F16, T::BF16, T::F32, T::I16, T::U16, T::I32, T::U32), "types of 16 and 32 bits"};
     default: return {set_of(T::F16, T::F32), "half and float"};
   }
@@ -44,20 +54,29 @@ uint32_t cast_modes(Type to, Type from) {
   constexpr uint32_t kFive = set_of(R::CAST_RINT, R::CAST_FLOOR, R::CAST_CEIL, R::CAST_ROUND, R::CAST_TRUNC);
   switch (from) {
     case T::F32:
-      return to == T::F16 ? kFive | kNone | set_of(R::CAST_ODD) : one_of(to, T::BF16, T::I16, T::I32, T::I64, T::F32) ? kFive : 0;
+      return to == T::F16                                          ? kFive | kNone | set_of(R::CAST_ODD)
+             : one_of(to, T::BF16, T::I16, T::I32, T::I64, T::F32) ? kFive
+                                                                   : 0;
     case T::F16:
-      return to == T::F32 ? kNone : one_of(to, T::I8, T::U8, T::I4) ? kFive | kNone : one_of(to, T::I16, T::I32) ? kFive : 0;
+      return to == T::F32                      ? kNone
+             : one_of(to, T::I8, T::U8, T::I4) ? kFive | kNone
+             : one_of(to, T::I16, T::I32)      ? kFive
+                                               : 0;
     case T::BF16: return to == T::F32 ? kNone : to == T::I32 ? kFive : 0;
-    case T::I8: case T::U8: case T::I4: return to == T::F16 ? kNone : 0;
+    case T::I8:
+    case T::U8:
+    case T::I4: return to == T::F16 ? kNone : 0;
     case T::I16: return to == T::F16 ? kFive | kNone : to == T::F32 ? kNone : 0;
-    case T::I32: return to == T::F32 ? kFive | kNone : one_of(to, T::I16, T::I64) ? kNone : to == T::F16 ? ~0u : 0;
+    case T::I32:
+      return to == T::F32 ? kFive | kNone : one_of(to, T::I16, T::I64) ? kNone : to == T::F16 ? ~0u : 0;
     case T::I64: return to == T::I32 ? kNone : to == T::F32 ? kFive : 0;
     default: return 0;
   }
 }
 
 void require_cast(const Call& call, const Formula& f) {
-  static const char* const kModes[] = {"CAST_NONE", "CAST_RINT", "CAST_FLOOR", "CAST_CEIL", "CAST_ROUND", "CAST_TRUNC", "CAST_ODD"};
+  static const char* const kModes[] = {"CAST_NONE",  "CAST_RINT",  "CAST_FLOOR", "CAST_CEIL",
+                                       "CAST_ROUND", "CAST_TRUNC", "CAST_ODD"};
   require_range(call, "roundMode", f.mode, 0, std::size(kModes) - 1);
   const uint32_t modes = cast_modes(f.to, f.from);
   if (modes >> f.mode & 1) return;
@@ -74,11 +93,13 @@ void require_types(const Call& call, const Formula& f) {
   bool exists;
   switch (f.op) {
     case Op::Cast: return require_cast(call, f);
-    case Op::Axpy: case Op::MulAddDst:
+    case Op::Axpy:
+    case Op::MulAddDst:
       exists = is(Type::F16, Type::F16) || is(Type::F32, Type::F32) || is(Type::F32, Type::F16);
       break;
     case Op::MulCast: exists = is(Type::I8, Type::F16) || is(Type::U8, Type::F16); break;
-    case Op::AddReluCast: case Op::SubReluCast:
+    case Op::AddReluCast:
+    case Op::SubReluCast:
       exists = is(Type::I8, Type::F16) || is(Type::F16, Type::F32) || is(Type::I8, Type::I16);
       break;
     case Op::AddDeqRelu: exists = is(Type::F16, Type::I32); break;
@@ -87,12 +108,15 @@ void require_types(const Call& call, const Formula& f) {
       return;
   }
   if (exists) return;
-  fault(Fault::Unsupported, call.site, text("Atlas A2 has no %s from %s to %s", call.name, name_of(f.from), name_of(f.to)));
+  fault(Fault::Unsupported, call.site,
+        text("Atlas A2 has no %s from %s to %s", call.name, name_of(f.from), name_of(f.to)));
 }
 
 void require_arguments(const Call& call, Formula& f, const Lanes& lanes) {
   if (one_of(f.op, Op::ShiftLeft, Op::ShiftRight)) {
-    const int64_t shift = f.to == Type::I16 ? int16_t(f.scalar) : f.to == Type::I32 ? int32_t(f.scalar) : int64_t(f.scalar);
+    const int64_t shift = f.to == Type::I16   ? int16_t(f.scalar)
+                          : f.to == Type::I32 ? int32_t(f.scalar)
+                                              : int64_t(f.scalar);
     require_range(call, "a shift", shift, 0, width(f.to));
   } else if (f.op == Op::Duplicate) {
     require_range(call, "dstBlockStride", lanes.block[0], 0, UINT16_MAX);
@@ -102,7 +126,8 @@ void require_arguments(const Call& call, Formula& f, const Lanes& lanes) {
     require_range(call, "srcRepeatSize", lanes.repeat[1], 0, 4095);
   } else if (f.from == Type::I32 && f.to == Type::F16) {
     if (!running->registers.deq_scale) {
-      fault(Fault::Uninitialized, call.site, text("%s from int32_t to half needs a scale\nCall SetDeqScale first.", call.name));
+      fault(Fault::Uninitialized, call.site,
+            text("%s from int32_t to half needs a scale\nCall SetDeqScale first.", call.name));
     }
     f.scalar = *running->registers.deq_scale;
   }
@@ -123,7 +148,8 @@ bool propagate_bits(const Formula& f, Row dst, Row a, Row b, size_t count) {
   } else if (one_of(f.op, Op::And, Op::Or)) {
     const uint8_t flip = f.op == Op::And ? 0xff : 0;  // A known 0 decides an And, a known 1 an Or.
     for (size_t i = 0; i < bytes; ++i) {
-      dst.known[i] = (a.known[i] & b.known[i]) | (a.known[i] & (a.data[i] ^ flip)) | (b.known[i] & (b.data[i] ^ flip));
+      dst.known[i] =
+          (a.known[i] & b.known[i]) | (a.known[i] & (a.data[i] ^ flip)) | (b.known[i] & (b.data[i] ^ flip));
     }
   } else if (one_of(f.op, Op::ShiftLeft, Op::ShiftRight) && !f.mode) {
     for (size_t i = 0; i < bytes; ++i) dst.known[i] = ~a.known[i];
@@ -214,7 +240,8 @@ void check_overlaps(const Call& call, const Lanewise& work) {
   if (work.count > 1) check_overlap(call, operands[0], operands[1], work.sweep);
   if (work.count > 2) {
     const bool folds = one_of(f.op, Op::Add, Op::Sub, Op::Mul, Op::Max, Op::Min, Op::AddRelu, Op::SubRelu) &&
-                       one_of(f.to, Type::F16, Type::F32, Type::I32) && (!operands[0].repeat || !operands[2].repeat);
+                       one_of(f.to, Type::F16, Type::F32, Type::I32) &&
+                       (!operands[0].repeat || !operands[2].repeat);
     check_overlap(call, operands[0], operands[2], work.sweep, folds);
   }
   if (reads_dst(f.op)) check_overlap(call, operands[0], operands[0], work.sweep);

@@ -110,7 +110,8 @@ class Scheduler {
     std::vector<std::pair<std::string, std::vector<const Core*>>> groups;
     for (const auto& [stream, fiber] : resident_) {
       const std::string waits = fiber->core.describe_waits();
-      auto group = std::find_if(groups.begin(), groups.end(), [&](const auto& each) { return each.first == waits; });
+      auto group =
+          std::find_if(groups.begin(), groups.end(), [&](const auto& each) { return each.first == waits; });
       if (group == groups.end()) group = groups.insert(group, {waits, {}});
       group->second.push_back(&fiber->core);
     }
@@ -120,8 +121,9 @@ class Scheduler {
       message += text("\nOn %s%s:", cores[0]->name, others.c_str()) + waits;
     }
     if (next_block_ < launch_.blocks) {
-      message += text("\nThe chip runs %u of these %u blocks at a time, so a barrier among all of them cannot end.",
-                      places_, launch_.blocks);
+      message +=
+          text("\nThe chip runs %u of these %u blocks at a time, so a barrier among all of them cannot end.",
+               places_, launch_.blocks);
     }
     fault(Fault::Deadlock, running->first_wait(), message);
   }
@@ -155,7 +157,8 @@ void run_launch(const Kernel& launched) {
   try {
     machine.clock->end_launch();
   } catch (const std::logic_error&) {
-    fault(Fault::Deadlock, {}, "A pipe's queue fills up behind a wait, before what would end that wait is issued");
+    fault(Fault::Deadlock, {},
+          "A pipe's queue fills up behind a wait, before what would end that wait is issued");
   }
 }
 

@@ -40,7 +40,8 @@ void Machine::map(Tensor& tensor) {
   void* wanted = is_instrumented ? reinterpret_cast<void*>(tensor.address) : nullptr;
   void* memory = mmap(wanted, std::max<uint64_t>(tensor.bytes, 1), PROT_READ | PROT_WRITE, flags, -1, 0);
   if (memory == MAP_FAILED) {
-    fault(Fault::Argument, {}, text("A tensor of %lu bytes cannot be mapped: %s", tensor.bytes, std::strerror(errno)));
+    fault(Fault::Argument, {},
+          text("A tensor of %lu bytes cannot be mapped: %s", tensor.bytes, std::strerror(errno)));
   }
   // Large pages halve the time of a memory-bound kernel. A workspace may be used too sparsely for them.
   if (tensor.has_data || (tensor.is_output && checks())) madvise(memory, tensor.bytes, MADV_HUGEPAGE);

@@ -30,9 +30,9 @@ struct Tensor {
   uint64_t address = 0;         // As the kernel sees it.
   uint64_t device_address = 0;  // As the clock does.
   uint8_t* data = nullptr;
-  bool has_data = false;       // It starts defined, and the driver has sent its contents.
-  bool is_array = false;       // It starts defined.
-  bool is_output = false;      // It must end defined.
+  bool has_data = false;   // It starts defined, and the driver has sent its contents.
+  bool is_array = false;   // It starts defined.
+  bool is_output = false;  // It must end defined.
   bool is_warm = false;
   bool was_written = false;
   RangeMap written;  // Unless it starts defined, 1 for each byte that is.

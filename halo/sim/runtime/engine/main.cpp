@@ -1,123 +1,15 @@
 // The engine: reads a job that halo/sim/job.py wrote, runs its launches and reports the outcome.
-#include <dlfcn.h>
-#include <link.h>
-#include <sys/prctl.h>
-#include <sys/resource.h>
-#include <sys/time.h>
-#include <ucontext.h>
 #include <unistd.h>
 
-#include <cmath>
-#include <csignal>
-#include <cstdio>
-
 #include "core.h"
+#include "job.h"
 #include "launch.h"
-#include "scalar_unit.h"
+#include "process.h"
 
 namespace halo {
 namespace {
 
-// A job is a sequence of integers and of strings, each written as its length, a colon and its bytes.
-class Job {
- public:
-  explicit Job(const char* path) : file_(std::fopen(path, "rb")) {}
-
-  int64_t number() {
-    int64_t value;
-    if (!file_ || std::fscanf(file_, "%ld", &value) != 1) fault(Fault::Internal, {}, "The engine cannot read its job");
-    return value;
-  }
-
-  std::string string() {
-    std::string bytes(number() + 1, '\0');
-    if (std::fread(bytes.data(), 1, bytes.size(), file_) != bytes.size()) fault(Fault::Internal, {}, "The job is cut short");
-    return bytes.substr(1);
-  }
-
- private:
-  std::FILE* file_;
-};
-
-// The kernel, compiled for one kind of core.
-struct Module {
-  std::string path;
-  void* handle;
-  uint64_t base, end;
-};
-std::deque<Module> modules;
 int stream = -1;  // The arrays come in through it, and those that change go back.
-
-void load_module(const std::string& path) {
-  void* handle = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
-  link_map* map = nullptr;
-  if (!handle || dlinfo(handle, RTLD_DI_LINKMAP, &map)) fault(Fault::Internal, {}, dlerror());
-  // The dynamic section follows the code.
-  modules.push_back({"@" + path, handle, map->l_addr, uint64_t(map->l_ld)});
-}
-
-const Entry* find_entry(int64_t module, int64_t number) {
-  if (module < 0) return nullptr;
-  const void* found = dlsym(modules[module].handle, text("halo_entry_%ld", number).c_str());
-  if (!found) fault(Fault::Internal, {}, dlerror());
-  return static_cast<const Entry*>(found);
-}
-
-Site interrupted_site(void* context) {
-  const mcontext_t& registers = static_cast<ucontext_t*>(context)->uc_mcontext;
-#if defined(__x86_64__)
-  return site_of_code(registers.gregs[REG_RIP]);
-#elif defined(__aarch64__)
-  return site_of_code(registers.pc);
-#else
-  return {};
-#endif
-}
-
-void set_alarm(int64_t microseconds) {
-  const itimerval timer = {{}, {microseconds / 1000000, microseconds % 1000000}};
-  setitimer(ITIMER_REAL, &timer, nullptr);
-}
-
-void on_signal(int signal, siginfo_t* details, void* context) {
-  Site site = interrupted_site(context);
-  // To name the line of an endless loop, catch it in the kernel's own code if that can be done soon.
-  static int tries = 0;
-  if (signal == SIGALRM && !site.file && ++tries < 200) return set_alarm(100);
-  if (signal == SIGSEGV && !machine.is_instrumented && is_simulated_address(uint64_t(details->si_addr))) {
-    start_again("pointers");
-  }
-  if (!site.file && running) site = running->last_site;
-  const char* core = running ? running->name : "";
-  if (signal == SIGALRM) stop(Fault::Timeout, site, core, "The kernel did not end in the time allowed");
-  const char* cause = signal == SIGFPE ? "The kernel divided an integer by zero"
-                      : signal == SIGSEGV || signal == SIGBUS
-                          ? "The kernel followed a bad pointer, or overflowed its stack"
-                          : "The kernel ran into a trap, or off the end of a function that must return a value";
-  stop(running ? Fault::Crash : Fault::Internal, site, core, running ? cause : strsignal(signal));
-}
-
-void catch_signals(int64_t parent) {
-  // The engine ends with the process that started it, however that ends.
-  prctl(PR_SET_PDEATHSIG, SIGKILL);
-  if (parent && getppid() != parent) _exit(2);
-  const rlimit no_core_file = {0, 0};
-  setrlimit(RLIMIT_CORE, &no_core_file);
-
-  constexpr size_t kSignalStack = 1 << 18;
-  const stack_t stack = {reserve(kSignalStack, true), 0, kSignalStack};
-  sigaltstack(&stack, nullptr);
-  struct sigaction action = {};
-  action.sa_sigaction = on_signal;
-  action.sa_flags = SA_SIGINFO | SA_ONSTACK | SA_RESTART;
-  sigset_t caught;
-  sigemptyset(&caught);
-  for (int signal : {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP, SIGABRT, SIGALRM}) {
-    sigaction(signal, &action, nullptr);
-    sigaddset(&caught, signal);
-  }
-  sigprocmask(SIG_UNBLOCK, &caught, nullptr);
-}
 
 void read_settings(Job& job) {
   machine.mode = Mode(job.number());
@@ -127,7 +19,8 @@ void read_settings(Job& job) {
   machine.cube_cores = job.number();
   machine.vector_cores = job.number();
   machine.queue_depth = job.number();
-  for (int memory = int(Memory::UB); memory <= int(Memory::FB); ++memory) machine.capacity[memory] = job.number();
+  for (int memory = int(Memory::UB); memory <= int(Memory::FB); ++memory)
+    machine.capacity[memory] = job.number();
   machine.main_file = job.string();
   machine.clock = new timing::Clock(job.string());
 }
@@ -161,51 +54,6 @@ void read_tensors(Job& job) {
   }
 }
 
-template <class T>
-std::string bytes_of(T value) {
-  return std::string(reinterpret_cast<const char*>(&value), sizeof value);
-}
-
-bool is_real(Type type) { return one_of(type, Type::F16, Type::BF16, Type::F32, Type::F64); }
-
-// A Python number has no width of its own, so it takes the parameter's if it fits.
-std::optional<std::string> adapt(char kind, const std::string& given, const Parameter& parameter) {
-  const double real = kind == 'F' ? read_as<double>(given.data()) : double(read_as<int64_t>(given.data()));
-  if (parameter.type == Type::F32) return bytes_of(float(real));
-  if (parameter.type == Type::F16) return bytes_of(half(float(real)));
-  if (kind == 'F' || is_real(parameter.type) || parameter.type == Type::Other) return {};
-  const bool is_signed = one_of(parameter.type, Type::I8, Type::I16, Type::I32, Type::I64);
-  const int bits = parameter.type == Type::Bool ? 1 : width(parameter.type) - is_signed;
-  const int64_t value = read_as<int64_t>(given.data());
-  if ((value < 0 && !is_signed) || (bits < 63 && (value >> bits) != 0 && (value >> bits) != -1)) return {};
-  return given.substr(0, parameter.bytes);
-}
-
-// Kinds: a tensor, a null pointer, a struct, a NumPy integer or float, a Python int or float.
-std::string read_argument(Job& job, const Parameter& parameter) {
-  const char kind = job.string()[0];
-  const std::string name = job.string(), description = job.string(), given = job.string();
-  std::optional<std::string> bytes;
-  if (parameter.kind == Parameter::Address) {
-    if (kind == 'n') bytes = bytes_of(uint64_t{0});
-    if (kind == 't') {
-      Tensor& tensor = machine.tensors[read_as<int64_t>(given.data())];
-      tensor.name = name;
-      bytes = bytes_of(tensor.address);
-    }
-  } else if (one_of(kind, 'I', 'F')) {
-    bytes = adapt(kind, given, parameter);
-  } else if (kind == 's' || (one_of(kind, 'i', 'f') && (parameter.type == Type::Other || is_real(parameter.type) == (kind == 'f')))) {
-    if (given.size() == parameter.bytes) bytes = given;
-  }
-  if (bytes) return *bytes;
-  const std::string wanted = parameter.kind == Parameter::Address ? "a pointer, which takes an array"
-                             : parameter.type == Type::Other      ? text("a struct of %u bytes", parameter.bytes)
-                                                                  : name_of(parameter.type);
-  fault(Fault::Argument, {}, text("The argument for %s is %s, and the parameter is %s", name.c_str(),
-                                  description.c_str(), wanted.c_str()));
-}
-
 void read_and_run_launch(Job& job) {
   timing::Launch& launch = machine.launch;
   launch.label = job.string();
@@ -222,7 +70,8 @@ void read_and_run_launch(Job& job) {
 
   std::vector<std::string> arguments(job.number());
   if (arguments.size() != entry.count) {
-    fault(Fault::Argument, {}, text("%s takes %u arguments, and %zu were given", name.c_str(), entry.count, arguments.size()));
+    fault(Fault::Argument, {},
+          text("%s takes %u arguments, and %zu were given", name.c_str(), entry.count, arguments.size()));
   }
   for (size_t i = 0; i < arguments.size(); ++i) {
     arguments[i] = read_argument(job, entry.parameters[i]);
@@ -238,8 +87,9 @@ void require_outputs_written() {
     if (!tensor.is_output || !machine.checks()) continue;
     tensor.written.visit(0, tensor.bytes, [&](uint32_t is_written, uint64_t low, uint64_t) {
       if (is_written) return;
-      fault(Fault::Uninitialized, {}, text("The kernel leaves part of the output %s unwritten\nThe first is %s.",
-                                           tensor.name.c_str(), describe(tensor, low).c_str()));
+      fault(Fault::Uninitialized, {},
+            text("The kernel leaves part of the output %s unwritten\nThe first is %s.", tensor.name.c_str(),
+                 describe(tensor, low).c_str()));
     });
   }
 }
@@ -262,13 +112,6 @@ void return_tensors() {
 }
 
 }  // namespace
-
-Site site_of_code(uint64_t address) {
-  for (const Module& module : modules) {
-    if (address >= module.base && address < module.end) return {module.path.c_str(), int64_t(address - module.base)};
-  }
-  return {};
-}
 
 }  // namespace halo
 

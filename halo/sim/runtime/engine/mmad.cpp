@@ -42,10 +42,10 @@ void multiply(float* sums, const float* a, size_t pitch, const float* b, uint32_
 }
 
 // HF32 keeps 11 bits after the leading one.
-void round_to_hf32(float* values, size_t count, bool truncates) {
+void round_to_hf32(float* values, size_t count, bool ties_toward_zero) {
   for (size_t i = 0; i < count; ++i) {
     const uint32_t bits = __builtin_bit_cast(uint32_t, values[i]);
-    const uint32_t rounding = truncates || values[i] != values[i] ? 0 : 0x7ff + (bits >> 12 & 1);
+    const uint32_t rounding = values[i] != values[i] ? 0 : 0x7ff + (ties_toward_zero ? 0 : bits >> 12 & 1);
     values[i] = __builtin_bit_cast(float, (bits + rounding) & ~0xfffu);
   }
 }
@@ -55,7 +55,7 @@ struct Mmad {
   std::optional<Local> bias;
   uint32_t m, n, k, bits;
   uint32_t k1, a_k1;  // Fractals along K, in B and in A.
-  bool accumulates, is_hf32, hf32_truncates;
+  bool accumulates, is_hf32, hf32_ties_toward_zero;
   UnitSpan units;
 
   uint32_t k0() const { return 256 / bits; }
@@ -66,8 +66,12 @@ struct Mmad {
   uint64_t c_bytes() const { return uint64_t(m1()) * n1() * kResultFractal; }
   // Of the block that holds row `i` of A, or column `j` of B, in the fractal `part` along K. With one row,
   // A is read as a plain vector.
-  uint64_t a_block(uint32_t i, uint32_t part) const { return m == 1 ? part * kBlock : (i / kSide * a_k1 + part) * kFractal + i % kSide * kBlock; }
-  uint64_t b_block(uint32_t j, uint32_t part) const { return (part * n1() + j / kSide) * kFractal + j % kSide * kBlock; }
+  uint64_t a_block(uint32_t i, uint32_t part) const {
+    return m == 1 ? part * kBlock : (i / kSide * a_k1 + part) * kFractal + i % kSide * kBlock;
+  }
+  uint64_t b_block(uint32_t j, uint32_t part) const {
+    return (part * n1() + j / kSide) * kFractal + j % kSide * kBlock;
+  }
   uint64_t c_row(uint32_t group, uint32_t i) const { return (group * m1() * kSide + i) * kSide * 4; }
 
   void operator()(Step& step) const {
@@ -90,18 +94,20 @@ struct Mmad {
 
   void require_start(Step& step) const {
     if (bias && !bias->known[0]) {
-      suspect(Fault::Uninitialized, step.call.site, "Mmad starts from a bias that was never set\n" + step.describe_undefined(*bias, 0));
+      suspect(Fault::Uninitialized, step.call.site,
+              "Mmad starts from a bias that was never set\n" + step.describe_undefined(*bias, 0));
     }
     const void* unwritten = accumulates ? std::memchr(c.known, 0, c_bytes()) : nullptr;
     if (!unwritten) return;
     suspect(Fault::Uninitialized, step.call.site,
-            text("Mmad accumulates into L0C that was never written\nThe first such is %s. Start with cmatrixInitVal = true.",
+            text("Mmad accumulates into L0C that was never written\nThe first such is %s. Start with "
+                 "cmatrixInitVal = true.",
                  describe(c, c.address + (static_cast<const uint8_t*>(unwritten) - c.known)).c_str()));
   }
 
   void unpack(float* values, const uint8_t* from, size_t count) const {
     widen(a.type, values, from, count);
-    if (is_hf32) round_to_hf32(values, count, hf32_truncates);
+    if (is_hf32) round_to_hf32(values, count, hf32_ties_toward_zero);
   }
 
   void compute() const {
@@ -114,7 +120,8 @@ struct Mmad {
     for (uint32_t i = 0; m > 1 && i < m; i += kSide) {
       for (uint32_t part = 0; part < k1; ++part) {
         unpack(fractal, a.data + a_block(i, part), kSide * width);
-        for (uint32_t row = 0; row < kSide; ++row) std::copy_n(fractal + row * width, width, &left[(i + row) * depth + part * width]);
+        for (uint32_t row = 0; row < kSide; ++row)
+          std::copy_n(fractal + row * width, width, &left[(i + row) * depth + part * width]);
       }
     }
     for (uint32_t group = 0; group < n1(); ++group) {
@@ -139,16 +146,17 @@ struct Mmad {
 
   void start(uint8_t* results, uint32_t group) const {
     std::memset(results, 0, kRows * kSide * 4);
-    for (uint32_t row = 0; bias && row < kRows; ++row) std::memcpy(results + row * kSide * 4, bias->data + group * kSide * 4, kSide * 4);
+    for (uint32_t row = 0; bias && row < kRows; ++row)
+      std::memcpy(results + row * kSide * 4, bias->data + group * kSide * 4, kSide * 4);
   }
 
   void add(uint8_t* results, const float* sums) const {
     if (c.type == Type::F32) {
-      HALO_SIMD for (uint32_t i = 0; i < kRows * kSide; ++i) reinterpret_cast<float*>(results)[i] += sums[i];
+      HALO_EACH_LANE(i, kRows * kSide) reinterpret_cast<float*>(results)[i] += sums[i];
       return;
     }
     int32_t* totals = reinterpret_cast<int32_t*>(results);
-    HALO_SIMD for (uint32_t i = 0; i < kRows * kSide; ++i) {
+    HALO_EACH_LANE(i, kRows * kSide) {
       totals[i] = int32_t(std::clamp<double>(double(totals[i]) + sums[i], INT32_MIN, INT32_MAX));
     }
   }
@@ -157,7 +165,9 @@ struct Mmad {
   template <class Block>
   bool is_line_known(const Local& operand, Block block) const {
     for (uint32_t part = 0; part < k1; ++part) {
-      if (!all_known(operand.known + block(part), std::min<uint32_t>(kBlock, ceil_div(k * bits, 8) - part * kBlock))) return false;
+      if (!all_known(operand.known + block(part),
+                     std::min<uint32_t>(kBlock, ceil_div(k * bits, 8) - part * kBlock)))
+        return false;
     }
     return true;
   }
@@ -165,7 +175,8 @@ struct Mmad {
   // Among integers a known 0 makes a product known, whatever the other factor is.
   bool zeros_hide_undefined(uint32_t i, uint32_t j) const {
     for (uint32_t byte = 0; byte < ceil_div(k * bits, 8); ++byte) {
-      const uint64_t x = a_block(i, byte / kBlock) + byte % kBlock, y = b_block(j, byte / kBlock) + byte % kBlock;
+      const uint64_t x = a_block(i, byte / kBlock) + byte % kBlock,
+                     y = b_block(j, byte / kBlock) + byte % kBlock;
       const bool has_x = a.known[x] == kKnown, has_y = b.known[y] == kKnown;
       if (!(has_x && (has_y || !a.data[x])) && !(has_y && !b.data[y])) return false;
     }
@@ -177,8 +188,10 @@ struct Mmad {
     const bool is_whole = m % kSide == 0 && n % kSide == 0;
     if (is_whole && !bias && all_known(a.known, a_bytes()) && all_known(b.known, b_bytes())) return;
     std::vector<uint8_t> rows(m1() * kSide), columns(n1() * kSide);
-    for (uint32_t i = 0; i < m; ++i) rows[i] = is_line_known(a, [&](uint32_t part) { return a_block(i, part); });
-    for (uint32_t j = 0; j < n; ++j) columns[j] = is_line_known(b, [&](uint32_t part) { return b_block(j, part); });
+    for (uint32_t i = 0; i < m; ++i)
+      rows[i] = is_line_known(a, [&](uint32_t part) { return a_block(i, part); });
+    for (uint32_t j = 0; j < n; ++j)
+      columns[j] = is_line_known(b, [&](uint32_t part) { return b_block(j, part); });
     for (uint32_t group = 0; group < n1(); ++group) {
       const uint32_t first = group * kSide;
       const bool is_sound = std::count(&columns[first], &columns[first] + kSide, 1) == kSide &&
@@ -186,8 +199,9 @@ struct Mmad {
       for (uint32_t i = 0; i < rows.size(); ++i) {
         if (rows[i] && is_sound) continue;
         for (uint32_t j = first; j < first + kSide; ++j) {
-          const bool is_known = i < m && j < n && (!bias || all_known(bias->known + j * 4, 4)) &&
-                                ((rows[i] && columns[j]) || (c.type == Type::I32 && zeros_hide_undefined(i, j)));
+          const bool is_known =
+              i < m && j < n && (!bias || all_known(bias->known + j * 4, 4)) &&
+              ((rows[i] && columns[j]) || (c.type == Type::I32 && zeros_hide_undefined(i, j)));
           if (!is_known) std::memset(c.known + c_row(group, i) + j % kSide * 4, kTainted, 4);
         }
       }
@@ -200,14 +214,16 @@ void require_types(const Call& call, Type c, Type a, Type b) {
                                                 : c == Type::I32 && one_of(a, Type::I8, Type::I4));
   if (exists) return;
   fault(Fault::Unsupported, call.site,
-        text("Atlas A2 has no Mmad of %s and %s into %s\nIt takes two of half, bfloat16_t or float into float, and two "
+        text("Atlas A2 has no Mmad of %s and %s into %s\nIt takes two of half, bfloat16_t or float into "
+             "float, and two "
              "of int8_t or int4b_t into int32_t.",
              name_of(a), name_of(b), name_of(c)));
 }
 
 Local bias_of(const Call& call, const View* given, Type type) {
   const uint32_t capacity = machine.capacity[int(Memory::BT)];
-  const View table = {0, capacity, capacity, running->add_buffer(Memory::BT, TPosition::C2, 0, capacity, {}), type};
+  const View table = {0, capacity, capacity, running->add_buffer(Memory::BT, TPosition::C2, 0, capacity, {}),
+                      type};
   const Local bias = locate(call, "bias", given ? *given : table, Memory::BT, 64);
   if (bias.type != type) unsupported_type(call, bias.type, "a bias of the same type as its dst");
   return bias;
@@ -215,7 +231,8 @@ Local bias_of(const Call& call, const View* given, Type type) {
 
 }  // namespace
 
-void cube::mmad(const View& c, const View& a, const View& b, const View* bias, const MmadParams& p, Site site) {
+void cube::mmad(const View& c, const View& a, const View& b, const View* bias, const MmadParams& p,
+                Site site) {
   const Call call = {"Mmad", site};
   Core& core = cube_core(call);
   require_types(call, c.type, a.type, b.type);
@@ -223,13 +240,21 @@ void cube::mmad(const View& c, const View& a, const View& b, const View* bias, c
   require_range(call, "n", p.n, 0, 4095);
   require_range(call, "k", p.k, 0, 4095);
   require_unit_flag(call, p.unitFlag);
-  if (p.enSsparse || p.enWinogradA || p.enWinogradB || p.fmOffset) debug::not_modelled("Mmad with its obsolete fields", site);
-  Mmad work = {locate(call, "dst", c, Memory::L0C, kResultFractal), locate(call, "fm", a, Memory::L0A, kFractal),
-               locate(call, "filter", b, Memory::L0B, kFractal), {}, p.m, p.n, p.k, width(a.type)};
+  if (p.enSsparse || p.enWinogradA || p.enWinogradB || p.fmOffset)
+    debug::not_modelled("Mmad with its obsolete fields", site);
+  Mmad work = {locate(call, "dst", c, Memory::L0C, kResultFractal),
+               locate(call, "fm", a, Memory::L0A, kFractal),
+               locate(call, "filter", b, Memory::L0B, kFractal),
+               {},
+               p.m,
+               p.n,
+               p.k,
+               width(a.type)};
   if (!p.m || !p.n || !p.k) return core.issue_scalar(call);
   work.k1 = ceil_div(p.k, work.k0());
   work.a_k1 = p.kDirectionAlign && work.bits == 32 ? round_up(work.k1, 2) : work.k1;
-  work.is_hf32 = core.registers.is_hf32 && work.bits == 32, work.hf32_truncates = core.registers.hf32_truncates;
+  work.is_hf32 = core.registers.is_hf32 && work.bits == 32,
+  work.hf32_ties_toward_zero = core.registers.hf32_ties_toward_zero;
   const bool starts_at_zero = p.cmatrixInitVal && !p.isBias;
   const bool from_table = bias ? locate(call, "bias", *bias).memory != Memory::L0C : p.cmatrixSource;
   work.accumulates = !starts_at_zero && !from_table;
@@ -246,7 +271,8 @@ void cube::mmad(const View& c, const View& a, const View& b, const View* bias, c
   instruction.mode = p.unitFlag, instruction.element_bits = work.bits;
   instruction.traits = (work.accumulates ? timing::kReadsDst : 0) | (work.is_hf32 ? timing::kHf32 : 0);
   instruction.m = p.m, instruction.n = p.n, instruction.k = p.k;
-  instruction.dst = work.c.timed(0), instruction.src[0] = work.a.timed(0), instruction.src[1] = work.b.timed(0);
+  instruction.dst = work.c.timed(0), instruction.src[0] = work.a.timed(0),
+  instruction.src[1] = work.b.timed(0);
   core.issue_when(call, instruction, [units = work.units] { return units.is_ready(); }, work);
 }
 

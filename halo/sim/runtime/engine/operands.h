@@ -39,7 +39,9 @@ struct Global {
 
   Global operator+(uint64_t bytes) const { return {tensor, offset + int64_t(bytes)}; }
   uint8_t* data() const { return tensor->data + offset; }
-  timing::Operand timed(uint64_t stride) const { return {tensor->device_address + offset, 0, stride, 0, Memory::GM}; }
+  timing::Operand timed(uint64_t stride) const {
+    return {tensor->device_address + offset, 0, stride, 0, Memory::GM};
+  }
 };
 
 // These fault unless the tensor has memory, and this core has that memory.

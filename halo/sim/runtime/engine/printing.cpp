@@ -11,13 +11,15 @@ namespace {
 void print_value(const std::string& flags, char letter, const Printable& value) {
   const float real = __builtin_bit_cast(float, uint32_t(value.bits));
   if (std::strchr("feEgG", letter)) {
-    std::printf((flags + letter).c_str(), value.kind == Printable::Real ? double(real) : double(int64_t(value.bits)));
+    std::printf((flags + letter).c_str(),
+                value.kind == Printable::Real ? double(real) : double(int64_t(value.bits)));
   } else if (letter == 's' && value.kind == Printable::Address) {
     std::printf((flags + 's').c_str(), reinterpret_cast<const char*>(value.bits));
   } else if (letter == 'c') {
     std::putchar(int(value.bits));
   } else if (std::strchr("diuxXo", letter)) {
-    std::printf((flags + 'l' + letter).c_str(), value.kind == Printable::Real ? int64_t(real) : int64_t(value.bits));
+    std::printf((flags + 'l' + letter).c_str(),
+                value.kind == Printable::Real ? int64_t(real) : int64_t(value.bits));
   } else {
     std::printf("%#lx", value.bits);
   }
@@ -49,11 +51,13 @@ void debug::print(const char* format, const Printable* arguments, int count) {
 }
 
 // An undefined element prints as "?". Like the vendor's, it first waits for all pipes.
-void debug::dump(const View* local, const Pointer* global, uint32_t label, int64_t count, const ShapeInfo* shape, Site site) {
+void debug::dump(const View* local, const Pointer* global, uint32_t label, int64_t count,
+                 const ShapeInfo* shape, Site site) {
   const Call call = {"DumpTensor", site};
   running->barrier(call, PIPE_ALL);
   const Type type = local ? local->type : global->type;
-  if (one_of(type, Type::Other, Type::I4, Type::F64)) unsupported_type(call, type, "numbers of 8 bits or more");
+  if (one_of(type, Type::Other, Type::I4, Type::F64))
+    unsupported_type(call, type, "numbers of 8 bits or more");
   const uint32_t size = width(type) / 8;
   std::vector<uint8_t> data, known;
   Memory memory = Memory::GM;
@@ -68,11 +72,16 @@ void debug::dump(const View* local, const Pointer* global, uint32_t label, int64
     data.resize(count * size), known.resize(count * size);
     Step(*running, call, {}, {}, 0).load(from, data.data(), known.data(), data.size());
   }
-  std::printf("DumpTensor: desc=%u, data_type=%s, position=%s, on %s\n[", label, name_of(type), name_of(memory), running->name);
+  std::printf("DumpTensor: desc=%u, data_type=%s, position=%s, on %s\n[", label, name_of(type),
+              name_of(memory), running->name);
   const uint32_t row = shape && shape->shapeDim ? shape->shape[std::min<int>(shape->shapeDim, 8) - 1] : 0;
   for (int64_t i = 0; i < count; ++i) {
     const bool is_known = machine.computes() && all_known(&known[i * size], size);
-    std::printf("%s%s", i == 0 ? "" : row && i % row == 0 ? ",\n " : ", ", is_known ? element_text(type, &data[i * size]).c_str() : "?");
+    std::printf("%s%s",
+                i == 0                ? ""
+                : row && i % row == 0 ? ",\n "
+                                      : ", ",
+                is_known ? element_text(type, &data[i * size]).c_str() : "?");
   }
   std::printf("]\n");
 }

@@ -47,12 +47,12 @@ class Groups {
     for (uint32_t count = lanes / 2, span = 2; span <= group; count /= 2, span *= 2) {
       float* next = tree_ + lanes - 2 * count;
       if (fold == Fold::Sum) {
-        HALO_SIMD for (uint32_t i = 0; i < count; ++i) next[i] = level[2 * i] + level[2 * i + 1];
+        HALO_EACH_LANE(i, count) next[i] = level[2 * i] + level[2 * i + 1];
         round_as(src.at.type, next, count);
       } else if (fold == Fold::Max) {
-        HALO_SIMD for (uint32_t i = 0; i < count; ++i) next[i] = maximum(level[2 * i], level[2 * i + 1]);
+        HALO_EACH_LANE(i, count) next[i] = maximum(level[2 * i], level[2 * i + 1]);
       } else {
-        HALO_SIMD for (uint32_t i = 0; i < count; ++i) next[i] = minimum(level[2 * i], level[2 * i + 1]);
+        HALO_EACH_LANE(i, count) next[i] = minimum(level[2 * i], level[2 * i + 1]);
       }
       level = results_ = next;
     }
@@ -114,9 +114,13 @@ struct Reduction {
   uint32_t pitch;  // Of the repeats' results, in bytes.
 
   uint32_t size() const { return src.bits / 8; }
-  uint32_t group() const { return span == Span::Pair ? 2 : span == Span::Block ? kBlock / size() : sweep.lanes; }
+  uint32_t group() const {
+    return span == Span::Pair ? 2 : span == Span::Block ? kBlock / size() : sweep.lanes;
+  }
   uint32_t result_bytes() const {
-    return order == ReduceOrder::ORDER_ONLY_VALUE ? size() : order == ReduceOrder::ORDER_ONLY_INDEX ? 4 : 2 * size();
+    return order == ReduceOrder::ORDER_ONLY_VALUE   ? size()
+           : order == ReduceOrder::ORDER_ONLY_INDEX ? 4
+                                                    : 2 * size();
   }
   uint32_t repeat_bytes() const { return sweep.lanes / group() * result_bytes(); }
   // The groups that have a lane on. The others leave their results unwritten.
@@ -153,7 +157,8 @@ struct Reduction {
     switch (order) {
       case ReduceOrder::ORDER_ONLY_VALUE: return put(at, value, size(), result.is_known);
       case ReduceOrder::ORDER_ONLY_INDEX: return put(at, result.index, 4, result.is_known);
-      case ReduceOrder::ORDER_VALUE_INDEX: return put(at, value | uint64_t(result.index) << src.bits, 2 * size(), result.is_known);
+      case ReduceOrder::ORDER_VALUE_INDEX:
+        return put(at, value | uint64_t(result.index) << src.bits, 2 * size(), result.is_known);
       default: return put(at, result.index | value << src.bits, 2 * size(), result.is_known);
     }
   }
@@ -167,10 +172,12 @@ struct Reduction {
       const Groups groups(fold, src, repeat, sweep.mask_of(repeat), group());
       for (uint32_t number = 0; number < sweep.lanes / group(); ++number) {
         if (!groups.has(number)) continue;
-        Result result = groups.result(number, span == Span::Repeat && fold != Fold::Sum);
+        Result result = groups.result(number, order != ReduceOrder::ORDER_ONLY_VALUE);
         store(dst + (repeat * pitch + number * result_bytes()), result);
         if (span != Span::Repeat) continue;
-        result.index += repeat * src.repeat / size();
+        if (fold != Fold::Sum && (repeat == 0 || beats(fold, result.value, all.value))) {
+          result.index = groups.result(0, true).index + repeat * src.repeat / size();
+        }
         repeat ? accumulate(fold, src.at.type, all, result) : void(all = result);
       }
     }
@@ -191,12 +198,14 @@ void check_overtaking(const Call& call, const Reduction& work) {
       for (uint64_t at = std::max(low, begin); at < std::min(low + src.bytes(lanes), end); ++at) {
         if (!written[at - begin]) continue;
         fault(Fault::Race, call.site,
-              text("The dst of %s overlaps its src\nBoth cover %s.\nA repeat may not read what an earlier one wrote.",
+              text("The dst of %s overlaps its src\nBoth cover %s.\nA repeat may not read what an earlier "
+                   "one wrote.",
                    call.name, describe(src.at, at).c_str()));
       }
     });
     for_runs(work.groups_of(mask), [&](uint32_t number, uint32_t count) {
-      std::fill_n(written.begin() + repeat * work.pitch + number * work.result_bytes(), count * work.result_bytes(), true);
+      std::fill_n(written.begin() + repeat * work.pitch + number * work.result_bytes(),
+                  count * work.result_bytes(), true);
     });
   }
 }
@@ -218,7 +227,8 @@ Strided source_of(const Call& call, const View& src, const Lanes& lanes, int64_t
 }
 
 // The clock prices the instructions inside a library call by their own name.
-void issue_as(const char* priced_as, const Call& call, timing::Instruction instruction, std::function<void(Step&)> run) {
+void issue_as(const char* priced_as, const Call& call, timing::Instruction instruction,
+              std::function<void(Step&)> run) {
   instruction.name = priced_as;
   running->issue(call, instruction, run);
 }
@@ -231,7 +241,8 @@ void store_by_scalar(const Call& call, const Local& dst, uint32_t size, bool wit
   running->issue(call, instruction, [=](Step& step) {
     const Registers& registers = step.core.registers;
     step.write(dst, {size << with_index});
-    put(dst, registers.reduced | registers.reduced_index << size * 8, size << with_index, registers.reduced_is_known);
+    put(dst, registers.reduced | registers.reduced_index << size * 8, size << with_index,
+        registers.reduced_is_known);
   });
   running->library_flag(call, PIPE_S, PIPE_V);
   running->library_flag(call, PIPE_S, PIPE_MTE3);
@@ -239,8 +250,8 @@ void store_by_scalar(const Call& call, const Local& dst, uint32_t size, bool wit
 
 }  // namespace
 
-void vector::reduce(Fold fold, Span span, const View& dst, const View& src, ReduceOrder order, const Lanes& lanes,
-                    Site site) {
+void vector::reduce(Fold fold, Span span, const View& dst, const View& src, ReduceOrder order,
+                    const Lanes& lanes, Site site) {
   const Call call = {call_name(fold, span), site};
   Reduction work = {fold, span, order};
   work.src = source_of(call, src, lanes, MAX_REPEAT_TIMES, work.sweep);
@@ -250,17 +261,19 @@ void vector::reduce(Fold fold, Span span, const View& dst, const View& src, Redu
   require_inside(call, work.dst, work.extent());
   check_overtaking(call, work);
   timing::Instruction instruction = vector_instruction(work.sweep, work.src.bits);
-  instruction.dst = {work.dst.address, kBlock, work.pitch, uint8_t(ceil_div(work.repeat_bytes(), kBlock)), Memory::UB};
+  instruction.dst = {work.dst.address, kBlock, work.pitch, uint8_t(ceil_div(work.repeat_bytes(), kBlock)),
+                     Memory::UB};
   instruction.src[0] = work.src.timed(work.sweep);
   running->issue(call, instruction, work);
 }
 
-void vector::reduce_all(Fold fold, const View& dst_view, const View& src_view, const View& work_view, bool with_index,
-                        const Lanes& lanes, Site site) {
+void vector::reduce_all(Fold fold, const View& dst_view, const View& src_view, const View& work_view,
+                        bool with_index, const Lanes& lanes, Site site) {
   const Call call = {fold == Fold::Sum ? "ReduceSum" : fold == Fold::Max ? "ReduceMax" : "ReduceMin", site};
   Sweep sweep;
   const Strided src = source_of(call, src_view, lanes, INT32_MAX, sweep);
-  if (sweep.repeats == 0) fault(Fault::Range, site, text("%s has nothing to reduce: its count, mask or repeat is 0", call.name));
+  if (sweep.repeats == 0)
+    fault(Fault::Range, site, text("%s has nothing to reduce: its count, mask or repeat is 0", call.name));
   const Type type = src.at.type;
   const uint32_t size = src.bits / 8, result_bytes = fold == Fold::Sum ? size : 2 * size;
   const Local dst = locate(call, "dst", dst_view, Memory::UB, result_bytes);

@@ -2,6 +2,7 @@
 
 #include "arithmetic.h"
 #include "core.h"
+#include "process.h"
 
 namespace halo {
 namespace {
@@ -41,9 +42,11 @@ void load_local(const Call& call, const Local& from, void* value, uint32_t bytes
   running->issue(call, instruction, [=](Step& step) {
     step.read(from, {bytes});
     if (machine.checks() && !all_known(from.known, bytes)) {
-      const size_t first = std::find_if(from.known, from.known + bytes, [](uint8_t k) { return k != kKnown; }) - from.known;
+      const size_t first =
+          std::find_if(from.known, from.known + bytes, [](uint8_t k) { return k != kKnown; }) - from.known;
       suspect(Fault::Uninitialized, step.call.site,
-              text("%s reads an undefined value\n%s", step.call.name, step.describe_undefined(from, first).c_str()));
+              text("%s reads an undefined value\n%s", step.call.name,
+                   step.describe_undefined(from, first).c_str()));
     }
     if (value) std::memcpy(value, from.data, bytes);
   });
@@ -67,11 +70,13 @@ void use_cache(Step& step, const Global& at, uint32_t bytes) {
     if (is_new || !at.tensor->was_written) continue;
     const Access* write = at.tensor->history.write_since(cached->second, low, high);
     if (!write || (write->stream == step.core.stream && write->pipe == kCachePipe)) continue;
-    suspect(Fault::Race, step.call.site,
-            text("%s uses a stale line of the data cache\n%s at %s, on %s, changed %s after this core cached it.\n"
-                 "Call DataCacheCleanAndInvalid before this access.",
-                 step.call.name, write->call.name, line_of(write->call.site).c_str(),
-                 stream_name(write->stream).c_str(), describe(*at.tensor, low).c_str()));
+    suspect(
+        Fault::Race, step.call.site,
+        text(
+            "%s uses a stale line of the data cache\n%s at %s, on %s, changed %s after this core cached it.\n"
+            "Call DataCacheCleanAndInvalid before this access.",
+            step.call.name, write->call.name, line_of(write->call.site).c_str(),
+            stream_name(write->stream).c_str(), describe(*at.tensor, low).c_str()));
   }
 }
 
@@ -87,20 +92,22 @@ void load_global(const Call& call, uint64_t address, void* value, uint32_t bytes
     step.read(from, {bytes});
     if (cached) use_cache(step, from, bytes);
     if (from.tensor->is_array) return;
-    from.tensor->written.visit(from.offset, from.offset + bytes, [&](uint32_t is_written, uint64_t low, uint64_t) {
-      if (is_written) return;
-      machine.has_read_unwritten = true;
-      suspect(Fault::Uninitialized, step.call.site,
-              text("%s reads an undefined value\nNothing has written %s.", step.call.name,
-                   describe(*from.tensor, low).c_str()));
-    });
+    from.tensor->written.visit(from.offset, from.offset + bytes,
+                               [&](uint32_t is_written, uint64_t low, uint64_t) {
+                                 if (is_written) return;
+                                 machine.has_read_unwritten = true;
+                                 suspect(Fault::Uninitialized, step.call.site,
+                                         text("%s reads an undefined value\nNothing has written %s.",
+                                              step.call.name, describe(*from.tensor, low).c_str()));
+                               });
   });
 }
 
 void dirty_lines(Step& step, const Global& to, uint32_t bytes) {
   for (uint64_t at = to.offset; at < uint64_t(to.offset + bytes); ++at) {
     const Tensor::DirtyLine clean = {step.call, step.core.stream, 0};
-    to.tensor->dirty_lines.try_emplace(at / kCacheLine, clean).first->second.bytes |= uint64_t{1} << at % kCacheLine;
+    to.tensor->dirty_lines.try_emplace(at / kCacheLine, clean).first->second.bytes |= uint64_t{1}
+                                                                                      << at % kCacheLine;
   }
 }
 
@@ -120,15 +127,22 @@ void store_global(const Call& call, uint64_t address, const void* value, uint32_
       step.write(to, {bytes});
     }
     if (value) std::memcpy(to.data(), value, bytes);
-    if (!to.tensor->is_array) to.tensor->written.update(to.offset, to.offset + bytes, [](uint32_t, uint64_t) { return 1u; });
+    if (!to.tensor->is_array)
+      to.tensor->written.update(to.offset, to.offset + bytes, [](uint32_t, uint64_t) { return 1u; });
   });
 }
 
-void forget_line(uint64_t address) {
+// A dirty line reaches GM only now, whatever the core has signalled since the store.
+void write_back(uint64_t address) {
   Tensor* tensor = machine.tensor_near(address);
   if (!tensor) return;
   const auto dirty = tensor->dirty_lines.find((address - tensor->address) / kCacheLine);
-  if (dirty != tensor->dirty_lines.end() && dirty->second.stream == running->stream) tensor->dirty_lines.erase(dirty);
+  if (dirty == tensor->dirty_lines.end() || dirty->second.stream != running->stream) return;
+  const Call store = dirty->second.store;
+  const Global line = {tensor, int64_t(dirty->first * kCacheLine)};
+  tensor->dirty_lines.erase(dirty);
+  Step(*running, store, {}, running->published(), ~0u)
+      .write(line, {std::min<uint64_t>(kCacheLine, tensor->bytes - line.offset)});
 }
 
 // An instrumented kernel is about to follow a pointer, which is most often one into its own stack.
@@ -136,10 +150,11 @@ inline void follow_pointer(void* pointer, uint32_t bytes, bool stores, void* cod
   if (!running) return;
   const uint64_t address = uint64_t(pointer), ub = uint64_t(running->memory(Memory::UB).data);
   const bool is_global = machine.tensor_near(address);
-  if (!is_global && (!ub || address - ub >= kWindow / 2 || address - ub >= 2 * machine.capacity[int(Memory::UB)])) return;
+  if (!is_global && (!ub || address - ub >= 2 * machine.capacity[int(Memory::UB)])) return;
   const Call call = {stores ? "A scalar store" : "A scalar load", site_of_code(uint64_t(code) - 1)};
   if (is_global) {
-    return stores ? store_global(call, address, nullptr, bytes, true) : load_global(call, address, nullptr, bytes, true);
+    return stores ? store_global(call, address, nullptr, bytes, true)
+                  : load_global(call, address, nullptr, bytes, true);
   }
   const Local local = locate_in_ub(call, "pointer", address, Type::Other);
   require_inside(call, local, bytes);
@@ -202,10 +217,10 @@ void flush_cache(uint64_t address, bool whole, Site site) {
   running->issue_scalar({"DataCacheCleanAndInvalid", site});
   auto& lines = running->cached_lines;
   if (whole) {
-    for (const auto& line : lines) forget_line(line.first);
+    for (const auto& line : lines) write_back(line.first);
     lines.clear();
   } else {
-    forget_line(address);
+    write_back(address);
     lines.erase(address / kCacheLine * kCacheLine);
   }
 }
@@ -213,12 +228,14 @@ void flush_cache(uint64_t address, bool whole, Site site) {
 void set_register(const char* name, Register which, uint64_t value, Site site) {
   Registers& registers = running->registers;
   switch (which) {
-    case Register::CounterMode: registers.counts = value && !running->is_cube, registers.counts_since = site; break;
+    case Register::CounterMode:
+      registers.counts = value && !running->is_cube, registers.counts_since = site;
+      break;
     case Register::DeqScale: registers.deq_scale = value; break;
     case Register::CopyPadding: registers.copy_padding = value; break;
     case Register::LoadPadding: registers.load_padding = value; break;
     case Register::Hf32: registers.is_hf32 = value; break;
-    case Register::Hf32Rounding: registers.hf32_truncates = value; break;
+    case Register::Hf32Rounding: registers.hf32_ties_toward_zero = value; break;
     case Register::QuantScale: registers.quant_scale = value; break;
     case Register::Nz2Nd: registers.nz_to_nd = value; break;
     case Register::Other: break;
@@ -239,7 +256,8 @@ void set_mask(Type type, uint64_t high, uint64_t low, bool is_length, Site site)
 
 void set_atomic_type(Type type, Site site) {
   if (!one_of(type, Type::I8, Type::I16, Type::I32, Type::F16, Type::BF16, Type::F32)) {
-    unsupported_type({"atomic operation", site}, type, "int8_t, int16_t, int32_t, half, bfloat16_t and float");
+    unsupported_type({"atomic operation", site}, type,
+                     "int8_t, int16_t, int32_t, half, bfloat16_t and float");
   }
   running->registers.atomic_type = type;
 }
@@ -260,12 +278,14 @@ void reset_state(Site) {
 
 uint64_t convert(Type to, Type from, uint64_t bits, RoundMode mode, Site site) {
   using R = RoundMode;
-  const bool exists = from == Type::F32 && (to == Type::F16 ? mode == R::CAST_ODD
+  const bool exists =
+      from == Type::F32 && (to == Type::F16 ? mode == R::CAST_ODD
                                             : to == Type::I32 && one_of(mode, R::CAST_RINT, R::CAST_ROUND,
                                                                         R::CAST_FLOOR, R::CAST_CEIL));
   if (!exists) {
     fault(Fault::Unsupported, site,
-          "Atlas A2 has no such ScalarCast\nIt takes float to half with CAST_ODD, and to int32_t with CAST_RINT, "
+          "Atlas A2 has no such ScalarCast\nIt takes float to half with CAST_ODD, and to int32_t with "
+          "CAST_RINT, "
           "CAST_ROUND, CAST_FLOOR or CAST_CEIL.");
   }
   uint64_t result = 0;
@@ -291,7 +311,7 @@ uint64_t& system_workspace() { return running->registers.system_workspace; }
 HALO_HOOKS(1) HALO_HOOKS(2) HALO_HOOKS(4) HALO_HOOKS(8) HALO_HOOKS(16)
 HALO_HOOK(read_range, bytes, false, unsigned long bytes)
 HALO_HOOK(write_range, bytes, true, unsigned long bytes)
-// clang-format on
-extern "C" void __tsan_init() {}
+    // clang-format on
+    extern "C" void __tsan_init() {}
 extern "C" void __tsan_func_entry(void*) {}
 extern "C" void __tsan_func_exit(void*) {}

@@ -23,7 +23,8 @@ int32_t rank_of(Type type, const uint8_t* score) {
 void sort_group(const Local& dst, const Local& scores, const Local& indices) {
   const uint32_t size = width(scores.type) / 8;
   std::pair<int64_t, uint32_t> order[kGroup];
-  for (uint32_t i = 0; i < kGroup; ++i) order[i] = {-int64_t(rank_of(scores.type, scores.data + i * size)), i};
+  for (uint32_t i = 0; i < kGroup; ++i)
+    order[i] = {-int64_t(rank_of(scores.type, scores.data + i * size)), i};
   std::sort(order, order + kGroup);
   // One undefined score could be anywhere in the result.
   const uint8_t ordered = all_known(scores.known, kGroup * size) ? kKnown : 0;
@@ -57,7 +58,8 @@ struct Merge {
         const int32_t rank = rank_of(dst.type, head.data);
         if (best < 0 || rank > best_rank) best = list, best_rank = rank;
       }
-      const Local from = lists[best] + (offset + taken[best] * kRecord), to = dst + (offset + written * kRecord);
+      const Local from = lists[best] + (offset + taken[best] * kRecord),
+                  to = dst + (offset + written * kRecord);
       std::memcpy(to.data, from.data, kRecord);
       write_as(to.known, is_ordered ? read_as<uint64_t>(from.known) : 0);
       if (++taken[best] == info.elementLengths[best] && info.ifExhaustedSuspension) return written + 1;
@@ -80,7 +82,8 @@ struct Merge {
 
 }  // namespace
 
-void vector::sort32(const View& dst_view, const View& scores_view, const View& indices_view, int64_t repeats, Site site) {
+void vector::sort32(const View& dst_view, const View& scores_view, const View& indices_view, int64_t repeats,
+                    Site site) {
   const Call call = {"Sort32", site};
   require_scores(call, dst_view.type);
   require_range(call, "repeatTimes", repeats, 0, MAX_REPEAT_TIMES);
@@ -109,7 +112,8 @@ void vector::merge_sorted(const View& dst, const View* const lists[4], const Mrg
     fault(Fault::Range, site, text("MrgSort has validBit = %u, which must be 3, 7 or 15", info.validBit));
   }
   require_range(call, "repeatTimes", info.repeatTimes, 1, MAX_REPEAT_TIMES);
-  Merge work = {locate(call, "dst", dst, Memory::UB, kBlock), {}, info, uint32_t(__builtin_popcount(info.validBit)), 0};
+  Merge work = {
+      locate(call, "dst", dst, Memory::UB, kBlock), {}, info, uint32_t(__builtin_popcount(info.validBit)), 0};
   bool are_adjacent = work.list_count == 4 && !info.ifExhaustedSuspension;
   for (uint32_t list = 0; list < work.list_count; ++list) {
     require_range(call, "elementLengths", info.elementLengths[list], 0, 4095);
@@ -119,14 +123,17 @@ void vector::merge_sorted(const View& dst, const View* const lists[4], const Mrg
     work.total += info.elementLengths[list];
   }
   if (info.repeatTimes > 1 && !are_adjacent) {
-    fault(Fault::Range, site, "MrgSort repeats only over four equal lists that follow each other, without suspension");
+    fault(Fault::Range, site,
+          "MrgSort repeats only over four equal lists that follow each other, without suspension");
   }
   const uint64_t pitch = work.total * kRecord;
   require_inside(call, work.dst, pitch * info.repeatTimes);
   for (uint32_t list = 0; list < work.list_count; ++list) {
-    require_inside(call, work.lists[list], Rows{info.elementLengths[list] * kRecord, info.repeatTimes, pitch}.extent());
+    require_inside(call, work.lists[list],
+                   Rows{info.elementLengths[list] * kRecord, info.repeatTimes, pitch}.extent());
   }
-  timing::Instruction instruction = vector_instruction(Sweep::counted(kGroup, work.total * info.repeatTimes), width(dst.type));
+  timing::Instruction instruction =
+      vector_instruction(Sweep::counted(kGroup, work.total * info.repeatTimes), width(dst.type));
   running->issue(call, instruction, work);
 }
 

@@ -4,7 +4,9 @@
 namespace halo {
 namespace {
 
-const char* verb(Use use) { return use == Use::Read ? "reads" : use == Use::Write ? "writes" : "atomically updates"; }
+const char* verb(Use use) {
+  return use == Use::Read ? "reads" : use == Use::Write ? "writes" : "atomically updates";
+}
 
 bool is_cube_stream(uint32_t stream) {
   return machine.launch.cubes_per_block && stream % (1 + machine.launch.vectors_per_block) == 0;
@@ -26,7 +28,8 @@ uint32_t progress_in(const News& news, uint32_t stream, int pipe) {
 }
 
 void Step::record(History& history, uint64_t start, const Rows& rows, int pipe, Use use) {
-  const Access now = {call, core.stream, core.issued.of[pipe], ++machine.tick, core.program_place, uint8_t(pipe), use, is_long_mmad};
+  const Access now = {call,          core.stream, core.issued.of[pipe], ++machine.tick, core.program_place,
+                      uint8_t(pipe), use,         is_long_mmad};
   if (rows.pitch == rows.length || (rows.pitch < rows.length && (use == Use::Read || may_overlap_itself))) {
     return history.record(now, start, start + rows.extent(), *this);
   }
@@ -65,17 +68,19 @@ void Step::check_dirty_lines(const Global& operand, const Rows& rows, Use use) {
       const Tensor::DirtyLine& dirty = found->second;
       if (pipe_ == PIPE_S && dirty.stream == core.stream) continue;
       if (use == Use::Read && !(dirty.bytes & bytes_of_line(line, low, high))) continue;
-      return suspect(Fault::Race, call.site,
-                     text("%s %s a 64-byte line that is still dirty in a data cache\n%s at %s stored to the line at %s, "
-                          "on %s.\nCall DataCacheCleanAndInvalid after that store.",
-                          call.name, verb(use), dirty.store.name, line_of(dirty.store.site).c_str(),
-                          describe(*operand.tensor, line * kCacheLine).c_str(), stream_name(dirty.stream).c_str()));
+      return suspect(
+          Fault::Race, call.site,
+          text("%s %s a 64-byte line that is still dirty in a data cache\n%s at %s stored to the line at %s, "
+               "on %s.\nCall DataCacheCleanAndInvalid after that store.",
+               call.name, verb(use), dirty.store.name, line_of(dirty.store.site).c_str(),
+               describe(*operand.tensor, line * kCacheLine).c_str(), stream_name(dirty.stream).c_str()));
     }
   }
 }
 
 bool Step::is_ordered(const Access& earlier, const Access& now) const {
-  if (earlier.stream != now.stream) return earlier.serial <= progress_in(core.news, earlier.stream, earlier.pipe);
+  if (earlier.stream != now.stream)
+    return earlier.serial <= progress_in(core.news, earlier.stream, earlier.pipe);
   if (earlier.serial <= core.seen[pipe_].of[earlier.pipe]) return true;
   if (earlier.pipe != now.pipe) {
     const bool in_l0c = local_ && local_->memory == Memory::L0C;
@@ -98,9 +103,11 @@ bool Step::compiler_would_order(const Access& earlier, const Access& now) const 
 void Step::judge(const Access& earlier, const Access& now, uint64_t address) {
   if (earlier.is_same_instruction(now)) {
     if (may_overlap_itself || pipe_ == PIPE_S || !machine.checks()) return;
-    const char* what = now.use == Use::Read ? "reads bytes that it also writes" : "writes the same bytes twice";
-    return suspect(Fault::Race, call.site,
-                   text("%s %s\nIts pieces overlap at %s.", call.name, what, describe_place(address).c_str()));
+    const char* what =
+        now.use == Use::Read ? "reads bytes that it also writes" : "writes the same bytes twice";
+    return suspect(
+        Fault::Race, call.site,
+        text("%s %s\nIts pieces overlap at %s.", call.name, what, describe_place(address).c_str()));
   }
   if (is_ordered(earlier, now)) return;
   if (compiler_would_order(earlier, now)) return core.assume_sync(call, earlier.pipe, pipe_);
@@ -109,10 +116,11 @@ void Step::judge(const Access& earlier, const Access& now, uint64_t address) {
   const Access &first = is_reversed ? now : earlier, &second = is_reversed ? earlier : now;
   const std::string where = first.stream == second.stream ? "" : " of " + stream_name(first.stream);
   suspect(Fault::Race, second.call.site,
-          text("%s races with %s\n%s on PIPE_%s %s %s.\n%s at %s %s it on PIPE_%s%s, and nothing orders the two.\n%s",
+          text("%s races with %s\n%s on PIPE_%s %s %s.\n%s at %s %s it on PIPE_%s%s, and nothing orders the "
+               "two.\n%s",
                second.call.name, first.call.name, second.call.name, pipe_name(second.pipe), verb(second.use),
-               describe_place(address).c_str(), first.call.name, line_of(first.call.site).c_str(), verb(first.use),
-               pipe_name(first.pipe), where.c_str(), remedy(first, second).c_str()),
+               describe_place(address).c_str(), first.call.name, line_of(first.call.site).c_str(),
+               verb(first.use), pipe_name(first.pipe), where.c_str(), remedy(first, second).c_str()),
           second.stream);
 }
 
@@ -129,17 +137,22 @@ std::string Step::describe_place(uint64_t address) const {
 
 std::string Step::remedy(const Access& earlier, const Access& now) const {
   if (earlier.stream != now.stream) {
-    const auto stores_scalar = [](const Access& each) { return each.pipe == kCachePipe && each.use == Use::Write; };
+    const auto stores_scalar = [](const Access& each) {
+      return each.pipe == kCachePipe && each.use == Use::Write;
+    };
     if (stores_scalar(earlier) || stores_scalar(now)) {
-      return "A scalar store writes back its whole 64-byte line. Give each core lines of its own, or write through UB.";
+      return "A scalar store writes back its whole 64-byte line. Give each core lines of its own, or write "
+             "through UB.";
     }
-    return "Give each core bytes of its own, or put CrossCoreSetFlag and CrossCoreWaitFlag, or SyncAll, between them.";
+    return "Give each core bytes of its own, or put CrossCoreSetFlag and CrossCoreWaitFlag, or SyncAll, "
+           "between them.";
   }
   const char *from = pipe_name(earlier.pipe), *to = pipe_name(pipe_);
   if (earlier.pipe == pipe_) return text("Put PipeBarrier<PIPE_%s>() between them.", from);
   if (!core.has_event(earlier.pipe, pipe_)) return "Put PipeBarrier<PIPE_ALL>() between them.";
-  return text("Put SetFlag<HardEvent::%s_%s> after the first and WaitFlag<HardEvent::%s_%s> before the second.", from,
-              to, from, to);
+  return text(
+      "Put SetFlag<HardEvent::%s_%s> after the first and WaitFlag<HardEvent::%s_%s> before the second.", from,
+      to, from, to);
 }
 
 void Step::load(const Global& from, uint8_t* data, uint8_t* known, size_t bytes) {
@@ -149,27 +162,29 @@ void Step::load(const Global& from, uint8_t* data, uint8_t* known, size_t bytes)
     std::memset(known, kKnown, bytes);
     return;
   }
-  tensor.written.visit(from.offset, from.offset + bytes, [&](uint32_t is_written, uint64_t low, uint64_t high) {
-    const uint64_t at = low - from.offset;
-    std::memset(known + at, is_written ? kKnown : 0, high - low);
-    if (is_written) {
-      std::memcpy(data + at, tensor.data + low, high - low);
-    } else {
-      std::memset(data + at, 0, high - low);
-      machine.has_read_unwritten = true;
-    }
-  });
+  tensor.written.visit(from.offset, from.offset + bytes,
+                       [&](uint32_t is_written, uint64_t low, uint64_t high) {
+                         const uint64_t at = low - from.offset;
+                         std::memset(known + at, is_written ? kKnown : 0, high - low);
+                         if (is_written) {
+                           std::memcpy(data + at, tensor.data + low, high - low);
+                         } else {
+                           std::memset(data + at, 0, high - low);
+                           machine.has_read_unwritten = true;
+                         }
+                       });
 }
 
-void Step::store(const Global& to, const uint8_t* data, const uint8_t* known, size_t bytes, Use use, Type atomic_type,
-                 const std::function<std::string(size_t)>& origin) {
+void Step::store(const Global& to, const uint8_t* data, const uint8_t* known, size_t bytes, Use use,
+                 Type atomic_type, const std::function<std::string(size_t)>& origin) {
   Tensor& tensor = *to.tensor;
   if (known && !all_known(known, bytes)) {
     if (!machine.checks()) return;
-    const size_t first = std::find_if(known, known + bytes, [](uint8_t bits) { return bits != kKnown; }) - known;
+    const size_t first =
+        std::find_if(known, known + bytes, [](uint8_t bits) { return bits != kKnown; }) - known;
     suspect(Fault::Uninitialized, call.site,
-            text("%s writes undefined data to %s\nThe first such byte goes to %s.\n%s", call.name, tensor.name.c_str(),
-                 describe(tensor, to.offset + first).c_str(), origin(first).c_str()));
+            text("%s writes undefined data to %s\nThe first such byte goes to %s.\n%s", call.name,
+                 tensor.name.c_str(), describe(tensor, to.offset + first).c_str(), origin(first).c_str()));
   }
   if (!tensor.is_array) {
     tensor.written.update(to.offset, to.offset + bytes, [&](uint32_t is_written, uint64_t address) {
@@ -185,8 +200,10 @@ void Step::store(const Global& to, const uint8_t* data, const uint8_t* known, si
   if (use == Use::Write) {
     std::memcpy(to.data(), data, bytes);
   } else {
-    combine_atomically(use == Use::AtomicAdd ? Fold::Sum : use == Use::AtomicMax ? Fold::Max : Fold::Min, atomic_type,
-                       to.data(), data, bytes);
+    combine_atomically(use == Use::AtomicAdd   ? Fold::Sum
+                       : use == Use::AtomicMax ? Fold::Max
+                                               : Fold::Min,
+                       atomic_type, to.data(), data, bytes);
   }
 }
 

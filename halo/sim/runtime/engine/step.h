@@ -65,9 +65,10 @@ class Step final : Judge {
 // The bytes that an instruction reads at addresses that it works out one by one.
 class Scattered {
  public:
+  // `unit` is a power of two.
   Scattered(const Local& operand, uint32_t unit) : operand_(operand), unit_(unit) {}
   void add(uint64_t offset) {
-    const uint64_t index = offset / unit_;
+    const uint64_t index = offset >> __builtin_ctz(unit_);
     if (index / 64 >= bits_.size()) bits_.resize(index / 32 + 1);
     bits_[index / 64] |= uint64_t{1} << index % 64;
   }

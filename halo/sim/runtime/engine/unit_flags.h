@@ -22,7 +22,8 @@ struct UnitSpan {
     units.resize(ceil_div(machine.capacity[int(Memory::L0C)], kResultFractal));
     for (uint64_t piece = 0; piece < matrices * rows.count; ++piece) {
       const uint64_t low = address + piece / rows.count * matrix_pitch + piece % rows.count * rows.pitch;
-      for (uint64_t unit = low / kResultFractal; unit * kResultFractal < low + rows.length; ++unit) each(units[unit]);
+      for (uint64_t unit = low / kResultFractal; unit * kResultFractal < low + rows.length; ++unit)
+        each(units[unit]);
     }
   }
 

@@ -19,20 +19,24 @@ HALO_CALL void DataCopy(const LocalTensor<T>& dst, const LocalTensor<T>& src, in
 }
 
 template <class T>
-HALO_CALL void DataCopy(const LocalTensor<T>& dst, const GlobalTensor<T>& src, const DataCopyParams& p, HALO_SITE) {
+HALO_CALL void DataCopy(const LocalTensor<T>& dst, const GlobalTensor<T>& src, const DataCopyParams& p,
+                        HALO_SITE) {
   halo::copy::in(dst.halo_view, src.halo_pointer, &p, -1, site);
 }
 template <class T>
-HALO_CALL void DataCopy(const GlobalTensor<T>& dst, const LocalTensor<T>& src, const DataCopyParams& p, HALO_SITE) {
+HALO_CALL void DataCopy(const GlobalTensor<T>& dst, const LocalTensor<T>& src, const DataCopyParams& p,
+                        HALO_SITE) {
   halo::copy::out(dst.halo_pointer, src.halo_view, &p, -1, site);
 }
 template <class T, class U = T>
-HALO_CALL void DataCopy(const LocalTensor<T>& dst, const LocalTensor<U>& src, const DataCopyParams& p, HALO_SITE) {
+HALO_CALL void DataCopy(const LocalTensor<T>& dst, const LocalTensor<U>& src, const DataCopyParams& p,
+                        HALO_SITE) {
   halo::copy::within(dst.halo_view, src.halo_view, &p, -1, site);
 }
 
 template <class T>
-HALO_CALL void DataCopy(const LocalTensor<T>& dst, const GlobalTensor<T>& src, const Nd2NzParams& p, HALO_SITE) {
+HALO_CALL void DataCopy(const LocalTensor<T>& dst, const GlobalTensor<T>& src, const Nd2NzParams& p,
+                        HALO_SITE) {
   halo::copy::to_fractals(dst.halo_view, src.halo_pointer, p, site);
 }
 template <class T>
@@ -40,7 +44,8 @@ HALO_CALL void DataCopy(const LocalTensor<T>&, const LocalTensor<T>&, const Nd2N
   halo::debug::not_modelled("DataCopy from UB to L1, which the vendor's library sends through GM", site);
 }
 template <class T>
-HALO_CALL void DataCopy(const GlobalTensor<T>& dst, const LocalTensor<T>& src, const Nz2NdParamsFull& p, HALO_SITE) {
+HALO_CALL void DataCopy(const GlobalTensor<T>& dst, const LocalTensor<T>& src, const Nz2NdParamsFull& p,
+                        HALO_SITE) {
   halo::copy::from_fractals(dst.halo_pointer, src.halo_view, p, site);
 }
 
@@ -48,13 +53,14 @@ template <class T>
 HALO_CALL void DataCopyPad(const LocalTensor<T>& dst, const GlobalTensor<T>& src, const DataCopyExtParams& p,
                            const DataCopyPadExtParams<T>& pad, HALO_SITE) {
   halo::copy::padded_in(dst.halo_view, src.halo_pointer, p,
-                        {pad.isPad, pad.leftPadding, pad.rightPadding, halo::bits_of(pad.paddingValue)}, site);
+                        {pad.isPad, pad.leftPadding, pad.rightPadding, halo::bits_of(pad.paddingValue)},
+                        site);
 }
 template <class T>
 HALO_CALL void DataCopyPad(const LocalTensor<T>& dst, const GlobalTensor<T>& src, const DataCopyParams& p,
                            const DataCopyPadParams& pad, HALO_SITE) {
-  halo::copy::padded_in(dst.halo_view, src.halo_pointer, {p.blockCount, p.blockLen, p.srcStride, p.dstStride, 0},
-                        pad, site);
+  halo::copy::padded_in(dst.halo_view, src.halo_pointer,
+                        {p.blockCount, p.blockLen, p.srcStride, p.dstStride, 0}, pad, site);
 }
 template <class T>
 HALO_CALL void DataCopyPad(const GlobalTensor<T>& dst, const LocalTensor<T>& src, const DataCopyExtParams& p,
@@ -64,8 +70,8 @@ HALO_CALL void DataCopyPad(const GlobalTensor<T>& dst, const LocalTensor<T>& src
 template <class T>
 HALO_CALL void DataCopyPad(const GlobalTensor<T>& dst, const LocalTensor<T>& src, const DataCopyParams& p,
                            HALO_SITE) {
-  halo::copy::padded_out(dst.halo_pointer, src.halo_view, {p.blockCount, p.blockLen, p.srcStride, p.dstStride, 0},
-                         site);
+  halo::copy::padded_out(dst.halo_pointer, src.halo_view,
+                         {p.blockCount, p.blockLen, p.srcStride, p.dstStride, 0}, site);
 }
 template <class T>
 HALO_CALL void DataCopyPad(const LocalTensor<T>&, const LocalTensor<T>&, const DataCopyExtParams&,

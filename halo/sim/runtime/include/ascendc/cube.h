@@ -6,11 +6,13 @@
 namespace AscendC {
 
 template <class T>
-HALO_CALL void LoadData(const LocalTensor<T>& dst, const LocalTensor<T>& src, const LoadData2DParams& p, HALO_SITE) {
+HALO_CALL void LoadData(const LocalTensor<T>& dst, const LocalTensor<T>& src, const LoadData2DParams& p,
+                        HALO_SITE) {
   halo::cube::load(dst.halo_view, src.halo_view, p, site);
 }
 template <class T>
-HALO_CALL void LoadData(const LocalTensor<T>& dst, const GlobalTensor<T>& src, const LoadData2DParams& p, HALO_SITE) {
+HALO_CALL void LoadData(const LocalTensor<T>& dst, const GlobalTensor<T>& src, const LoadData2DParams& p,
+                        HALO_SITE) {
   halo::cube::load(dst.halo_view, src.halo_pointer, p, site);
 }
 template <class T, const IsResetLoad3dConfig& config = IS_RESER_LOAD3D_DEFAULT_CONFIG, class U = T,
@@ -24,12 +26,14 @@ HALO_CALL void LoadDataWithTranspose(const LocalTensor<T>& dst, const LocalTenso
                                      const LoadData2dTransposeParams& p, HALO_SITE) {
   halo::cube::load_transposed(dst.halo_view, src.halo_view, p, site);
 }
-HALO_INLINE void SetFmatrix(int64_t height, int64_t width, const uint8_t pads[4], FmatrixMode mode, HALO_SITE) {
+HALO_INLINE void SetFmatrix(int64_t height, int64_t width, const uint8_t pads[4], FmatrixMode mode,
+                            HALO_SITE) {
   halo::cube::set_image(height, width, pads, mode, site);
 }
 template <class T>
 HALO_CALL void SetLoadDataPaddingValue(T value, HALO_SITE) {
-  halo::scalar::set_register("SetLoadDataPaddingValue", halo::Register::LoadPadding, halo::bits_of(value), site);
+  halo::scalar::set_register("SetLoadDataPaddingValue", halo::Register::LoadPadding, halo::bits_of(value),
+                             site);
 }
 
 template <class T, class U = T, std::enable_if_t<std::is_same_v<T, U>, bool> = true>
@@ -42,8 +46,8 @@ HALO_INLINE void Fill(const LocalTensor<T>& dst, const InitConstValueParams<U>& 
 }
 
 template <class C, class A, class B>
-HALO_CALL void Mmad(const LocalTensor<C>& c, const LocalTensor<A>& a, const LocalTensor<B>& b, const MmadParams& p,
-                    HALO_SITE) {
+HALO_CALL void Mmad(const LocalTensor<C>& c, const LocalTensor<A>& a, const LocalTensor<B>& b,
+                    const MmadParams& p, HALO_SITE) {
   halo::cube::mmad(c.halo_view, a.halo_view, b.halo_view, nullptr, p, site);
 }
 template <class C, class A, class B, class Bias>
@@ -65,21 +69,23 @@ HALO_INLINE void SetMMRowMajor(HALO_SITE) { SetMMLayoutTransform(true, site); }
 HALO_INLINE void SetMMColumnMajor(HALO_SITE) { SetMMLayoutTransform(false, site); }
 
 template <class T, class U, const FixpipeConfig& config = CFG_ROW_MAJOR>
-HALO_CALL void Fixpipe(const GlobalTensor<T>& dst, const LocalTensor<U>& src, const FixpipeParamsV220& p, HALO_SITE) {
+HALO_CALL void Fixpipe(const GlobalTensor<T>& dst, const LocalTensor<U>& src, const FixpipeParamsV220& p,
+                       HALO_SITE) {
   halo::cube::fixpipe(&dst.halo_pointer, nullptr, src.halo_view, nullptr, config.format, p, site);
 }
 template <class T, class U, const FixpipeConfig& config = CFG_ROW_MAJOR>
-HALO_CALL void Fixpipe(const LocalTensor<T>& dst, const LocalTensor<U>& src, const FixpipeParamsV220& p, HALO_SITE) {
+HALO_CALL void Fixpipe(const LocalTensor<T>& dst, const LocalTensor<U>& src, const FixpipeParamsV220& p,
+                       HALO_SITE) {
   halo::cube::fixpipe(nullptr, &dst.halo_view, src.halo_view, nullptr, config.format, p, site);
 }
 template <class T, class U, const FixpipeConfig& config = CFG_ROW_MAJOR>
-HALO_CALL void Fixpipe(const GlobalTensor<T>& dst, const LocalTensor<U>& src, const LocalTensor<uint64_t>& scales,
-                       const FixpipeParamsV220& p, HALO_SITE) {
+HALO_CALL void Fixpipe(const GlobalTensor<T>& dst, const LocalTensor<U>& src,
+                       const LocalTensor<uint64_t>& scales, const FixpipeParamsV220& p, HALO_SITE) {
   halo::cube::fixpipe(&dst.halo_pointer, nullptr, src.halo_view, &scales.halo_view, config.format, p, site);
 }
 template <class T, class U, const FixpipeConfig& config = CFG_ROW_MAJOR>
-HALO_CALL void Fixpipe(const LocalTensor<T>& dst, const LocalTensor<U>& src, const LocalTensor<uint64_t>& scales,
-                       const FixpipeParamsV220& p, HALO_SITE) {
+HALO_CALL void Fixpipe(const LocalTensor<T>& dst, const LocalTensor<U>& src,
+                       const LocalTensor<uint64_t>& scales, const FixpipeParamsV220& p, HALO_SITE) {
   halo::cube::fixpipe(nullptr, &dst.halo_view, src.halo_view, &scales.halo_view, config.format, p, site);
 }
 
@@ -96,8 +102,8 @@ HALO_CALL void DataCopy(const LocalTensor<T>& dst, const LocalTensor<U>& src, co
 }
 template <class T, bool setRelu = false>
 HALO_CALL void SetFixPipeConfig(const LocalTensor<T>& scales, bool isUnitFlag = false, HALO_SITE) {
-  if (setRelu || isUnitFlag) halo::debug::not_modelled("SetFixPipeConfig with setRelu or isUnitFlag", site);
-  halo::cube::set_scales(scales.halo_view, site);
+  if (setRelu) halo::debug::not_modelled("SetFixPipeConfig with setRelu", site);
+  halo::cube::set_scales(scales.halo_view, isUnitFlag, site);
 }
 HALO_INLINE void SetFixpipePreQuantFlag(uint64_t scale, HALO_SITE) {
   halo::scalar::set_register("SetFixpipePreQuantFlag", halo::Register::QuantScale, scale, site);

@@ -42,17 +42,18 @@ HALO_CALL void DumpTensor(const GlobalTensor<T>& tensor, uint32_t label, uint32_
   halo::debug::dump(nullptr, &tensor.halo_pointer, label, count, nullptr, site);
 }
 template <class T>
-HALO_CALL void DumpTensor(const LocalTensor<T>& tensor, uint32_t label, uint32_t count, const ShapeInfo& shape,
-                          HALO_SITE) {
+HALO_CALL void DumpTensor(const LocalTensor<T>& tensor, uint32_t label, uint32_t count,
+                          const ShapeInfo& shape, HALO_SITE) {
   halo::debug::dump(&tensor.halo_view, nullptr, label, count, &shape, site);
 }
 template <class T>
-HALO_CALL void DumpTensor(const GlobalTensor<T>& tensor, uint32_t label, uint32_t count, const ShapeInfo& shape,
-                          HALO_SITE) {
+HALO_CALL void DumpTensor(const GlobalTensor<T>& tensor, uint32_t label, uint32_t count,
+                          const ShapeInfo& shape, HALO_SITE) {
   halo::debug::dump(nullptr, &tensor.halo_pointer, label, count, &shape, site);
 }
 template <class Tensor>
-HALO_INLINE void DumpAccChkPoint(const Tensor& tensor, uint32_t label, uint32_t offset, uint32_t count, HALO_SITE) {
+HALO_INLINE void DumpAccChkPoint(const Tensor& tensor, uint32_t label, uint32_t offset, uint32_t count,
+                                 HALO_SITE) {
   DumpTensor(tensor[offset], label, count, site);
 }
 
@@ -64,12 +65,12 @@ using AscendC::PRINTF;
 using AscendC::printf;
 
 // The vendor's release build drops ASSERT; here a false one stops the kernel, as it does on their CPU model.
-#define HALO_ASSERT(condition, ...)                                                  \
-  do {                                                                               \
-    if (!(condition)) {                                                              \
-      __VA_ARGS__;                                                                   \
+#define HALO_ASSERT(condition, ...)                                                     \
+  do {                                                                                  \
+    if (!(condition)) {                                                                 \
+      __VA_ARGS__;                                                                      \
       ::halo::debug::trap("The assertion " #condition " failed", ::halo::Site::here()); \
-    }                                                                                \
+    }                                                                                   \
   } while (false)
 #define ASSERT(condition) HALO_ASSERT(condition, )
 #define ASCENDC_ASSERT(condition, ...) HALO_ASSERT(condition, __VA_ARGS__)

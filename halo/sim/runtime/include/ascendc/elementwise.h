@@ -58,16 +58,18 @@ HALO_WITH_SCALAR_FORMS(Axpy, U, class T, class U)
 template <class T, bool isSetMask = true>
 HALO_CALL void ShiftRight(const LocalTensor<T>& dst, const LocalTensor<T>& src, T scalar, halo::Mask mask,
                           int64_t repeats, const UnaryRepeatParams& p, bool rounds, HALO_SITE) {
-  HALO_LANEWISE(ShiftRight, &src.halo_view, nullptr, halo::bits_of(scalar), rounds, isSetMask, mask, repeats, p);
+  HALO_LANEWISE(ShiftRight, &src.halo_view, nullptr, halo::bits_of(scalar), rounds, isSetMask, mask, repeats,
+                p);
 }
 
 template <class T, class U>
-HALO_CALL void Cast(const LocalTensor<T>& dst, const LocalTensor<U>& src, RoundMode mode, int64_t count, HALO_SITE) {
+HALO_CALL void Cast(const LocalTensor<T>& dst, const LocalTensor<U>& src, RoundMode mode, int64_t count,
+                    HALO_SITE) {
   HALO_LANEWISE(Cast, &src.halo_view, nullptr, 0, uint8_t(mode), count);
 }
 template <class T, class U, bool isSetMask = true>
-HALO_CALL void Cast(const LocalTensor<T>& dst, const LocalTensor<U>& src, RoundMode mode, halo::ConstMask mask,
-                    int64_t repeats, const UnaryRepeatParams& p, HALO_SITE) {
+HALO_CALL void Cast(const LocalTensor<T>& dst, const LocalTensor<U>& src, RoundMode mode,
+                    halo::ConstMask mask, int64_t repeats, const UnaryRepeatParams& p, HALO_SITE) {
   HALO_LANEWISE(Cast, &src.halo_view, nullptr, 0, uint8_t(mode), isSetMask, mask, repeats, p);
 }
 
@@ -76,15 +78,15 @@ HALO_CALL void Duplicate(const LocalTensor<T>& dst, T scalar, int64_t count, HAL
   HALO_LANEWISE(Duplicate, nullptr, nullptr, halo::bits_of(scalar), 0, count);
 }
 template <class T, bool isSetMask = true>
-HALO_CALL void Duplicate(const LocalTensor<T>& dst, T scalar, halo::Mask mask, int64_t repeats, int64_t blockStride,
-                         int64_t repeatStride, HALO_SITE) {
-  HALO_LANEWISE(Duplicate, nullptr, nullptr, halo::bits_of(scalar), 0, isSetMask, mask, repeats, blockStride, 1,
-                repeatStride, 8);
+HALO_CALL void Duplicate(const LocalTensor<T>& dst, T scalar, halo::Mask mask, int64_t repeats,
+                         int64_t blockStride, int64_t repeatStride, HALO_SITE) {
+  HALO_LANEWISE(Duplicate, nullptr, nullptr, halo::bits_of(scalar), 0, isSetMask, mask, repeats, blockStride,
+                1, repeatStride, 8);
 }
 
 template <class T, bool isSetMask = true>
-HALO_CALL void Copy(const LocalTensor<T>& dst, const LocalTensor<T>& src, halo::ConstMask mask, int64_t repeats,
-                    const CopyRepeatParams& p, HALO_SITE) {
+HALO_CALL void Copy(const LocalTensor<T>& dst, const LocalTensor<T>& src, halo::ConstMask mask,
+                    int64_t repeats, const CopyRepeatParams& p, HALO_SITE) {
   HALO_LANEWISE(Copy, &src.halo_view, nullptr, 0, 0, isSetMask, mask, repeats, p.dstStride, p.srcStride,
                 p.dstRepeatSize, p.srcRepeatSize);
 }
@@ -98,14 +100,16 @@ HALO_CALL void Copy(const LocalTensor<T>& dst, const LocalTensor<T>& src, halo::
 #undef HALO_WITH_SCALAR
 
 template <class T, class U>
-HALO_CALL void Compare(const LocalTensor<U>& dst, const LocalTensor<T>& a, const LocalTensor<T>& b, CMPMODE mode,
-                       int64_t count, HALO_SITE) {
+HALO_CALL void Compare(const LocalTensor<U>& dst, const LocalTensor<T>& a, const LocalTensor<T>& b,
+                       CMPMODE mode, int64_t count, HALO_SITE) {
   halo::vector::compare(&dst.halo_view, a.halo_view, &b.halo_view, 0, mode, halo::Lanes(count), site);
 }
 template <class T, class U, bool isSetMask = true>
-HALO_CALL void Compare(const LocalTensor<U>& dst, const LocalTensor<T>& a, const LocalTensor<T>& b, CMPMODE mode,
-                       halo::ConstMask mask, int64_t repeats, const BinaryRepeatParams& p, HALO_SITE) {
-  halo::vector::compare(&dst.halo_view, a.halo_view, &b.halo_view, 0, mode, {isSetMask, mask, repeats, p}, site);
+HALO_CALL void Compare(const LocalTensor<U>& dst, const LocalTensor<T>& a, const LocalTensor<T>& b,
+                       CMPMODE mode, halo::ConstMask mask, int64_t repeats, const BinaryRepeatParams& p,
+                       HALO_SITE) {
+  halo::vector::compare(&dst.halo_view, a.halo_view, &b.halo_view, 0, mode, {isSetMask, mask, repeats, p},
+                        site);
 }
 template <class T, bool isSetMask = true>
 HALO_CALL void Compare(const LocalTensor<T>& a, const LocalTensor<T>& b, CMPMODE mode, halo::ConstMask mask,
@@ -113,17 +117,18 @@ HALO_CALL void Compare(const LocalTensor<T>& a, const LocalTensor<T>& b, CMPMODE
   halo::vector::compare(nullptr, a.halo_view, &b.halo_view, 0, mode, {isSetMask, mask, 1, p}, site);
 }
 
-#define HALO_COMPARE_WITH_SCALAR(name)                                                                           \
-  template <class T, class U>                                                                                    \
-  HALO_CALL void name(const LocalTensor<U>& dst, const LocalTensor<T>& a, T b, CMPMODE mode, int64_t count,      \
-                      HALO_SITE) {                                                                               \
-    halo::vector::compare(&dst.halo_view, a.halo_view, nullptr, halo::bits_of(b), mode, halo::Lanes(count), site); \
-  }                                                                                                              \
-  template <class T, class U, bool isSetMask = true>                                                             \
-  HALO_CALL void name(const LocalTensor<U>& dst, const LocalTensor<T>& a, T b, CMPMODE mode, halo::ConstMask mask, \
-                      int64_t repeats, const UnaryRepeatParams& p, HALO_SITE) {                                  \
-    halo::vector::compare(&dst.halo_view, a.halo_view, nullptr, halo::bits_of(b), mode,                          \
-                          {isSetMask, mask, repeats, p}, site);                                                  \
+#define HALO_COMPARE_WITH_SCALAR(name)                                                                      \
+  template <class T, class U>                                                                               \
+  HALO_CALL void name(const LocalTensor<U>& dst, const LocalTensor<T>& a, T b, CMPMODE mode, int64_t count, \
+                      HALO_SITE) {                                                                          \
+    halo::vector::compare(&dst.halo_view, a.halo_view, nullptr, halo::bits_of(b), mode, halo::Lanes(count), \
+                          site);                                                                            \
+  }                                                                                                         \
+  template <class T, class U, bool isSetMask = true>                                                        \
+  HALO_CALL void name(const LocalTensor<U>& dst, const LocalTensor<T>& a, T b, CMPMODE mode,                \
+                      halo::ConstMask mask, int64_t repeats, const UnaryRepeatParams& p, HALO_SITE) {       \
+    halo::vector::compare(&dst.halo_view, a.halo_view, nullptr, halo::bits_of(b), mode,                     \
+                          {isSetMask, mask, repeats, p}, site);                                             \
   }
 HALO_COMPARE_WITH_SCALAR(CompareScalar)
 HALO_COMPARE_WITH_SCALAR(Compares)
@@ -141,7 +146,8 @@ HALO_CALL void SetCmpMask(const LocalTensor<T>& src, HALO_SITE) {
 template <class T, class U>
 HALO_CALL void Select(const LocalTensor<T>& dst, const LocalTensor<U>& bits, const LocalTensor<T>& a,
                       const LocalTensor<T>& b, SELMODE mode, int64_t count, HALO_SITE) {
-  halo::vector::select(dst.halo_view, &bits.halo_view, a.halo_view, &b.halo_view, 0, mode, halo::Lanes(count), site);
+  halo::vector::select(dst.halo_view, &bits.halo_view, a.halo_view, &b.halo_view, 0, mode, halo::Lanes(count),
+                       site);
 }
 template <class T, class U>
 HALO_CALL void Select(const LocalTensor<T>& dst, const LocalTensor<U>& bits, const LocalTensor<T>& a, T b,
@@ -154,27 +160,28 @@ HALO_CALL void Select(const LocalTensor<T>& dst, const LocalTensor<U>& bits, con
                       const LocalTensor<T>& b, SELMODE mode, halo::Mask mask, int64_t repeats,
                       const BinaryRepeatParams& p, HALO_SITE) {
   // The vendor's Select sets the mask whatever isSetMask says.
-  halo::vector::select(dst.halo_view, &bits.halo_view, a.halo_view, &b.halo_view, 0, mode, {true, mask, repeats, p},
-                       site);
+  halo::vector::select(dst.halo_view, &bits.halo_view, a.halo_view, &b.halo_view, 0, mode,
+                       {true, mask, repeats, p}, site);
 }
 template <class T, class U, bool isSetMask = true>
 HALO_CALL void Select(const LocalTensor<T>& dst, const LocalTensor<U>& bits, const LocalTensor<T>& a, T b,
-                      SELMODE mode, halo::Mask mask, int64_t repeats, const BinaryRepeatParams& p, HALO_SITE) {
+                      SELMODE mode, halo::Mask mask, int64_t repeats, const BinaryRepeatParams& p,
+                      HALO_SITE) {
   halo::vector::select(dst.halo_view, &bits.halo_view, a.halo_view, nullptr, halo::bits_of(b), mode,
                        {true, mask, repeats, p}, site);
 }
 // These two take the mask from its register, and their bits, the bits' address or the scalar from SetCmpMask.
 template <class T, SELMODE mode>
-HALO_CALL void Select(const LocalTensor<T>& dst, const LocalTensor<T>& a, const LocalTensor<T>& b, int64_t repeats,
-                      const BinaryRepeatParams& p, HALO_SITE) {
+HALO_CALL void Select(const LocalTensor<T>& dst, const LocalTensor<T>& a, const LocalTensor<T>& b,
+                      int64_t repeats, const BinaryRepeatParams& p, HALO_SITE) {
   halo::vector::select(dst.halo_view, nullptr, a.halo_view, &b.halo_view, 0, mode,
                        {false, MASK_PLACEHOLDER, repeats, p}, site);
 }
 template <class T, class U>
 HALO_CALL void Select(const LocalTensor<T>& dst, const LocalTensor<U>& bits, const LocalTensor<T>& a,
                       int64_t repeats, const BinaryRepeatParams& p, HALO_SITE) {
-  halo::vector::select(dst.halo_view, &bits.halo_view, a.halo_view, nullptr, 0, SELMODE::VSEL_TENSOR_SCALAR_MODE,
-                       {false, MASK_PLACEHOLDER, repeats, p}, site);
+  halo::vector::select(dst.halo_view, &bits.halo_view, a.halo_view, nullptr, 0,
+                       SELMODE::VSEL_TENSOR_SCALAR_MODE, {false, MASK_PLACEHOLDER, repeats, p}, site);
 }
 
 template <class T, MaskMode mode = MaskMode::NORMAL>
@@ -185,7 +192,9 @@ template <class T, MaskMode mode = MaskMode::NORMAL>
 HALO_CALL void SetVectorMask(int32_t length, HALO_SITE) {
   halo::scalar::set_mask(halo::kType<T>, 0, uint64_t(int64_t(length)), mode == MaskMode::NORMAL, site);
 }
-HALO_INLINE void ResetMask(HALO_SITE) { halo::scalar::set_mask(halo::Type::F16, FULL_MASK, FULL_MASK, false, site); }
+HALO_INLINE void ResetMask(HALO_SITE) {
+  halo::scalar::set_mask(halo::Type::F16, FULL_MASK, FULL_MASK, false, site);
+}
 HALO_INLINE void SetMaskCount(HALO_SITE) {
   halo::scalar::set_register("SetMaskCount", halo::Register::CounterMode, 1, site);
 }

@@ -75,12 +75,18 @@ struct Lanes {
       : is_count(true), sets_mask(sets), mask(uint64_t(count)), repeats(1), block{1, 1, 1}, repeat{8, 8, 8} {}
   HALO_INLINE Lanes(bool sets, Mask mask, int64_t repeats, int64_t dst_block, int64_t src_block,
                     int64_t dst_repeat, int64_t src_repeat)
-      : sets_mask(sets), mask(mask), repeats(repeats), block{dst_block, src_block, 1},
+      : sets_mask(sets),
+        mask(mask),
+        repeats(repeats),
+        block{dst_block, src_block, 1},
         repeat{dst_repeat, src_repeat, 8} {}
   HALO_INLINE Lanes(bool sets, Mask mask, int64_t repeats, const AscendC::UnaryRepeatParams& p)
       : Lanes(sets, mask, repeats, p.dstBlkStride, p.srcBlkStride, p.dstRepStride, p.srcRepStride) {}
   HALO_INLINE Lanes(bool sets, Mask mask, int64_t repeats, const AscendC::BinaryRepeatParams& p)
-      : sets_mask(sets), mask(mask), repeats(repeats), block{p.dstBlkStride, p.src0BlkStride, p.src1BlkStride},
+      : sets_mask(sets),
+        mask(mask),
+        repeats(repeats),
+        block{p.dstBlkStride, p.src0BlkStride, p.src1BlkStride},
         repeat{p.dstRepStride, p.src0RepStride, p.src1RepStride} {}
   bool is_count = false;
   bool sets_mask;
@@ -119,7 +125,15 @@ enum class QueueFact : uint8_t { Queued, Idle };
 
 // The registers that a call only sets.
 enum class Register : uint8_t {
-  CounterMode, DeqScale, CopyPadding, LoadPadding, Hf32, Hf32Rounding, QuantScale, Nz2Nd, Other
+  CounterMode,
+  DeqScale,
+  CopyPadding,
+  LoadPadding,
+  Hf32,
+  Hf32Rounding,
+  QuantScale,
+  Nz2Nd,
+  Other
 };
 
 // Addresses for TransDataTo5HD. `views` is null if the kernel gave plain addresses.
@@ -155,13 +169,15 @@ struct Entry {
 // The task type of a kernel that states none is inferred from which of `vector` and `cube` it calls.
 namespace vector {
 using namespace AscendC;
-void lanewise(Op, const View& dst, const View* a, const View* b, uint64_t scalar, uint8_t mode, const Lanes&, Site);
+void lanewise(Op, const View& dst, const View* a, const View* b, uint64_t scalar, uint8_t mode, const Lanes&,
+              Site);
 void compare(const View* dst, const View& a, const View* b, uint64_t scalar, CMPMODE, const Lanes&, Site);
 void select(const View& dst, const View* bits, const View& a, const View* b, uint64_t scalar, SELMODE,
             const Lanes&, Site);
 void move_compare_mask(const View&, bool to_register, Site);
 void reduce(Fold, Span, const View& dst, const View& src, ReduceOrder, const Lanes&, Site);
-void reduce_all(Fold, const View& dst, const View& src, const View& work, bool with_index, const Lanes&, Site);
+void reduce_all(Fold, const View& dst, const View& src, const View& work, bool with_index, const Lanes&,
+                Site);
 uint64_t reduction_register(bool index, Site);
 void create_index(const View& dst, uint64_t first, const Lanes&, Site);
 void broadcast_blocks(const View& dst, const View& src, int64_t repeats, const BrcbRepeatParams&, Site);
@@ -182,7 +198,8 @@ using namespace AscendC;
 void load(const View& dst, const View& src, const LoadData2DParams&, Site);
 void load(const View& dst, const Pointer& src, const LoadData2DParams&, Site);
 void load_transposed(const View& dst, const View& src, const LoadData2dTransposeParams&, Site);
-void load_image(const View& dst, const View& src, const ImageWindow&, uint64_t padding, IsResetLoad3dConfig, Site);
+void load_image(const View& dst, const View& src, const ImageWindow&, uint64_t padding, IsResetLoad3dConfig,
+                Site);
 void set_image(int64_t height, int64_t width, const uint8_t* pads, FmatrixMode, Site);
 void fill(const View& dst, uint16_t repeats, uint16_t blocks, uint16_t gap, uint64_t value, Site);
 void mmad(const View& c, const View& a, const View& b, const View* bias, const MmadParams&, Site);
@@ -190,7 +207,7 @@ void mmad(const View& c, const View& a, const View& b, const View* bias, const M
 void fixpipe(const Pointer* global, const View* local, const View& src, const View* scales, CO2Layout,
              const FixpipeParamsV220&, Site);
 void copy_out(const Pointer* global, const View* local, const View& src, const DataCopyCO12DstParams&, Site);
-void set_scales(const View& scales, Site);
+void set_scales(const View& scales, bool empties_units, Site);
 }  // namespace cube
 
 namespace copy {
@@ -262,7 +279,8 @@ uint64_t& system_workspace();
 
 namespace debug {
 void print(const char* format, const Printable* arguments, int count);
-void dump(const View* local, const Pointer* global, uint32_t label, int64_t count, const AscendC::ShapeInfo*, Site);
+void dump(const View* local, const Pointer* global, uint32_t label, int64_t count, const AscendC::ShapeInfo*,
+          Site);
 [[noreturn]] void trap(const char* reason, Site);
 [[noreturn]] void not_modelled(const char* call, Site);
 }  // namespace debug

@@ -48,7 +48,7 @@ constexpr int32_t g_coreType = AscendC::AIV;
   GET_TILING_DATA_WITH_STRUCT(decltype(Struct::member), name, uint64_t(address) + offsetof(Struct, member))
 
 // The driver puts one of these after the source for each entry that it launches.
-#define HALO_ENTRY(number, ...)                                       \
+#define HALO_ENTRY(number, ...)                                                   \
   extern "C" [[gnu::used]] const ::halo::Entry halo_entry_##number HALO_VISIBLE = \
       ::halo::EntryOf<&__VA_ARGS__>::description;
 #ifdef __clang__
@@ -76,7 +76,9 @@ struct EntryOf<entry, void (*)(Parameters...)> {
     HALO_CALL Call(Parameters... arguments) { entry(arguments...); }
   };
   // Braces evaluate from left to right, which the arguments of a function need not.
-  HALO_CALL static void call([[maybe_unused]] void* const* next) { Call{*static_cast<Parameters*>(*next++)...}; }
+  HALO_CALL static void call([[maybe_unused]] void* const* next) {
+    Call{*static_cast<Parameters*>(*next++)...};
+  }
 
   static constexpr Parameter parameters[] = {parameter<Parameters>()..., {}};
   static constexpr Entry description = {sizeof...(Parameters), parameters, call};

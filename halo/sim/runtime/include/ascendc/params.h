@@ -27,7 +27,8 @@ struct DataCopyParams {
 
 struct DataCopyExtParams {
   HALO_DEFAULT(DataCopyExtParams)
-  HALO_INLINE DataCopyExtParams(uint16_t count, uint32_t length, uint32_t src, uint32_t dst, uint32_t reserved)
+  HALO_INLINE DataCopyExtParams(uint16_t count, uint32_t length, uint32_t src, uint32_t dst,
+                                uint32_t reserved)
       : blockCount(count), blockLen(length), srcStride(src), dstStride(dst), rsv(reserved) {}
   uint16_t blockCount = 1;
   uint32_t blockLen = 0, srcStride = 0, dstStride = 0, rsv = 0;
@@ -54,10 +55,16 @@ struct DataCopyPadExtParams {
 
 struct Nd2NzParams {
   HALO_DEFAULT(Nd2NzParams)
-  HALO_INLINE Nd2NzParams(uint16_t matrices, uint16_t rows, uint16_t columns, uint16_t srcMatrix, uint16_t srcRow,
-                          uint16_t dstGroup, uint16_t dstRow, uint16_t dstMatrix)
-      : ndNum(matrices), nValue(rows), dValue(columns), srcNdMatrixStride(srcMatrix), srcDValue(srcRow),
-        dstNzC0Stride(dstGroup), dstNzNStride(dstRow), dstNzMatrixStride(dstMatrix) {}
+  HALO_INLINE Nd2NzParams(uint16_t matrices, uint16_t rows, uint16_t columns, uint16_t srcMatrix,
+                          uint16_t srcRow, uint16_t dstGroup, uint16_t dstRow, uint16_t dstMatrix)
+      : ndNum(matrices),
+        nValue(rows),
+        dValue(columns),
+        srcNdMatrixStride(srcMatrix),
+        srcDValue(srcRow),
+        dstNzC0Stride(dstGroup),
+        dstNzNStride(dstRow),
+        dstNzMatrixStride(dstMatrix) {}
   uint16_t ndNum = 0, nValue = 0, dValue = 0, srcNdMatrixStride = 0, srcDValue = 0;
   uint16_t dstNzC0Stride = 0, dstNzNStride = 0, dstNzMatrixStride = 0;
 };
@@ -66,8 +73,13 @@ struct Nz2NdParamsFull {
   HALO_DEFAULT(Nz2NdParamsFull)
   HALO_INLINE Nz2NdParamsFull(uint16_t matrices, uint16_t rows, uint16_t columns, uint16_t srcMatrix,
                               uint16_t srcGroup, uint16_t dstRow, uint16_t dstMatrix)
-      : ndNum(matrices), nValue(rows), dValue(columns), srcNdMatrixStride(srcMatrix), srcNStride(srcGroup),
-        dstDStride(dstRow), dstNdMatrixStride(dstMatrix) {}
+      : ndNum(matrices),
+        nValue(rows),
+        dValue(columns),
+        srcNdMatrixStride(srcMatrix),
+        srcNStride(srcGroup),
+        dstDStride(dstRow),
+        dstNdMatrixStride(dstMatrix) {}
   uint16_t ndNum = 1, nValue = 0, dValue = 0, srcNdMatrixStride = 1, srcNStride = 0, dstDStride = 0;
   uint16_t dstNdMatrixStride = 1;
 };
@@ -76,7 +88,13 @@ struct DataCopyCO12DstParams {
   HALO_DEFAULT(DataCopyCO12DstParams)
   HALO_INLINE DataCopyCO12DstParams(uint16_t n, uint16_t m, uint32_t dst, uint16_t src, QuantMode_t quant,
                                     uint8_t relu, bool split, bool toRows)
-      : nSize(n), mSize(m), dstStride(dst), srcStride(src), quantPre(quant), reluPre(relu), channelSplit(split),
+      : nSize(n),
+        mSize(m),
+        dstStride(dst),
+        srcStride(src),
+        quantPre(quant),
+        reluPre(relu),
+        channelSplit(split),
         nz2ndEn(toRows) {}
   uint16_t nSize = 0, mSize = 0;
   uint32_t dstStride = 0;
@@ -97,8 +115,12 @@ struct BinaryRepeatParams {
   HALO_DEFAULT(BinaryRepeatParams)
   HALO_INLINE BinaryRepeatParams(uint8_t dstBlock, uint8_t src0Block, uint8_t src1Block, uint8_t dstRepeat,
                                  uint8_t src0Repeat, uint8_t src1Repeat)
-      : dstBlkStride(dstBlock), src0BlkStride(src0Block), src1BlkStride(src1Block), dstRepStride(dstRepeat),
-        src0RepStride(src0Repeat), src1RepStride(src1Repeat) {}
+      : dstBlkStride(dstBlock),
+        src0BlkStride(src0Block),
+        src1BlkStride(src1Block),
+        dstRepStride(dstRepeat),
+        src0RepStride(src0Repeat),
+        src1RepStride(src1Repeat) {}
   uint8_t dstBlkStride = 1, src0BlkStride = 1, src1BlkStride = 1;
   uint8_t dstRepStride = 8, src0RepStride = 8, src1RepStride = 8;
   bool repeatStrideMode = false, strideSizeMode = false;
@@ -109,7 +131,10 @@ struct UnaryRepeatParams {
   HALO_DEFAULT(UnaryRepeatParams)
   HALO_INLINE UnaryRepeatParams(uint16_t dstBlock, uint16_t srcBlock, uint8_t dstRepeat, uint8_t srcRepeat,
                                 bool isHalfBlock = false)
-      : dstBlkStride(dstBlock), srcBlkStride(srcBlock), dstRepStride(dstRepeat), srcRepStride(srcRepeat),
+      : dstBlkStride(dstBlock),
+        srcBlkStride(srcBlock),
+        dstRepStride(dstRepeat),
+        srcRepStride(srcRepeat),
         halfBlock(isHalfBlock) {}
   uint16_t dstBlkStride = 1, srcBlkStride = 1;
   uint8_t dstRepStride = 8, srcRepStride = 8;
@@ -135,7 +160,9 @@ struct GatherRepeatParams {
 struct GatherMaskParams {
   HALO_DEFAULT(GatherMaskParams)
   HALO_INLINE GatherMaskParams(uint8_t src0Block, uint16_t repeats, uint16_t src0Repeat, uint8_t src1Repeat)
-      : src0BlockStride(src0Block), repeatTimes(repeats), src0RepeatStride(src0Repeat),
+      : src0BlockStride(src0Block),
+        repeatTimes(repeats),
+        src0RepeatStride(src0Repeat),
         src1RepeatStride(src1Repeat) {}
   uint8_t src0BlockStride = 1;
   uint16_t repeatTimes = 0, src0RepeatStride = 8;
@@ -146,7 +173,10 @@ struct TransDataTo5HDParams {
   constexpr TransDataTo5HDParams() = default;
   HALO_INLINE constexpr TransDataTo5HDParams(bool dstHigh, bool srcHigh, uint8_t repeats, uint16_t dstRepeat,
                                              uint16_t srcRepeat)
-      : dstHighHalf(dstHigh), srcHighHalf(srcHigh), repeatTimes(repeats), dstRepStride(dstRepeat),
+      : dstHighHalf(dstHigh),
+        srcHighHalf(srcHigh),
+        repeatTimes(repeats),
+        dstRepStride(dstRepeat),
         srcRepStride(srcRepeat) {}
   bool dstHighHalf = false, srcHighHalf = false;
   uint8_t repeatTimes = 1;
@@ -156,8 +186,10 @@ struct TransDataTo5HDParams {
 struct MrgSort4Info {
   HALO_DEFAULT(MrgSort4Info)
   HALO_INLINE MrgSort4Info(const uint16_t lengths[4], bool suspends, uint16_t valid, uint16_t repeats)
-      : elementLengths{lengths[0], lengths[1], lengths[2], lengths[3]}, ifExhaustedSuspension(suspends),
-        validBit(valid), repeatTimes(uint8_t(repeats)) {}
+      : elementLengths{lengths[0], lengths[1], lengths[2], lengths[3]},
+        ifExhaustedSuspension(suspends),
+        validBit(valid),
+        repeatTimes(uint8_t(repeats)) {}
   uint16_t elementLengths[4] = {};
   bool ifExhaustedSuspension = false;
   uint16_t validBit = 0;
@@ -168,7 +200,12 @@ struct LoadData2DParams {
   HALO_DEFAULT(LoadData2DParams)
   HALO_INLINE LoadData2DParams(uint16_t start, uint8_t repeats, uint16_t src, uint8_t id, uint16_t gap,
                                bool transpose, uint8_t mode)
-      : startIndex(start), srcStride(src), dstGap(gap), repeatTimes(repeats), sid(id), addrMode(mode),
+      : startIndex(start),
+        srcStride(src),
+        dstGap(gap),
+        repeatTimes(repeats),
+        sid(id),
+        addrMode(mode),
         ifTranspose(transpose) {}
   uint16_t startIndex = 0, srcStride = 0, dstGap = 0;
   uint8_t repeatTimes = 0, sid = 0, addrMode = 0;
@@ -180,7 +217,11 @@ struct LoadData2dTransposeParams {
   HALO_DEFAULT(LoadData2dTransposeParams)
   HALO_INLINE LoadData2dTransposeParams(uint16_t start, uint8_t repeats, uint16_t src, uint16_t gap,
                                         uint16_t fractalGap, uint8_t mode = 0)
-      : startIndex(start), srcStride(src), dstGap(gap), dstFracGap(fractalGap), repeatTimes(repeats),
+      : startIndex(start),
+        srcStride(src),
+        dstGap(gap),
+        dstFracGap(fractalGap),
+        repeatTimes(repeats),
         addrMode(mode) {}
   uint16_t startIndex = 0, srcStride = 0, dstGap = 0, dstFracGap = 0;
   uint8_t repeatTimes = 0, addrMode = 0;
@@ -208,10 +249,27 @@ struct LoadData3DParamsV2 : halo::ImageWindow {
   HALO_INLINE LoadData3DParamsV2(const uint8_t pads[4], uint16_t height, uint16_t width, uint16_t channels,
                                  uint16_t k, uint16_t m, uint16_t kStart, uint16_t mStart, uint8_t stepW,
                                  uint8_t stepH, uint8_t sizeW, uint8_t sizeH, uint8_t dilationW,
-                                 uint8_t dilationH, bool transpose, bool smallK, T value, bool wide, bool tall,
-                                 bool control)
-      : ImageWindow{{pads[0], pads[1], pads[2], pads[3]}, height, width, channels, k, m, kStart, mStart, stepW,
-                    stepH, sizeW, sizeH, dilationW, dilationH, transpose, smallK, wide, tall, control},
+                                 uint8_t dilationH, bool transpose, bool smallK, T value, bool wide,
+                                 bool tall, bool control)
+      : ImageWindow{{pads[0], pads[1], pads[2], pads[3]},
+                    height,
+                    width,
+                    channels,
+                    k,
+                    m,
+                    kStart,
+                    mStart,
+                    stepW,
+                    stepH,
+                    sizeW,
+                    sizeH,
+                    dilationW,
+                    dilationH,
+                    transpose,
+                    smallK,
+                    wide,
+                    tall,
+                    control},
         padValue(value) {}
   HALO_INLINE LoadData3DParamsV2(const uint8_t pads[4], uint16_t height, uint16_t width, uint16_t channels,
                                  uint16_t k, uint16_t m, uint16_t kStart, uint16_t mStart, uint8_t stepW,
@@ -241,12 +299,19 @@ struct InitConstValueParams {
 
 struct MmadParams {
   HALO_DEFAULT(MmadParams)
-  HALO_INLINE MmadParams(uint16_t rows, uint16_t columns, uint16_t depth, uint8_t unit, bool source, bool init)
+  HALO_INLINE MmadParams(uint16_t rows, uint16_t columns, uint16_t depth, uint8_t unit, bool source,
+                         bool init)
       : m(rows), n(columns), k(depth), unitFlag(unit), cmatrixSource(source), cmatrixInitVal(init) {}
-  HALO_INLINE MmadParams(uint16_t rows, uint16_t columns, uint16_t depth, bool bias, int32_t offset, bool sparse,
-                         bool winogradA, bool winogradB)
-      : m(rows), n(columns), k(depth), isBias(bias), enSsparse(sparse), enWinogradA(winogradA),
-        enWinogradB(winogradB), fmOffset(offset) {}
+  HALO_INLINE MmadParams(uint16_t rows, uint16_t columns, uint16_t depth, bool bias, int32_t offset,
+                         bool sparse, bool winogradA, bool winogradB)
+      : m(rows),
+        n(columns),
+        k(depth),
+        isBias(bias),
+        enSsparse(sparse),
+        enWinogradA(winogradA),
+        enWinogradB(winogradB),
+        fmOffset(offset) {}
   uint16_t m = 0, n = 0, k = 0;
   uint8_t unitFlag = 0;
   bool cmatrixSource = false, cmatrixInitVal = true, kDirectionAlign = false;
@@ -264,11 +329,21 @@ struct FixpipeParamsV220 {
   HALO_DEFAULT(FixpipeParamsV220)
   HALO_INLINE FixpipeParamsV220(uint16_t n, uint16_t m, uint16_t src, uint32_t dst, bool relu)
       : nSize(n), mSize(m), srcStride(src), dstStride(dst), reluEn(relu) {}
-  HALO_INLINE FixpipeParamsV220(uint16_t n, uint16_t m, uint16_t src, uint32_t dst, bool relu, QuantMode_t quant,
-                                int64_t scale, uint16_t matrices, uint16_t srcMatrix, uint16_t dstMatrix,
-                                uint8_t unit, bool split = false)
-      : nSize(n), mSize(m), srcStride(src), dstStride(dst), reluEn(relu), quantPre(quant), deqScalar(scale),
-        ndNum(matrices), srcNdStride(srcMatrix), dstNdStride(dstMatrix), unitFlag(unit), isChannelSplit(split) {}
+  HALO_INLINE FixpipeParamsV220(uint16_t n, uint16_t m, uint16_t src, uint32_t dst, bool relu,
+                                QuantMode_t quant, int64_t scale, uint16_t matrices, uint16_t srcMatrix,
+                                uint16_t dstMatrix, uint8_t unit, bool split = false)
+      : nSize(n),
+        mSize(m),
+        srcStride(src),
+        dstStride(dst),
+        reluEn(relu),
+        quantPre(quant),
+        deqScalar(scale),
+        ndNum(matrices),
+        srcNdStride(srcMatrix),
+        dstNdStride(dstMatrix),
+        unitFlag(unit),
+        isChannelSplit(split) {}
   uint16_t nSize = 0, mSize = 0, srcStride = 0;
   uint32_t dstStride = 0;
   bool reluEn = false;
@@ -281,8 +356,8 @@ struct FixpipeParamsV220 {
 
 struct ShapeInfo {
   HALO_DEFAULT(ShapeInfo)
-  HALO_CALL ShapeInfo(uint8_t rank, const uint32_t sizes[], uint8_t originalRank, const uint32_t originalSizes[],
-                      DataFormat format)
+  HALO_CALL ShapeInfo(uint8_t rank, const uint32_t sizes[], uint8_t originalRank,
+                      const uint32_t originalSizes[], DataFormat format)
       : shapeDim(rank), originalShapeDim(originalRank), dataFormat(format) {
     for (int i = 0; i < rank && i < 8; ++i) shape[i] = sizes[i];
     for (int i = 0; i < originalRank && i < 8; ++i) originalShape[i] = originalSizes[i];

@@ -9,11 +9,17 @@ namespace halo {
 constexpr AscendC::TPosition queue_end(AscendC::TPosition position, bool source) {
   using P = AscendC::TPosition;
   switch (position) {
-    case P::A1: case P::B1: case P::C1: case P::VECIN: return source ? P::GM : position;
+    case P::A1:
+    case P::B1:
+    case P::C1:
+    case P::VECIN: return source ? P::GM : position;
     case P::A2: return source ? P::A1 : position;
-    case P::B2: case P::C2PIPE2GM: return source ? P::B1 : position;
+    case P::B2:
+    case P::C2PIPE2GM: return source ? P::B1 : position;
     case P::C2: return source ? P::C1 : position;
-    case P::CO1: case P::CO2: case P::VECOUT: return source ? position : P::GM;
+    case P::CO1:
+    case P::CO2:
+    case P::VECOUT: return source ? position : P::GM;
     default: return position;
   }
 }
@@ -50,6 +56,7 @@ class TQueBind {
     static_assert(depth != 0, "a queue of depth 0 takes the tensor as an argument: DeQue(tensor)");
     return LocalTensor<T>(halo::framework::dequeue(halo_queue, nullptr, site));
   }
+  HALO_INLINE void DeQue(HALO_SITE) { DeQue<uint8_t>(site); }
   template <TPosition producer, TPosition consumer, class T>
   HALO_INLINE LocalTensor<T> DeQue(HALO_SITE) {
     return DeQue<T>(site);
@@ -65,7 +72,9 @@ class TQueBind {
   }
   HALO_INLINE void FreeAllEvent(HALO_SITE) { halo::framework::await_releases(halo_queue, site); }
 
-  HALO_INLINE int32_t GetTensorCountInQue() { return halo::framework::ask(halo_queue, halo::QueueFact::Queued); }
+  HALO_INLINE int32_t GetTensorCountInQue() {
+    return halo::framework::ask(halo_queue, halo::QueueFact::Queued);
+  }
   HALO_INLINE bool HasTensorInQue() { return GetTensorCountInQue() > 0; }
   HALO_INLINE bool VacantInQue() { return GetTensorCountInQue() < depth; }
   HALO_INLINE bool HasIdleBuffer() { return halo::framework::ask(halo_queue, halo::QueueFact::Idle) > 0; }
@@ -74,7 +83,8 @@ class TQueBind {
 };
 
 template <TPosition position, int32_t depth, auto mask = 0>
-class TQue : public TQueBind<halo::queue_end(position, true), halo::queue_end(position, false), depth, mask> {};
+class TQue : public TQueBind<halo::queue_end(position, true), halo::queue_end(position, false), depth, mask> {
+};
 
 template <TPosition position = TPosition::LCM>
 class TBuf {
@@ -177,4 +187,6 @@ class TPipe : public halo::Pool {
 
 }  // namespace AscendC
 
-HALO_INLINE AscendC::TPipe* GetTPipePtr() { return static_cast<AscendC::TPipe*>(halo::framework::live_pipe()); }
+HALO_INLINE AscendC::TPipe* GetTPipePtr() {
+  return static_cast<AscendC::TPipe*>(halo::framework::live_pipe());
+}

@@ -6,8 +6,8 @@
 namespace AscendC {
 
 template <class T>
-HALO_CALL void Brcb(const LocalTensor<T>& dst, const LocalTensor<T>& src, int64_t repeats, const BrcbRepeatParams& p,
-                    HALO_SITE) {
+HALO_CALL void Brcb(const LocalTensor<T>& dst, const LocalTensor<T>& src, int64_t repeats,
+                    const BrcbRepeatParams& p, HALO_SITE) {
   halo::vector::broadcast_blocks(dst.halo_view, src.halo_view, repeats, p, site);
 }
 
@@ -16,37 +16,43 @@ HALO_CALL void CreateVecIndex(LocalTensor<T> dst, T first, int64_t count, HALO_S
   halo::vector::create_index(dst.halo_view, halo::bits_of(first), halo::Lanes(count), site);
 }
 template <class T>
-HALO_CALL void CreateVecIndex(LocalTensor<T>& dst, T first, halo::Mask mask, int64_t repeats, int64_t blockStride,
-                              int64_t repeatStride, HALO_SITE) {
+HALO_CALL void CreateVecIndex(LocalTensor<T>& dst, T first, halo::Mask mask, int64_t repeats,
+                              int64_t blockStride, int64_t repeatStride, HALO_SITE) {
   halo::vector::create_index(dst.halo_view, halo::bits_of(first),
-                             {true, mask, repeats, blockStride, blockStride, repeatStride, repeatStride}, site);
+                             {true, mask, repeats, blockStride, blockStride, repeatStride, repeatStride},
+                             site);
 }
 
 template <class T>
-HALO_CALL void Gather(const LocalTensor<T>& dst, const LocalTensor<T>& src, const LocalTensor<uint32_t>& offsets,
-                      int64_t base, int64_t count, HALO_SITE) {
+HALO_CALL void Gather(const LocalTensor<T>& dst, const LocalTensor<T>& src,
+                      const LocalTensor<uint32_t>& offsets, int64_t base, int64_t count, HALO_SITE) {
   halo::vector::gather(dst.halo_view, src.halo_view, offsets.halo_view, base, halo::Lanes(count), site);
 }
 template <class T>
-HALO_CALL void Gather(const LocalTensor<T>& dst, const LocalTensor<T>& src, const LocalTensor<uint32_t>& offsets,
-                      int64_t base, halo::ConstMask mask, int64_t repeats, int64_t dstRepStride, HALO_SITE) {
+HALO_CALL void Gather(const LocalTensor<T>& dst, const LocalTensor<T>& src,
+                      const LocalTensor<uint32_t>& offsets, int64_t base, halo::ConstMask mask,
+                      int64_t repeats, int64_t dstRepStride, HALO_SITE) {
   halo::vector::gather(dst.halo_view, src.halo_view, offsets.halo_view, base,
                        {true, mask, repeats, 1, 1, dstRepStride, 8}, site);
 }
 template <class T>
-HALO_CALL void Gatherb(const LocalTensor<T>& dst, const LocalTensor<T>& src, const LocalTensor<uint32_t>& offsets,
-                       int64_t repeats, const GatherRepeatParams& p, HALO_SITE) {
+HALO_CALL void Gatherb(const LocalTensor<T>& dst, const LocalTensor<T>& src,
+                       const LocalTensor<uint32_t>& offsets, int64_t repeats, const GatherRepeatParams& p,
+                       HALO_SITE) {
   halo::vector::gather_blocks(dst.halo_view, src.halo_view, offsets.halo_view, repeats, p, site);
 }
 
 template <class T, class U>
 HALO_CALL void GatherMask(const LocalTensor<T>& dst, const LocalTensor<T>& src, const LocalTensor<U>& bits,
-                          bool reduceMode, int64_t mask, const GatherMaskParams& p, uint64_t& kept, HALO_SITE) {
-  kept = halo::vector::gather_mask(dst.halo_view, src.halo_view, &bits.halo_view, 0, reduceMode, mask, p, site);
+                          bool reduceMode, int64_t mask, const GatherMaskParams& p, uint64_t& kept,
+                          HALO_SITE) {
+  kept =
+      halo::vector::gather_mask(dst.halo_view, src.halo_view, &bits.halo_view, 0, reduceMode, mask, p, site);
 }
 template <class T>
-HALO_CALL void GatherMask(const LocalTensor<T>& dst, const LocalTensor<T>& src, int64_t pattern, bool reduceMode,
-                          int64_t mask, const GatherMaskParams& p, uint64_t& kept, HALO_SITE) {
+HALO_CALL void GatherMask(const LocalTensor<T>& dst, const LocalTensor<T>& src, int64_t pattern,
+                          bool reduceMode, int64_t mask, const GatherMaskParams& p, uint64_t& kept,
+                          HALO_SITE) {
   kept = halo::vector::gather_mask(dst.halo_view, src.halo_view, nullptr, pattern, reduceMode, mask, p, site);
 }
 
@@ -58,38 +64,42 @@ template <class T>
 HALO_CALL void TransDataTo5HD(const LocalTensor<T> (&dst)[16], const LocalTensor<T> (&src)[16],
                               const TransDataTo5HDParams& p, HALO_SITE) {
   static_assert(sizeof(LocalTensor<T>) == sizeof(halo::View));
-  halo::vector::transpose_blocks(halo::kType<T>, {&dst[0].halo_view, nullptr}, {&src[0].halo_view, nullptr}, p, site);
+  halo::vector::transpose_blocks(halo::kType<T>, {&dst[0].halo_view, nullptr}, {&src[0].halo_view, nullptr},
+                                 p, site);
 }
 template <class T>
 HALO_CALL void TransDataTo5HD(uint64_t dst[16], uint64_t src[16], const TransDataTo5HDParams& p, HALO_SITE) {
   halo::vector::transpose_blocks(halo::kType<T>, {nullptr, dst}, {nullptr, src}, p, site);
 }
 template <class T>
-HALO_CALL void TransDataTo5HD(const LocalTensor<uint64_t>&, const LocalTensor<uint64_t>&, const TransDataTo5HDParams&,
-                              HALO_SITE) {
+HALO_CALL void TransDataTo5HD(const LocalTensor<uint64_t>&, const LocalTensor<uint64_t>&,
+                              const TransDataTo5HDParams&, HALO_SITE) {
   halo::debug::not_modelled("TransDataTo5HD with its address lists in UB", site);
 }
 
 template <class T>
 struct MrgSortSrcList {
   HALO_INLINE MrgSortSrcList() {}
-  HALO_INLINE MrgSortSrcList(const LocalTensor<T>& first, const LocalTensor<T>& second, const LocalTensor<T>& third,
-                             const LocalTensor<T>& fourth)
+  HALO_INLINE MrgSortSrcList(const LocalTensor<T>& first, const LocalTensor<T>& second,
+                             const LocalTensor<T>& third, const LocalTensor<T>& fourth)
       : src1(first), src2(second), src3(third), src4(fourth) {}
   LocalTensor<T> src1, src2, src3, src4;
 };
 
 template <class T>
-HALO_CALL void Sort32(const LocalTensor<T>& dst, const LocalTensor<T>& scores, const LocalTensor<uint32_t>& indices,
-                      int64_t repeats, HALO_SITE) {
+HALO_CALL void Sort32(const LocalTensor<T>& dst, const LocalTensor<T>& scores,
+                      const LocalTensor<uint32_t>& indices, int64_t repeats, HALO_SITE) {
   halo::vector::sort32(dst.halo_view, scores.halo_view, indices.halo_view, repeats, site);
 }
 template <class T>
-HALO_CALL void MrgSort(const LocalTensor<T>& dst, const MrgSortSrcList<T>& src, const MrgSort4Info& p, HALO_SITE) {
-  const halo::View* lists[] = {&src.src1.halo_view, &src.src2.halo_view, &src.src3.halo_view, &src.src4.halo_view};
+HALO_CALL void MrgSort(const LocalTensor<T>& dst, const MrgSortSrcList<T>& src, const MrgSort4Info& p,
+                       HALO_SITE) {
+  const halo::View* lists[] = {&src.src1.halo_view, &src.src2.halo_view, &src.src3.halo_view,
+                               &src.src4.halo_view};
   halo::vector::merge_sorted(dst.halo_view, lists, p, site);
 }
-HALO_CALL void GetMrgSortResult(uint16_t& first, uint16_t& second, uint16_t& third, uint16_t& fourth, HALO_SITE) {
+HALO_CALL void GetMrgSortResult(uint16_t& first, uint16_t& second, uint16_t& third, uint16_t& fourth,
+                                HALO_SITE) {
   uint16_t* counts[] = {&first, &second, &third, &fourth};
   for (int list = 0; list < 4; ++list) *counts[list] = halo::vector::merged_count(list, site);
 }

@@ -49,14 +49,14 @@ HALO_EXTREME(Min)
 
 template <class T, bool isSetMask = true>
 HALO_CALL void WholeReduceSum(const LocalTensor<T>& dst, const LocalTensor<T>& src, halo::ConstMask mask,
-                              int64_t repeats, int64_t dstRepStride, int64_t srcBlkStride, int64_t srcRepStride,
-                              HALO_SITE) {
+                              int64_t repeats, int64_t dstRepStride, int64_t srcBlkStride,
+                              int64_t srcRepStride, HALO_SITE) {
   HALO_REDUCE(Sum, Repeat, ReduceOrder::ORDER_ONLY_VALUE);
 }
 template <class T, bool isSetMask = true>
-HALO_CALL void RepeatReduceSum(const LocalTensor<T>& dst, const LocalTensor<T>& src, int64_t repeats, uint64_t mask,
-                               int64_t /* dstBlkStride */, int64_t srcBlkStride, int64_t dstRepStride,
-                               int64_t srcRepStride, HALO_SITE) {
+HALO_CALL void RepeatReduceSum(const LocalTensor<T>& dst, const LocalTensor<T>& src, int64_t repeats,
+                               uint64_t mask, int64_t /* dstBlkStride */, int64_t srcBlkStride,
+                               int64_t dstRepStride, int64_t srcRepStride, HALO_SITE) {
   HALO_REDUCE(Sum, Repeat, ReduceOrder::ORDER_ONLY_VALUE);
 }
 

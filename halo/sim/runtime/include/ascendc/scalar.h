@@ -7,7 +7,9 @@
 HALO_INLINE int64_t get_block_num() { return halo::scalar::ask(halo::CoreFact::BlockNum); }
 HALO_INLINE int64_t get_subblockid() { return halo::scalar::ask(halo::CoreFact::SubBlockIdx); }
 HALO_INLINE int64_t get_subblockdim() { return halo::scalar::ask(halo::CoreFact::SubBlockNum); }
-HALO_INLINE int64_t get_block_idx() { return halo::scalar::ask(halo::CoreFact::BlockIdx) / get_subblockdim(); }
+HALO_INLINE int64_t get_block_idx() {
+  return halo::scalar::ask(halo::CoreFact::BlockIdx) / get_subblockdim();
+}
 template <class T, std::enable_if_t<std::is_same_v<T, float>, int> = 0>
 HALO_INLINE T sqrt(T value) {
   return __builtin_sqrtf(value);
@@ -26,24 +28,40 @@ constexpr int16_t GetDataBlockSizeInBytes() { return ONE_BLK_SIZE; }
 HALO_INLINE void InitSocState(HALO_SITE) { halo::scalar::reset_state(site); }
 
 HALO_INLINE uint8_t* GetUserWorkspace(uint8_t* workspace) { return workspace + RESERVED_WORKSPACE; }
-HALO_INLINE void SetSysWorkspace(uint8_t* workspace) { halo::scalar::system_workspace() = uint64_t(workspace); }
+HALO_INLINE void SetSysWorkspace(uint8_t* workspace) {
+  halo::scalar::system_workspace() = uint64_t(workspace);
+}
 
-HALO_INLINE constexpr int32_t DivCeil(int32_t a, int32_t b) { return (a + b - 1) / b; }
-HALO_INLINE constexpr int32_t CeilDivision(int32_t a, int32_t b) { return b == 0 ? 0 : (a + b - 1) / b; }
-HALO_INLINE constexpr uint32_t AlignUp(uint32_t a, uint32_t b) { return (a + b - 1) / b * b; }
+// Templates, so that a kernel's own function of the same name comes first.
+template <class = void>
+HALO_INLINE constexpr int32_t DivCeil(int32_t a, int32_t b) {
+  return (a + b - 1) / b;
+}
+template <class = void>
+HALO_INLINE constexpr int32_t CeilDivision(int32_t a, int32_t b) {
+  return b == 0 ? 0 : (a + b - 1) / b;
+}
+template <class = void>
+HALO_INLINE constexpr uint32_t AlignUp(uint32_t a, uint32_t b) {
+  return (a + b - 1) / b * b;
+}
 
 template <class From, class To, RoundMode mode>
 HALO_CALL To ScalarCast(From value, HALO_SITE) {
-  const uint64_t bits = halo::scalar::convert(halo::kType<To>, halo::kType<From>, halo::bits_of(value), mode, site);
+  const uint64_t bits =
+      halo::scalar::convert(halo::kType<To>, halo::kType<From>, halo::bits_of(value), mode, site);
   To result;
   __builtin_memcpy(static_cast<void*>(&result), &bits, sizeof(To));
   return result;
 }
-HALO_INLINE float ToFloat(const bfloat16_t& value) { return __builtin_bit_cast(float, uint32_t(value.halo_bits) << 16); }
+HALO_INLINE float ToFloat(const bfloat16_t& value) {
+  return __builtin_bit_cast(float, uint32_t(value.halo_bits) << 16);
+}
 // Rounds, as CANN does from 8.5 on.
 HALO_CALL bfloat16_t ToBfloat16(const float& value) {
   const uint32_t bits = __builtin_bit_cast(uint32_t, value);
-  return __builtin_bit_cast(bfloat16_t, uint16_t(value != value ? 0x7fff : (bits + 0x7fff + (bits >> 16 & 1)) >> 16));
+  return __builtin_bit_cast(bfloat16_t,
+                            uint16_t(value != value ? 0x7fff : (bits + 0x7fff + (bits >> 16 & 1)) >> 16));
 }
 
 template <int bit>
@@ -79,4 +97,6 @@ HALO_INLINE void ICachePreLoad(int64_t length, HALO_SITE) {
 
 }  // namespace AscendC
 
-HALO_INLINE uint8_t* GetSysWorkSpacePtr() { return reinterpret_cast<uint8_t*>(halo::scalar::system_workspace()); }
+HALO_INLINE uint8_t* GetSysWorkSpacePtr() {
+  return reinterpret_cast<uint8_t*>(halo::scalar::system_workspace());
+}

@@ -3,7 +3,9 @@
 
 #include "tensor.h"
 
-HALO_INLINE void set_flag(pipe_t from, pipe_t to, event_t id, HALO_SITE) { halo::sync::set_flag(from, to, id, site); }
+HALO_INLINE void set_flag(pipe_t from, pipe_t to, event_t id, HALO_SITE) {
+  halo::sync::set_flag(from, to, id, site);
+}
 HALO_INLINE void wait_flag(pipe_t from, pipe_t to, event_t id, HALO_SITE) {
   halo::sync::wait_flag(from, to, id, site);
 }
@@ -49,8 +51,8 @@ HALO_CALL void SyncAll(HALO_SITE) {
   halo::sync::all_cores(isAIVOnly, site);
 }
 template <bool isAIVOnly = true>
-HALO_CALL void SyncAll(const GlobalTensor<int32_t>& counters, const LocalTensor<int32_t>& work, int32_t cores = 0,
-                       HALO_SITE) {
+HALO_CALL void SyncAll(const GlobalTensor<int32_t>& counters, const LocalTensor<int32_t>& work,
+                       int32_t cores = 0, HALO_SITE) {
   halo::sync::all_cores_in_software(counters.halo_pointer, work.halo_view, cores, site);
 }
 template <bool isAIVOnly = true>

@@ -20,7 +20,9 @@ class LocalTensor {
   using PrimType = T;
 
   HALO_INLINE LocalTensor() { halo_view.type = halo::kType<T>; }
-  HALO_INLINE explicit LocalTensor(const halo::View& view) : halo_view(view) { halo_view.type = halo::kType<T>; }
+  HALO_INLINE explicit LocalTensor(const halo::View& view) : halo_view(view) {
+    halo_view.type = halo::kType<T>;
+  }
   HALO_INLINE LocalTensor(TPosition position, int64_t address, int64_t size, HALO_SITE)
       : LocalTensor(halo::framework::place_tensor(position, address, halo::bytes_of<T>(size), site)) {}
 
@@ -107,7 +109,9 @@ class GlobalTensor {
   HALO_INLINE void SetL2CacheHint(CacheMode mode) {
     halo_pointer.bypasses_l2 = mode == CacheMode::CACHE_MODE_DISABLE;
   }
-  HALO_CALL void SetShapeInfo(const ShapeInfo& shape) { halo::framework::shape_of(halo_pointer.address) = shape; }
+  HALO_CALL void SetShapeInfo(const ShapeInfo& shape) {
+    halo::framework::shape_of(halo_pointer.address) = shape;
+  }
   HALO_CALL ShapeInfo GetShapeInfo() const { return halo::framework::shape_of(halo_pointer.address); }
 
   halo::Pointer halo_pointer;
@@ -118,8 +122,9 @@ class GlobalTensor {
 
 template <Hardware memory = Hardware::UB>
 class LocalMemAllocator {
-  static constexpr TPosition kPositions[] = {TPosition::GM, TPosition::VECCALC, TPosition::A1, TPosition::A2,
-                                             TPosition::B2, TPosition::CO1, TPosition::C2, TPosition::C2PIPE2GM};
+  static constexpr TPosition kPositions[] = {TPosition::GM, TPosition::VECCALC,  TPosition::A1,
+                                             TPosition::A2, TPosition::B2,       TPosition::CO1,
+                                             TPosition::C2, TPosition::C2PIPE2GM};
 
  public:
   HALO_INLINE uint32_t GetCurAddr() const { return next_; }

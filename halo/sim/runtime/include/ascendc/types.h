@@ -45,15 +45,18 @@ struct half {
   half() = default;
   HALO_INLINE constexpr half(float value) : halo_bits(halo::half_bits(value)) {}
   HALO_INLINE constexpr operator float() const { return halo::half_value(halo_bits); }
+  HALO_INLINE constexpr half operator-() const { return half(-float(*this)); }
   uint16_t halo_bits;
 };
 
 // The scalar unit has no half arithmetic: cast to float and back.
-#define HALO_NO_HALF_ARITHMETIC(op)                                                                  \
-  half operator op(half, half) = delete;                                                             \
-  template <class T, std::enable_if_t<std::is_integral_v<T>, int> = 0> half operator op(half, T) = delete; \
-  template <class T, std::enable_if_t<std::is_integral_v<T>, int> = 0> half operator op(T, half) = delete; \
-  HALO_INLINE constexpr float operator op(half a, float b) { return float(a) op b; }                 \
+#define HALO_NO_HALF_ARITHMETIC(op)                                                  \
+  half operator op(half, half) = delete;                                             \
+  template <class T, std::enable_if_t<std::is_integral_v<T>, int> = 0>               \
+  half operator op(half, T) = delete;                                                \
+  template <class T, std::enable_if_t<std::is_integral_v<T>, int> = 0>               \
+  half operator op(T, half) = delete;                                                \
+  HALO_INLINE constexpr float operator op(half a, float b) { return float(a) op b; } \
   HALO_INLINE constexpr float operator op(float a, half b) { return a op float(b); }
 HALO_NO_HALF_ARITHMETIC(+)
 HALO_NO_HALF_ARITHMETIC(-)
@@ -71,7 +74,18 @@ struct bfloat16_t {
 enum pipe_t { PIPE_S, PIPE_V, PIPE_M, PIPE_MTE1, PIPE_MTE2, PIPE_MTE3, PIPE_FIX, PIPE_ALL };
 enum event_t { EVENT_ID0, EVENT_ID1, EVENT_ID2, EVENT_ID3, EVENT_ID4, EVENT_ID5, EVENT_ID6, EVENT_ID7 };
 enum pad_t { PAD_NONE };
-enum QuantMode_t { NoQuant, F322F16, F322BF16, DEQF16, VDEQF16, QF322B8_PRE, VQF322B8_PRE, REQ8, VREQ8 };
+// Hosts pass these by number.
+enum QuantMode_t {
+  NoQuant,
+  F322F16,
+  VREQ8 = 8,
+  REQ8,
+  VDEQF16,
+  DEQF16,
+  F322BF16 = 16,
+  VQF322B8_PRE = 23,
+  QF322B8_PRE
+};
 
 enum KernelMetaType : uint8_t {
   KERNEL_TYPE_AIV_ONLY,
@@ -108,14 +122,27 @@ enum class HardEvent : uint8_t { HALO_HARD_EVENTS(HALO_EVENT_NAME) MAX };
 // clang-format on
 
 enum class Hardware : uint8_t { GM, UB, L1, L0A, L0B, L0C, BIAS, FIXBUF, MAX };
-enum class RoundMode : uint8_t { CAST_NONE, CAST_RINT, CAST_FLOOR, CAST_CEIL, CAST_ROUND, CAST_TRUNC, CAST_ODD };
+enum class RoundMode : uint8_t {
+  CAST_NONE,
+  CAST_RINT,
+  CAST_FLOOR,
+  CAST_CEIL,
+  CAST_ROUND,
+  CAST_TRUNC,
+  CAST_ODD
+};
 enum class CMPMODE : uint8_t { LT, GT, EQ, LE, GE, NE };
 enum class SELMODE : uint8_t { VSEL_CMPMASK_SPR, VSEL_TENSOR_SCALAR_MODE, VSEL_TENSOR_TENSOR_MODE };
 enum class ReduceOrder : uint8_t { ORDER_VALUE_INDEX, ORDER_INDEX_VALUE, ORDER_ONLY_VALUE, ORDER_ONLY_INDEX };
 enum class MaskMode : uint8_t { NORMAL, COUNTER };
 enum class CacheLine : uint64_t { SINGLE_CACHE_LINE, ENTIRE_DATA_CACHE };
 enum class DcciDst : uint64_t { CACHELINE_ALL, CACHELINE_UB, CACHELINE_OUT, CACHELINE_ATOMIC };
-enum class CacheMode : uint8_t { CACHE_MODE_DISABLE, CACHE_MODE_NORMAL, CACHE_MODE_LAST, CACHE_MODE_PERSISTENT = 4 };
+enum class CacheMode : uint8_t {
+  CACHE_MODE_DISABLE,
+  CACHE_MODE_NORMAL,
+  CACHE_MODE_LAST,
+  CACHE_MODE_PERSISTENT = 4
+};
 enum class CacheRwMode : uint8_t { READ = 1, WRITE, RW };
 enum class MemDsbT : uint8_t { ALL, DDR, UB, SEQ };
 enum class DataFormat : uint8_t { ND, NZ, NCHW, NC1HWC0, NHWC, NCDHW, NDC1HWC0, FRACTAL_Z_3D };
@@ -126,7 +153,8 @@ constexpr uint64_t MASK_PLACEHOLDER_LIST[2] = {0, 0};
 constexpr uint64_t RESERVED_WORKSPACE = 16 * 1024 * 1024;
 constexpr uint16_t ONE_BLK_SIZE = 32, ONE_REPEAT_BYTE_SIZE = 256;
 constexpr int32_t DEFAULT_BLK_NUM = 8, DEFAULT_BLK_STRIDE = 1, DEFAULT_C0_SIZE = 32, DEFAULT_BLOCK_SIZE = 256;
-constexpr uint8_t DEFAULT_REPEAT_STRIDE = 8, HALF_DEFAULT_REPEAT_STRIDE = 4, ONE_FOURTH_DEFAULT_REPEAT_STRIDE = 2;
+constexpr uint8_t DEFAULT_REPEAT_STRIDE = 8, HALF_DEFAULT_REPEAT_STRIDE = 4,
+                  ONE_FOURTH_DEFAULT_REPEAT_STRIDE = 2;
 constexpr int32_t MAX_REPEAT_TIMES = 255, BLOCK_CUBE = 16, CUBE_MAX_SIZE = 256, ONE_BYTE_BIT_SIZE = 8;
 constexpr int32_t NCHW_CONV_ADDR_LIST_SIZE = 16, MRG_SORT_ELEMENT_LEN = 4, PAD_SIZE = 4;
 constexpr uint32_t TOTAL_UB_SIZE = 192 * 1024, TMP_UB_OFFSET = 184 * 1024, TMP_UB_SIZE = 8 * 1024;
