@@ -13,7 +13,7 @@ from halo.backend_ascend.printing.scalars import parameter_type
 from halo.check import random_arguments
 from halo.errors import ArgumentError, BoundsError
 from halo.lang import dtypes
-from halo.lang.arguments import Arguments, bind
+from halo.lang.arguments import Arguments, bind, evaluate
 from halo.lang.nodes import Tensor
 from halo.lang.pipeline import Pipeline
 from halo.schedule.tiles import Buffer, TileProgram
@@ -32,9 +32,16 @@ def launches(compiled: Compiled, values: Mapping[Any, Any], memory: Memory) -> l
     for step, blocks in zip(plan.steps, tiling.blocks, strict=True):
         pointers = [memory[each] if each.argument else regions[plan.region_of[each]] for each in step.buffers]
         scalars = [np.dtype(parameter_type(each)).type(values[each]) for each in step.entry.scalars]
+        written = step.written
+        inputs = _described([each for each in step.buffers if each not in written], values)
+        outputs = _described([each for each in written if each not in step.entry.routine.rings], values)
         if blocks:
-            found.append(Launch(step.entry.name, [*pointers, *scalars], blocks=blocks, label=step.label))
+            found.append(Launch(step.entry.name, [*pointers, *scalars], blocks, step.label, inputs, outputs))
     return found
+
+
+def _described(buffers: list[Buffer], values: Mapping[Any, Any]) -> list[tuple[list[int], str]]:
+    return [([max(0, evaluate(extent, values)) for extent in each.shape], each.dtype) for each in buffers]
 
 
 def memory_for_values(program: TileProgram, arguments: Arguments) -> tuple[Memory, list[np.ndarray]]:

@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from halo.backend_ascend.effects import effects_of
 from halo.backend_ascend.program import BYTES, Routine
 from halo.backend_ascend.traversal import buffers_of, calls_in, expressions_of, loads_of, statements_in
 from halo.errors import InternalError
@@ -73,6 +74,12 @@ class Step:
     label: str
     entry: Entry
     buffers: tuple[Buffer, ...]
+
+    @property
+    def written(self) -> list[Buffer]:
+        routine = self.entry.routine
+        writes = set().union(*(effects_of(each).writes for each in routine.cube + routine.vector))
+        return [buffer for buffer, own in zip(self.buffers, self.entry.buffers, strict=True) if own in writes]
 
     @property
     def blocks(self) -> Node:
