@@ -36,7 +36,7 @@ class Search:
         self.group, self.root = group, group.root
         setting = self.root.setting
         self._capacity = math.inf if group.is_foreign else setting.chip.memories["UB"] * room
-        self._typical, self._bounds = (
+        self.typical_extents, self._bounds = (
             [
                 loop_extents(self.root.nest, self.root.variables, self.root.measures(scale).extents)[loop]
                 for loop in self.root.nest.loops
@@ -129,7 +129,7 @@ class Search:
 
     def _limit(self, position: int) -> float:
         """The largest size worth trying."""
-        bound, typical = self._bounds[position], self._typical[position]
+        bound, typical = self._bounds[position], self.typical_extents[position]
         return (
             math.ceil(bound)
             if bound <= 2 * typical
@@ -142,10 +142,12 @@ class Search:
         parallel = self.group.structure(tiling.nested).parallel
         if position in parallel:  # Sizes that give every core the same number of tiles.
             cores = self.root.setting.chip.vector_cores
-            others = math.prod(count_of(self._typical[n], tiling.sizes[n]) for n in parallel if n != position)
-            turns = math.ceil(others * count_of(self._typical[position], size) / cores)
+            others = math.prod(
+                count_of(self.typical_extents[n], tiling.sizes[n]) for n in parallel if n != position
+            )
+            turns = math.ceil(others * count_of(self.typical_extents[position], size) / cores)
             for count in {each * cores // others for each in (turns - 1, turns, turns + 1)} - {0}:
-                yield -math.ceil(self._typical[position] / count)
+                yield -math.ceil(self.typical_extents[position] / count)
 
     def _sized(self, tiling: Tiling, wanted: dict[int, float]) -> Tiling:
         """A negative size is a least one; any other is a most."""
@@ -158,7 +160,7 @@ class Search:
                 granule = next((each for each in (256, 64, 16) if is_lanes and -size >= 2 * each), 1)
                 sizes[position] = math.ceil(-size / granule) * granule
             else:
-                sizes[position] = balanced(self._typical[position], max(1, size), is_lanes=is_lanes)
+                sizes[position] = balanced(self.typical_extents[position], max(1, size), is_lanes=is_lanes)
         return replace(tiling, sizes=tuple(sizes)) if self._keeps_order(sizes) else tiling
 
     def _is_dense(self, position: int) -> bool:

@@ -11,7 +11,7 @@ from typing import Any, Literal
 from halo.autoschedule.vector.spans import Scale, Span, Spans, span_of
 from halo.autoschedule.vector.work import Arithmetic, Pattern, arithmetic_of, patterns_of
 from halo.chips import Chip
-from halo.lang.indexing import is_loaded, leaves, poly
+from halo.lang.indexing import is_loaded, leaves, mentions, poly
 from halo.lang.nodes import Node, Read, Tensor, Variable, walk
 from halo.schedule.algorithm.regions import Region, implied_interval, limits_of, region_of
 from halo.schedule.algorithm.stages import Stage
@@ -249,6 +249,9 @@ class Sketch:
         stage, nest = self.plan.graph.stages[self.label], self.nest
         if loop in nest.reducing or nest.origins(loop) <= set(stage.plain):
             return True
+        ends = [end for each in nest.origins(loop) for end in stage.ranges.get(each, ())]
+        if use == "parallel" and any(mentions(end, stage.variables) for end in ends):
+            return False
         others = tuple(each for each in nest.loops if each is not loop)
         trial = replace(nest, loops=(*others, loop), tiled=frozenset([loop]), is_reordered=True)
         if use == "parallel":
