@@ -15,6 +15,7 @@ from halo.backend_ascend.vector.layouts import Layouts, granule_of
 from halo.backend_ascend.vector.needs import Needs, needs_of
 from halo.backend_ascend.vector.reader import Reader
 from halo.backend_ascend.vector.reductions import detached, reduce_tile
+from halo.backend_ascend.vector.rows import has_instruction
 from halo.backend_ascend.vector.scalars import as_scalars, store_scalars
 from halo.backend_ascend.vector.scatters import adds_in_flight, scatter_sum
 from halo.backend_ascend.vector.strided import (
@@ -147,8 +148,10 @@ def _strategies(tile: Tile, layouts: Layouts) -> Iterator[tuple[Frame, bool]]:
             orders.setdefault(order[-1].variable, order)
     first = next(iter(orders.values()), tile.axes)
     orders.setdefault(first[-1].variable, first)
-    longest = max(first, key=lambda axis: axis.bound)
-    if first[-1].bound <= _NARROW and longest.bound >= 2 * _NARROW:
+    # Halving the lanes leaves ever more of them idle, as rows that are short to begin with do.
+    halved = tile.combiner and first[-1].variable in tile.reduced and not has_instruction(tile.combiner)
+    longest = max(first[:-1], key=lambda axis: axis.bound)
+    if (halved and longest.bound >= _NARROW) or (first[-1].bound <= _NARROW and longest.bound >= 2 * _NARROW):
         orders.setdefault(longest.variable, (*without(first, {longest.variable}), longest))
     packable = any(
         buffer_of(read).memory == "GM" and _is_packable(tile, place, granule)
