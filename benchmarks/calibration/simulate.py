@@ -40,7 +40,7 @@ def run(case: Case, arguments: Sequence[object], costs: Mapping[str, float] | No
 def simulate(case: Case, costs: Mapping[str, float] | None = None) -> Timing:
     profile = run(case, case.arguments, costs)
     cores = [core for core in profile.cores if "cube" in core.name] or profile.cores
-    time_us = profile.time_us + (case.scale - 1) * statistics.fmean(core.time_us for core in cores)
+    time_us = profile.time_us + (case.scale - 1) * max(core.time_us for core in cores)
     if case.less is not None:
         time_us -= run(case, case.less, costs).time_us
     busy_us = {

@@ -8,7 +8,7 @@ namespace halo::timing {
 namespace {
 
 // Operations that a stream may run ahead of the clock before it is asked to give way.
-constexpr size_t kLead = 512;
+constexpr size_t kLead = 256;
 
 struct Appointment {
   double time;
@@ -90,11 +90,16 @@ struct Clock::State final : Surroundings {
         if (core->is_starved()) return number;
         if (core->has_finished()) finish(number);
       }
-      if (agenda.empty()) return -1;
-      Appointment next = agenda.top();
-      agenda.pop();
-      keep(next);
+      if (due.empty() && agenda.empty()) return -1;
+      keep(take_appointment());
     }
+  }
+
+  Appointment take_appointment() {
+    Appointment next = due.empty() ? agenda.top() : due.front();
+    due.empty() ? agenda.pop() : due.pop();
+    now = next.time;
+    return next;
   }
 
   void keep(const Appointment& appointment) {
@@ -127,7 +132,10 @@ struct Clock::State final : Surroundings {
     origin = last_end;
   }
 
-  void wake_transfer(uint32_t number, Pipe pipe, double time) override { agenda.push({time, number, pipe}); }
+  void wake_transfer(uint32_t number, Pipe pipe, double time) override {
+    // A copy that follows another starts at once, and need not be sorted.
+    time == now ? due.push({time, number, pipe}) : agenda.push({time, number, pipe});
+  }
 
   void signal(uint32_t number, uint8_t mode, uint8_t id, double time) override {
     const Launch& launch = record().launch;
@@ -189,6 +197,8 @@ struct Clock::State final : Surroundings {
   double next_dispatch = 0, last_end = 0;
   Ring<uint32_t> ready;  // Streams that may be able to go on.
   std::priority_queue<Appointment> agenda;
+  Ring<Appointment> due;  // Those made for `now`.
+  double now = 0;
   std::map<std::tuple<uint8_t, uint8_t, bool, uint32_t>, Rendezvous> rendezvous;
 };
 

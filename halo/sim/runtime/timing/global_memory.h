@@ -15,9 +15,9 @@ namespace halo::timing {
 // A bandwidth that all cores share.
 class Channel {
  public:
-  Channel(double bytes_per_cycle, double queueing) : bytes_per_cycle_(bytes_per_cycle), queueing_(queueing) {}
+  Channel(double bytes_per_cycle, double queueing) : cycles_per_byte_(1 / bytes_per_cycle), queueing_(queueing) {}
 
-  double cycles(double bytes) const { return bytes / bytes_per_cycle_; }
+  double cycles(double bytes) const { return bytes * cycles_per_byte_; }
 
   // Demand is the load that the chunks in flight would make if nothing slowed them: 1 fills the channel.
   void add_demand(double demand) { demand_ += demand; }
@@ -33,7 +33,7 @@ class Channel {
   double serve(double now, double cycles) { return cycles > 0 ? free_ = std::max(free_, now) + cycles : now; }
 
  private:
-  double bytes_per_cycle_, queueing_;
+  double cycles_per_byte_, queueing_;
   double demand_ = 0, free_ = 0;
 };
 
