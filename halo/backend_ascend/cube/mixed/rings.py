@@ -28,7 +28,7 @@ from halo.backend_ascend.traversal import transform
 from halo.errors import UnsupportedError
 from halo.lang.indexing import Poly, index, poly
 from halo.lang.nodes import Node, Read, Tensor, Variable, rewrite
-from halo.schedule.tiles import Block, Buffer, Statement, Tile, Unit
+from halo.schedule.tiles import Block, Buffer, Statement, Tile, Unit, tiles_in
 
 _FLAGS = 11  # The cross-core flags that the vendor's library leaves free.
 _WRITES: dict[Side, program.Pipe] = {"cube": "FIX", "vector": "MTE3"}
@@ -224,7 +224,11 @@ def _route(turns: list[Block], buffer: Buffer) -> _Route | None:
 def _through(ring: Ring, turns: list[Block]) -> list[Block]:
     """The Cube uses the ring itself, and the Vector cores copy between it and UB."""
     producer = ring.channel and ring.channel.producer
-    kept = any(ring.buffer in read_by(only("vector", turn)) for turn in turns)
+    vector = only("vector", tuple(each for turn in turns for each in turn))
+    writers = [tile for tile in tiles_in(vector) if ring.buffer in written_by([tile])]
+    # What is accumulated or updated is built up in UB, which also orders its copies to the ring.
+    in_steps = any(tile.stage != writers[0].stage or (tile.combiner and not tile.fresh) for tile in writers)
+    kept = in_steps or ring.buffer in read_by(vector)
 
     def rule(tile: Tile) -> Iterable[Statement]:
         if tile.unit == "cube" or producer is None:
