@@ -74,7 +74,7 @@ def plot(times: Times, title: str, path: str) -> None:
     figure, axes = plt.subplots(figsize=(8, 3.8), layout="constrained")
     axes.axhspan(-25, 25, color="0.95")
     axes.axhspan(-10, 10, color="0.88")
-    for family, marker in zip(dict.fromkeys(case.family for case in COUNTED), "osD^vP*X", strict=True):
+    for family, marker in zip(dict.fromkeys(case.family for case in COUNTED), itertools.cycle("osD^vP*Xh")):
         cases = [case for case in COUNTED if case.family == family]
         errors = [100 * (times[case.name] / case.measured_us - 1) for case in cases]
         axes.scatter([case.measured_us for case in cases], errors, marker=marker, label=family, s=26)
