@@ -46,25 +46,36 @@ def linear(m, n, k, dtype="float16", **options):
     return ops.linear(halo.Input("x", (m, k), dtype), halo.Input("w", (n, k), dtype), **options)
 
 
+def launch_us(blocks):
+    launch = CHIP.launch
+    return launch.base_us + launch.block_us * blocks + launch.core_start_cycles / CHIP.clock_mhz
+
+
 def handwritten_us(m, n, k):
-    """The calibration GEMM at the best of its tiles and slabs, staggered and not, with unit flags."""
+    """The calibration GEMM at the best of its tiles and slabs, staggered and not, with unit flags.
+
+    It has no tail in K. Where K must be padded, an ideal launch that reads the operands is counted too.
+    """
     source, times = (KERNELS / "gemm.cpp").read_text(), []
-    sides = [side for side in (32, 64, 128, 256) if max(m, n) / 48 <= side < 2 * max(m, n)]
-    for tile, slab, rotates in itertools.product(itertools.product(sides, sides), (256, 512), (True, False)):
-        if (
-            math.prod(tile) > 128 * 256
-            or sum(tile) * slab * 4 >= CHIP.memories["L1"]
-            or slab >= max(2 * k, 257)
-        ):
+    sides = [side for side in (32, 64, 128, 256) if min(m, n, 3072) / 24 <= side < 2 * max(m, n)]
+    for tile, slab, rotates in itertools.product(
+        itertools.product(sides, sides), (64, 128, 256, 512), (True, False)
+    ):
+        rows, depth = -(-m // 16) * 16, -(-k // slab) * slab
+        fits = math.prod(tile) <= 128 * 256 and sum(tile) * slab * 4 < CHIP.memories["L1"]
+        if not fits or slab >= 2 * k or (slab < 256 < k and k % 64) or (slab < 256 and k % (2 * slab) == 0):
             continue
-        plan = gemm_plan((m, n, k), tile, (slab, slab), rotates=rotates, unit_flag=True)
-        blocks = min(CHIP.cube_cores, -(-m // tile[0]) * -(-n // tile[1]))
+        plan = gemm_plan((rows, n, depth), tile, (slab, slab), rotates=rotates, unit_flag=True)
+        tensors = [
+            Scratch(2 * rows * depth, warm=depth > k),
+            Scratch(2 * n * depth, warm=depth > k),
+            Scratch(2 * rows * n),
+        ]
         launch = Launch(
-            "gemm_float16", [Scratch(2 * m * k), Scratch(2 * n * k), Scratch(2 * m * n), plan], blocks
+            "gemm_float16", [*tensors, plan], min(CHIP.cube_cores, -(-m // tile[0]) * -(-n // tile[1]))
         )
-        times.append(
-            run_launches(source, [launch], chip=CHIP, values=False, auto_sync=True, trace=False).time_us
-        )
+        profile = run_launches(source, [launch], chip=CHIP, values=False, auto_sync=True, trace=False)
+        times.append(profile.time_us + (launch_us(1) + memory_us(2 * (m + n) * k)) * (depth > k))
     return min(times)
 
 
@@ -88,12 +99,7 @@ def test_no_gemm_is_slower_than_by_hand(benchmark, shape):
 @pytest.mark.parametrize(("k", "n"), [(4096, 6144), (14336, 4096), (7168, 576)])
 def test_a_decode_gemm_takes_as_long_as_reading_its_weights(benchmark, rows, k, n):
     time_us = timed(benchmark, linear(halo.dim("M"), n, k, "bfloat16"), {"M": [1, 16, 64]}, M=rows)
-    launch_us = (
-        CHIP.launch.base_us
-        + CHIP.launch.block_us * CHIP.cube_cores
-        + CHIP.launch.core_start_cycles / CHIP.clock_mhz
-    )
-    ratio = time_us / (launch_us + memory_us(2 * n * k))
+    ratio = time_us / (launch_us(CHIP.cube_cores) + memory_us(2 * n * k))
     benchmark.extra_info.update(over_bytes=time_us / memory_us(2 * n * k), over_launch_and_bytes=ratio)
     assert ratio <= 1.2
 

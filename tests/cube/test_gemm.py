@@ -207,3 +207,13 @@ def test_a_tile_that_overflows_l0c_names_it():
 
     with pytest.raises(halo.CapacityError, match="L0C"):
         halo.build(c, two_levels(a, b, c, (256, 256), (64, 32)), auto=False)
+
+
+def test_a_staggered_sum_has_every_term_once():
+    a, b, c = product(100, 130, halo.dim("K"))
+    s = two_levels(a, b, c)
+    s[c].stagger("k_outer")
+    kernel = halo.build(c, s, auto=False)
+
+    for k in (300, 5):
+        np.testing.assert_array_equal(*run(kernel, 100, 130, k))

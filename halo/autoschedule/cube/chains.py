@@ -12,7 +12,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from halo.autoschedule.cube import directives
-from halo.autoschedule.cube.costs import launch_cycles
+from halo.autoschedule.cube.costs import bytes_in_l1, launch_cycles
 from halo.autoschedule.cube.loops import Loops, extents_in_place, loops_of
 from halo.autoschedule.cube.neighbours import can_attach, can_inline, is_product, is_untouched
 from halo.autoschedule.cube.preparation import Preparer
@@ -22,6 +22,7 @@ from halo.autoschedule.target import Candidate, Sizes
 from halo.backend_ascend.cube.nests import variables_of
 from halo.backend_ascend.cube.products import FRACTAL, padded_read
 from halo.chips import Chip
+from halo.chips.chip import FrozenMap
 from halo.errors import ScheduleError
 from halo.lang.indexing import mentions
 from halo.lang.nodes import Node, Variable, substitute
@@ -29,6 +30,7 @@ from halo.schedule.plan import Plan
 from halo.schedule.schedule import Schedule
 
 _LONGEST = 32  # Stages in a chain.
+_COLUMNS_A_STEP = 256
 _ROW_TILES = (256, 128, 64, 32, 16)
 _ACCUMULATOR_SHARE = 3  # A Vector core's half of the running result may fill this fraction of UB.
 
@@ -48,6 +50,7 @@ class Chain:
     products: Mapping[str, Reading]
     rows: Mapping[Variable, int]
     columns: tuple[Variable, ...]
+    step: int = 1  # How much of the host's reduction one turn takes.
 
     @property
     def free(self) -> list[Variable]:
@@ -89,7 +92,16 @@ def _chain(schedule: Schedule, host: Loops, sizes: Sizes, chip: Chip) -> Chain |
     if not products:
         return None
     rows, columns = _rows_and_columns(host, members, products)
-    return Chain(host, members, products, rows, columns)
+    (axis,) = stage.axes
+    across = [variables_of((*each.factors[0].own, *each.factors[1].own)) for each in products.values()]
+    pairs = zip(products, across, strict=True)
+    if not any(
+        members[label][loop] is axis for label, loops in pairs for loop in loops if loop in members[label]
+    ):
+        return Chain(host, members, products, rows, columns)
+    # The host reduces a product's own columns. That is worth a chain only to spare a large workspace.
+    large = 4 * math.prod(host.extents.values()) > chip.memories["L2"] // 2
+    return Chain(host, members, products, rows, columns, _COLUMNS_A_STEP) if large else None
 
 
 def _members(plan: Plan, host: str, block: Variable) -> Members:
@@ -165,6 +177,12 @@ def _tiles(chain: Chain, chip: Chip) -> Iterator[dict[Variable, int]]:
             yield tile
 
 
+def _pieces(chain: Chain, tile: Mapping[Variable, int], chip: Chip) -> int:
+    """Into how many pieces the host's reduction is cut, so that all cores have the same work."""
+    tasks = math.prod(-(-chain.host.extents[loop] // tile.get(loop, 1)) for loop in chain.free)
+    return chip.cube_cores // math.gcd(tasks, chip.cube_cores) if chain.step > 1 else 1
+
+
 def _cycles(chain: Chain, tile: Mapping[Variable, int], chip: Chip) -> float:
     """The rounds of tiles, each bound by the Cube or by fetching the other operands once more."""
     extents = chain.host.extents
@@ -172,14 +190,30 @@ def _cycles(chain: Chain, tile: Mapping[Variable, int], chip: Chip) -> float:
     rows = math.prod(tile[loop] for loop in chain.rows)
     points = math.prod(extents[loop] for loop in chain.free if loop not in chain.columns)
     elements = sum(math.prod(each.loops.extents.values()) / points for each in chain.products.values())
+    pieces = _pieces(chain, tile, chip)
     fetching = 2 / chip.paths["gm_to_l1_nz"].bytes_per_cycle
     each = elements * (-(-rows // FRACTAL) * 2 / FRACTAL**2 + fetching)
-    return launch_cycles(chip, min(tasks, chip.cube_cores), mixed=True) + -(-tasks // chip.cube_cores) * each
+    return (
+        launch_cycles(chip, min(tasks, chip.cube_cores), mixed=True)
+        + -(-tasks * pieces // chip.cube_cores) * each / pieces
+    )
 
 
 def _give(schedule: Schedule, chain: Chain, tile: Mapping[Variable, int], sizes: Sizes, chip: Chip) -> None:
     loops, host = chain.host, schedule[chain.host.label]
     grid = directives.Grid()
+    (axis,) = (loop for loop in loops.extents if loop in loops.summed)
+    block, ends = loops.names[axis], schedule._plan.graph.stages[loops.label].ranges[axis]
+    lanes = []
+    if chain.step > 1:
+        pieces = _pieces(chain, tile, chip)
+        if pieces > 1:
+            length = -(-loops.extents[axis] // (pieces * chain.step)) * chain.step
+            piece, block = (each.name for each in host.split(block, length))
+            host.rfactor(piece)
+            host = schedule[f"{host.name}.partial"]
+            grid.tasks.append(piece)
+        block, *lanes = (each.name for each in host.split(block, chain.step))
     for loop in chain.free:
         bound = loops.extents[loop] if loop in loops.bounded else None
         outer, inner = (
@@ -190,25 +224,29 @@ def _give(schedule: Schedule, chain: Chain, tile: Mapping[Variable, int], sizes:
         grid.tasks += outer
         grid.tile += inner
         grid.origins |= dict.fromkeys(outer if loop in chain.rows else (), loop)
-    (axis,) = (loop for loop in loops.extents if loop in loops.summed)
-    block, ends = loops.names[axis], schedule._plan.graph.stages[loops.label].ranges[axis]
+    grid.tile += lanes
     # Where rows differ in their number of blocks, the cores take rows of one length at the same time.
     uneven = [name for name, loop in grid.origins.items() if any(mentions(end, [loop]) for end in ends)]
     grid.tasks.sort(key=lambda name: name not in uneven)
     host.reorder(*grid.tasks, block, *grid.tile).double_buffer(block)
     if grid.tasks:
         host.parallel(*grid.tasks)
-    stored = _place(schedule, chain, block)
+    stored = _place(schedule, chain, host.name, block)
     extents = extents_in_place(schedule, stored)
-    for label in stored:
-        if label in chain.products:
-            _tensorize(schedule, chain, label, extents[label], grid.tasks, sizes, chip)
-        else:
+    room, waiting = chip.memories["L1"], len(chain.products)
+    for label in reversed(stored):
+        if label not in chain.products:
             _vectorize(schedule, label, extents[label])
+            continue
+        # Each product may take an even share of what the earlier ones have left of L1.
+        memories = FrozenMap({**chip.memories, "L1": room // waiting * len(chain.products)})
+        share = replace(chip, memories=memories)
+        room -= _tensorize(schedule, chain, label, extents[label], host.name, grid.tasks, sizes, share)
+        waiting -= 1
     host.vectorize(*grid.tile)
 
 
-def _place(schedule: Schedule, chain: Chain, loop: str) -> list[str]:
+def _place(schedule: Schedule, chain: Chain, host: str, loop: str) -> list[str]:
     """Inline what is used once or costs nothing, and compute the rest at `loop`. Returns the rest."""
     stored = []
     for label in chain.members:
@@ -220,7 +258,7 @@ def _place(schedule: Schedule, chain: Chain, loop: str) -> list[str]:
         if can_inline(plan, label) and (once or padded_read(plan.graph.stages[label].values[0])):
             schedule[label].inline()
         else:
-            schedule[label].compute_at(chain.host.label, loop)
+            schedule[label].compute_at(host, loop)
             stored.append(label)
     return stored
 
@@ -230,10 +268,12 @@ def _tensorize(
     chain: Chain,
     label: str,
     extents: Mapping[Variable, int],
+    host: str,
     tasks: Sequence[str],
     sizes: Sizes,
     chip: Chip,
-) -> None:
+) -> int:
+    """Returns the bytes of L1 that the product takes."""
     job = attached_job(schedule, label, extents, sizes, chip, len(chain.products))
     tilings = attached_tilings(job, chip) if job else []
     if job is None or not tilings:
@@ -253,9 +293,10 @@ def _tensorize(
             and layout.variables.isdisjoint(by_block)
             and sources.count(sources[side]) == 1
         ):
-            schedule[chain.host.label].stage(sources[side], "L1", at=tasks[-1])  # The same for every block.
+            schedule[host].stage(sources[side], "L1", at=tasks[-1])  # The same for every block.
             sources[side] = None
     give_alone(schedule, replace(job, sources=(sources[0], sources[1])), tilings[0][1], chip, parallel=False)
+    return bytes_in_l1(job.work, tilings[0][1])
 
 
 def _vectorize(schedule: Schedule, label: str, extents: Mapping[Variable, int]) -> None:

@@ -16,6 +16,7 @@ FRACTAL_BYTES = 512
 RESULT_BYTES = 1024  # Of one fractal in L0C.
 _BARRIER_BELOW = 10  # With fewer fractals of result, each Mmad waits for the one before.
 _CALLS_A_STEP = 14  # Flags and loop control around each Mmad, counted as calls.
+_QUEUED_BEHIND = 0.15  # The share of copies that hit L2 and still lose their time, behind one that misses.
 _L1_RESERVE = 4096  # For the vendor's library, and for a bias.
 
 
@@ -43,6 +44,7 @@ class Tiling:
 class Estimate:
     cycles: float
     limit: str  # What takes the longest, in words.
+    steady: float  # Without the launch, filling and draining.
 
 
 def tasks_of(work: Workload, tiling: Tiling) -> int:
@@ -60,15 +62,19 @@ def fits(work: Workload, tiling: Tiling, chip: Chip) -> bool:
     memories = chip.memories
     if m * n * RESULT_BYTES > memories["L0C"] or 2 * max(m, n) * k * FRACTAL_BYTES > memories["L0A"]:
         return False
+    return bytes_in_l1(work, tiling) * work.products <= memories["L1"] - _L1_RESERVE
+
+
+def bytes_in_l1(work: Workload, tiling: Tiling) -> int:
     held = 0
     for side, layout in (("left", work.left), ("right", work.right)):
         resident = tiling.kept == side
         sizes = {**tiling.tile, **(piece_of(work, tiling) if resident else tiling.slab)}
-        held += _bytes_in_l1(work, layout, sizes) * (1 if resident else 2)
-    return held * work.products <= memories["L1"] - _L1_RESERVE
+        held += _operand_bytes(work, layout, sizes) * (1 if resident else 2)
+    return held
 
 
-def _bytes_in_l1(work: Workload, layout: Layout, sizes: Sizes) -> int:
+def _operand_bytes(work: Workload, layout: Layout, sizes: Sizes) -> int:
     own = work.m if layout is work.left else work.n
     if work.windows and (layout is work.right) == work.windows.sums_pixels:
         *spans, channels = layout.spans(sizes)
@@ -142,7 +148,7 @@ def estimate(work: Workload, tiling: Tiling, chip: Chip) -> Estimate:
     ends = traffic.first + traffic.last + step["the loads into L0"] + results * work.finishing / 2
     ends += (chip.sync.cross_core_cycles + 2 * chip.paths["gm_to_ub"].latency_cycles) * work.is_mixed
     total = launch_cycles(chip, cores, mixed=work.is_mixed) + steady + ends
-    return Estimate(total + _combining(work, tiling, chip), limit)
+    return Estimate(total + _combining(work, tiling, chip), limit, steady)
 
 
 def _combining(work: Workload, tiling: Tiling, chip: Chip) -> float:
@@ -231,7 +237,10 @@ class _Traffic:
         alone = self._hits + self._misses
         crowded = _stretch(l2 / alone, gm.l2_queueing)
         copies = self._hits * crowded + self._misses * max(crowded, _stretch(hbm / alone, gm.hbm_queueing))
-        return {"the copies into L1": max(copies, hbm), "Fixpipe": self._stores * crowded}
+        return {
+            "the copies into L1": max(copies, hbm) + self._hits * _QUEUED_BEHIND,
+            "Fixpipe": self._stores * crowded,
+        }
 
 
 def _stretch(demand: float, queueing: float) -> float:

@@ -106,6 +106,13 @@ def feed(
         stage.stage(source, "L1", at=loop_name)
     if slabs and tiling.staggered and not grid.attached:
         stage.stagger(slabs[0])
+    if (
+        any(work.packing)
+        and sources[0]
+        and sources[0] != sources[1]
+        and (serial := [*grid.outer, *slabs, *steps])
+    ):
+        stage.stage(sources[0], "L0A", at=serial[-1])  # A packed operand could otherwise take either side.
     for name in (*slabs[-1:], *steps[-1:]):
         stage.double_buffer(name)
 

@@ -153,12 +153,14 @@ class Preparer:
             layout = (
                 None if reading.operands[side] or not padded else _blocked_layout(reading, side, padded[0])
             )
-            if (
-                padded
-                and layout
-                and (packed := self._packing(found, padded[0], layout)).reading.operands[side]
-            ):
+            if padded is None or layout is None:
+                continue
+            packed = self._packing(found, padded[0], layout)
+            if packed.reading.operands[side]:
                 return packed
+            if reading.windows_of(side) and layout[-1] != len(layout) - 2:
+                # The Vector cores must still spread it out, which they do best in whole pixels.
+                return self._packing(found, padded[0], [each for each in layout if isinstance(each, int)])
         return found
 
     def _aligned(self, found: Prepared, side: int) -> Prepared:

@@ -187,7 +187,7 @@ def attached_job(
 
 def attached_tilings(job: Job, chip: Chip) -> list[Ranked]:
     return best_tilings(
-        job.work, replace(chip, cube_cores=1), lambda each: each.pieces == 1 and not each.grouped
+        job.work, replace(chip, cube_cores=1), lambda each: each.pieces == 1 and not each.grouped, recurs=True
     )
 
 

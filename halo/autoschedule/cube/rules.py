@@ -10,6 +10,7 @@ from halo.autoschedule.cube.completion import completions
 from halo.autoschedule.cube.loops import loops_of
 from halo.autoschedule.cube.preparation import Preparer
 from halo.autoschedule.cube.products import attached_candidates, belongs_on_cube, product_candidates
+from halo.autoschedule.cube.recurrences import recurrence_candidates
 from halo.autoschedule.target import Candidate, Target
 from halo.schedule.schedule import Schedule
 
@@ -29,11 +30,15 @@ def candidates(schedule: Schedule, label: str, target: Target) -> Iterator[Candi
     is_root = not plan.graph.producers[stage.producer].is_pinned and (
         placement is None or placement.kind == "root"
     )
+    if plan.graph.producers[stage.producer].is_pinned:
+        yield from recurrence_candidates(schedule, loops, sizes, chip)
     if is_root and not nest.tiled and not nest.is_reordered and not nest.copies:
         yield from product_candidates(schedule, loops, sizes, chip)
         return
     start = Preparer(loops, sizes, chip).start(schedule)
-    if start and (nest.tiled or belongs_on_cube(start.reading)):
+    if start and (
+        nest.tiled or (belongs_on_cube(start.reading) and not plan.graph.producers[stage.producer].is_pinned)
+    ):
         if not is_root and label not in plan.nests:
             yield from attached_candidates(schedule, label, sizes, chip)
         yield from completions(start, chip)

@@ -31,16 +31,20 @@ Ranked = tuple[Estimate, Tiling]
 
 
 def best_tilings(
-    work: Workload, chip: Chip, allowed: Callable[[Tiling], bool] = lambda _: True
+    work: Workload, chip: Chip, allowed: Callable[[Tiling], bool] = lambda _: True, *, recurs: bool = False
 ) -> list[Ranked]:
-    """The promising tilings that fit the chip, fastest first."""
+    """The promising tilings that fit the chip, fastest first. If the product `recurs`, its ends overlap."""
+
+    def cost(found: Estimate) -> float:
+        return found.steady + found.cycles / 32 if recurs else found.cycles
+
     plain = [
         each for tile in _result_tiles(work, chip) for each in _plainly_fed(work, tile, chip) if allowed(each)
     ]
-    chosen = heapq.nsmallest(_REFINED, plain, key=lambda tiling: estimate(work, tiling, chip).cycles)
+    chosen = heapq.nsmallest(_REFINED, plain, key=lambda tiling: cost(estimate(work, tiling, chip)))
     refined = (each for tiling in chosen for each in _variations(work, tiling, chip) if allowed(each))
     ranked = [(estimate(work, tiling, chip), tiling) for tiling in refined]
-    return sorted(ranked, key=lambda each: each[0].cycles)
+    return sorted(ranked, key=lambda each: cost(each[0]))
 
 
 def _result_tiles(work: Workload, chip: Chip) -> Iterator[Sizes]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 
@@ -11,17 +12,18 @@ from halo.backend_ascend.cube.nests import (
     depends_on,
     identity,
     paths_in,
+    substituted,
     tile_at,
     variables_of,
 )
 from halo.backend_ascend.cube.packing import linear_forms
 from halo.backend_ascend.cube.products import factors
 from halo.errors import ScheduleError
-from halo.lang.indexing import Poly, constant, mentions, poly
-from halo.lang.nodes import Node, Read, Tensor, Variable, reads_in
+from halo.lang.indexing import Poly, constant, index, is_op, mentions, poly
+from halo.lang.nodes import Node, Read, Tensor, Variable, reads_in, rewrite
 from halo.lang.text import describe
 from halo.schedule.facts import Facts
-from halo.schedule.tiles import Axis, Block, Loop, Tile
+from halo.schedule.tiles import Axis, Block, If, Loop, Tile
 
 
 @dataclass(frozen=True)
@@ -56,6 +58,11 @@ class Contraction:
     @property
     def summing(self) -> frozenset[Variable]:
         return self.product.reduced | {loop.variable for loop in self.summing_loops}
+
+    @property
+    def finishing(self) -> list[Node]:
+        """The conditions under which the sum is finished."""
+        return [each.condition for each in self.finish_path[self.scope :] if isinstance(each, If)]
 
     def refuse(self, reason: str, *advice: str) -> ScheduleError:
         return refusal(self.product, reason, *advice)
@@ -114,7 +121,7 @@ def _contraction(
         if len(set(map(identity, statements))) > 1:
             break
         scope += 1
-    tiles = _forwards(_without_units(product[0])), _without_units(finish[0])
+    tiles = _forwards(_within_periods(_without_units(product[0]))), _without_units(finish[0])
     found = Contraction(tiles[0], product[1], tiles[1], finish[1], scope, (init[0], product[0], finish[0]))
     found = replace(found, finish=_on_same_axes(found))
     shaping = [axis.extent for axis in found.product.axes if axis.variable not in found.product.reduced]
@@ -134,6 +141,27 @@ def _without_units(tile: Tile) -> Tile:
     units = [axis.variable for axis in tile.axes if axis.bound == 1]
     kept = [axis for axis in tile.axes if axis.bound > 1]
     return replace(tile_at(tile, dict.fromkeys(units, 0), kept), reduced=tile.reduced.difference(units))
+
+
+def _within_periods(tile: Tile) -> Tile:
+    """A tile that cannot straddle a multiple of `n` has one `i // n`, and its `i % n` runs on."""
+    bounds = {(axis.variable,): axis.bound for axis in tile.axes}
+
+    def rule(node: Node) -> Node:
+        period = constant(node.args[1]) if is_op(node, "floordiv", "mod") and node.dtype == "int32" else None
+        if not period or period < 0:
+            return node
+        moving = Poly({term: step for term, step in poly(node.args[0]).terms.items() if term in bounds})
+        start, reach = (
+            poly(node.args[0]) - moving,
+            sum(step * (bounds[term] - 1) for term, step in moving.terms.items()),
+        )
+        inside = min(moving.terms.values(), default=0) > 0 and reach < math.gcd(period, *start.terms.values())
+        if not inside or mentions(start, variables_of(tile.axes)):
+            return node
+        return index(start // period if is_op(node, "floordiv") else start % period + moving)
+
+    return replace(tile, values=substituted(rewrite(tile.values, rule), {}))
 
 
 def _forwards(tile: Tile) -> Tile:

@@ -21,11 +21,11 @@ class Held(Buffer):
     local: Local | None = None
 
 
-def depth_around(path: Path) -> tuple[int, bool]:
-    """The depth of the nearest loop of `path` that overlaps its iterations, and whether that is the last."""
+def depth_around(path: Path) -> tuple[int, str | None]:
+    """The depth of the nearest loop of `path` that overlaps its iterations, and its stage if it is last."""
     loops = [each for each in path if isinstance(each, Loop | Parallel)]
     nearest = next((loop for loop in reversed(loops) if loop.depth > 1), None)
-    return (nearest.depth, nearest is loops[-1]) if nearest else (1, False)
+    return (nearest.depth, nearest.stage if nearest is loops[-1] else None) if nearest else (1, None)
 
 
 @dataclass
@@ -53,10 +53,10 @@ class Edits:
         held = tuple(map(_as_buffer, buffers))
         return (Allocate(held, block),) if held else block
 
-    def rotate(self, local: Local, path: Path, *, exactly: bool = True) -> None:
-        """Give `local` the copies that its own loop asks for, or else those of an outer loop if they fit."""
-        depth, own = depth_around(path)
-        local.copies = depth if own and exactly else 1
+    def rotate(self, local: Local, path: Path, stage: str = "") -> None:
+        """Give `local` the copies that its loop of `stage` asks for, or those of another loop if they fit."""
+        depth, owner = depth_around(path)
+        local.copies = depth if owner == stage else 1
         self._wishes[local] = depth
 
     def accumulate_in(

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from halo.backend_ascend.cube.arrangement import Arrangement
@@ -24,6 +24,7 @@ from halo.lang.indexing import (
     equal,
     less,
     maximum,
+    negate,
     poly,
 )
 from halo.lang.nodes import Node, Read, Variable, substitute
@@ -48,16 +49,22 @@ def steps_of(
     nest: Sequence[tiles.Loop | tiles.If],
     summing: Sequence[tiles.Loop],
     counters: Mapping[Variable, Variable],
+    finishing: Collection[Node],
     facts: Facts,
 ) -> Steps:
-    """The steps of the loops `summing`, which are among `nest`. A staggered one counts them in `counters`."""
+    """The steps of the loops `summing`, which are among `nest`. A staggered one counts them in `counters`.
+
+    Nothing is stored unless the conditions `finishing` hold.
+    """
     variables = {each.variable for each in nest if isinstance(each, tiles.Loop)}
     summed = {loop.variable for loop in summing}
     empty, inside = [], facts
     for control in nest:
         if isinstance(control, tiles.If):
-            if depends_on(control) & summed:
-                return Steps(FALSE, None, TRUE)
+            if control.condition not in finishing:
+                if depends_on(control) & variables:
+                    return Steps(FALSE, None, TRUE)
+                empty.append(negate(control.condition))
         elif control.variable in summed and not inside.holds(less(0, trips(control))):
             if depends_on(control) & variables:
                 return Steps(FALSE, None, TRUE)

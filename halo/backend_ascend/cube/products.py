@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
 from halo.backend_ascend.program import BYTES
-from halo.lang.indexing import TRUE, Index, Poly, address, at, is_op, mentions, poly
+from halo.lang.indexing import TRUE, Index, Poly, address, all_of, at, is_op, mentions, poly
 from halo.lang.nodes import Const, Node, Op, Read, Variable
 from halo.schedule.facts import Facts
 
@@ -60,8 +60,8 @@ def padded_read(factor: Node) -> tuple[Read, Node] | None:
     """The read that `factor` is, and the condition outside which it is 0."""
     if isinstance(factor, Read):
         return factor, TRUE
-    if is_op(factor, "where") and isinstance(factor.args[1], Read) and _is_zero(factor.args[2]):
-        return factor.args[1], factor.args[0]
+    if is_op(factor, "where") and _is_zero(factor.args[2]) and (inner := padded_read(factor.args[1])):
+        return inner[0], all_of([factor.args[0], inner[1]])
     return None
 
 

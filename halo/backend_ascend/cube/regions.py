@@ -108,7 +108,8 @@ def _absorbing(
             continue
         extent = _joint_extent(axis, loop, facts)
         if extent is not None:
-            longer = Axis(axis.variable, index(extent), axis.bound * most)
+            bound = min(axis.bound * most, max(facts.range(extent)[1] or axis.bound * most, axis.bound))
+            longer = Axis(axis.variable, index(extent), bound)
             options.append(
                 replace(
                     region,

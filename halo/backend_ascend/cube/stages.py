@@ -16,7 +16,6 @@ from halo.backend_ascend.cube.level0 import Side
 from halo.backend_ascend.cube.nests import (
     Selected,
     controls,
-    depends_on,
     facts_in,
     repeat,
     variables_of,
@@ -84,7 +83,7 @@ class _Stage:
         summing = [*found.summing_loops, *(loop for loop in loops if self._is_summed(loop.variable))]
         nest = [*controls(found.path[found.scope :]), *loops]
         counters = {loop.variable: self._stagger(loop) for loop in summing if loop.staggered}
-        steps = multiply.steps_of(nest, summing, counters, self._facts_at(found.scope))
+        steps = multiply.steps_of(nest, summing, counters, found.finishing, self._facts_at(found.scope))
         inside = facts_in((*found.path, *loops), self.facts)
         total = self._accumulator(steps)
         sides = self.plan.left, self.plan.right
@@ -175,7 +174,7 @@ class _Stage:
         staged = level1.stage(side.operand, side.rows, side.columns, nest, self._facts_at(depth))
         boxes = [Axis(loop.variable, loop.stop, most) for loop, most in staged.region.counts]
         copy = self._tile(staged.code, [staged.read], [*boxes, *staged.axes])
-        self.edits.rotate(staged.local, self.found.path[:depth])
+        self.edits.rotate(staged.local, self.found.path[:depth], self.found.product.stage)
         self.edits.precede(self.anchor(depth), (copy,), [staged.local])
         return staged
 
@@ -202,7 +201,7 @@ class _Stage:
         offset = region.box_number * side.size
         code = level0.load(side, staged, local, offset, facts_in(region.repeated, outside))
         load = self._tile((program.Together(level1.replayed(region, code)),))
-        self.edits.rotate(local, path[:depth])
+        self.edits.rotate(local, path[:depth], self.found.product.stage)
         if depth is None:
             return view(local, "read", offset), [local], (load,)
         self.edits.precede(self.anchor(depth), (load,), [local])
@@ -215,7 +214,7 @@ class _Stage:
         facts = self._facts_at(found.scope)
         staged, table, code = multiply.load_bias(read, self.plan.n, found.accumulator.dtype, facts)
         for local in (staged, table):
-            self.edits.rotate(local, found.path[: found.scope], exactly=False)
+            self.edits.rotate(local, found.path[: found.scope])
         copy = self._tile(code, [read], self.plan.n.order)
         self.edits.precede(self.anchor(found.scope), (copy,), [staged, table])
         return table
@@ -223,8 +222,12 @@ class _Stage:
     def _clear(
         self, total: Local, bias: Local | None, skipped: Node, nest: list[Loop | If], summing: list[Loop]
     ) -> None:
-        found, summed = self.found, {loop.variable for loop in summing}
-        nest = [each for each in nest if each not in summing and not depends_on(each) & summed]
+        found = self.found
+        nest = [
+            each
+            for each in nest
+            if (each.condition in found.finishing if isinstance(each, If) else each not in summing)
+        ]
         facts = facts_in(nest, self._facts_at(found.scope))
         part = self._part(total, found.product.targets[0], "write", facts)
         code = multiply.clear(self.plan, part, bias, multiply.HAND_OVER * total.unit_flags, facts)

@@ -1,0 +1,58 @@
+"""Blockwise attention against a plain softmax in NumPy."""
+
+import numpy as np
+import pytest
+
+import halo
+from halo import ops
+
+
+def normal(shape, seed):
+    return np.random.default_rng(seed).standard_normal(shape).astype("float16")
+
+
+def plain_attention(q, k, v, causal=False):
+    """For arrays of (heads, tokens, size)."""
+    k, v = (np.repeat(each.astype("float64"), len(q) // len(k), axis=0) for each in (k, v))
+    scores = q.astype("float64") @ k.transpose(0, 2, 1) / np.sqrt(q.shape[-1])
+    if causal:
+        scores = np.where(np.tri(*scores.shape[1:], scores.shape[2] - scores.shape[1], bool), scores, -np.inf)
+    weights = np.exp(scores - scores.max(-1, keepdims=True))
+    return weights / weights.sum(-1, keepdims=True) @ v
+
+
+@pytest.mark.parametrize("causal", [False, True])
+def test_grouped_attention_is_one_launch_at_every_length(causal):
+    length = halo.dim("S")
+    q = halo.Input("q", (1, 14, length, 32), "float16")
+    k, v = (halo.Input(name, (1, 2, length, 32), "float16") for name in "kv")
+    kernel = halo.build(ops.attention(q, k, v, causal=causal, block=128), typical={"S": 1024})
+
+    assert kernel.source.count("KERNEL_TASK_TYPE_DEFAULT(") == kernel.source.count("MIX_AIC_1_2") == 1
+    for tokens in (1, 300):  # At 300, some cores go on to a second tile of queries.
+        arrays = [normal((heads, tokens, 32), seed) for seed, heads in enumerate((14, 2, 2))]
+        result = kernel(**{name: array[None] for name, array in zip("qkv", arrays, strict=True)})
+        np.testing.assert_allclose(result[0], plain_attention(*arrays, causal), atol=3e-3)
+
+
+def test_paged_attention_reads_nothing_past_a_length():
+    lengths, table = np.array([1, 70, 32], "int32"), np.array([[4, -9, -9], [0, 5, 2], [3, -9, -9]], "int32")
+    q, caches = normal((3, 8, 32), 0), [normal((6, 32, 2, 32), seed) for seed in (1, 2)]
+    for cache in caches:
+        cache[1], cache[4, 1:], cache[2, 6:] = np.nan, np.nan, np.nan
+    arrays = dict(zip(("q", "k", "v", "table", "lengths"), (q, *caches, table, lengths), strict=True))
+    tensors = [halo.Input(name, array.shape, array.dtype) for name, array in arrays.items()]
+    kernel = halo.build(ops.paged_attention(*tensors, block=64))
+
+    assert "Mmad" in kernel.source
+    for request, result in enumerate(kernel(**arrays)):
+        pages = table[request][table[request] >= 0]
+        k, v = (cache[pages].reshape(-1, 2, 32)[: lengths[request]].transpose(1, 0, 2) for cache in caches)
+        np.testing.assert_allclose(result, plain_attention(q[request][:, None], k, v)[:, 0], atol=3e-3)
+
+
+def test_heads_that_cannot_be_grouped_are_refused():
+    q, k = halo.Input("q", (1, 6, 8, 16), "float16"), halo.Input("k", (1, 4, 8, 16), "float16")
+
+    with pytest.raises(halo.AlgorithmError, match="4 heads of keys among 6"):
+        ops.attention(q, k, k)
