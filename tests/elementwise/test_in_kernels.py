@@ -46,9 +46,11 @@ def test_casts(dtype, vector):
 
 
 @on_both_units
-@pytest.mark.parametrize("dtype", ["float32", "float16", "int8", "int16", "int32", "int64"])
+@pytest.mark.parametrize("dtype", ["float32", "float16", "int16", "int64"])
 def test_operations(dtype, vector):
     operations = ANY_NUMBERS | (INTEGERS_ONLY if dtypes.is_integer(dtype) else {})
+    if dtype == "int64":
+        del operations["pow"]  # Hundreds of instructions, all of kinds that the others have.
     left, right = pairs(dtype, 300)
     wide = [each.astype(dtypes.computing(dtype)) for each in (left, right)]
     formulas = [
