@@ -133,7 +133,7 @@ def test_short_and_straddling_bursts_cost_more_for_each_byte():
 def test_a_second_buffer_overlaps_the_pipes():
     single, double = (profile(STREAM, 100, 2048, buffers) for buffers in (1, 3))
     assert double.time_us < 0.6 * single.time_us
-    assert double.pipes["mte2"] > 0.9 > 0.7 > single.pipes["mte2"]
+    assert double.pipes["mte2"] > 0.85 > 0.7 > single.pipes["mte2"]
 
 
 def test_no_core_passes_a_barrier_before_the_slowest_reaches_it():

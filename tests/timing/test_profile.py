@@ -238,3 +238,41 @@ def test_a_report_of_a_million_instructions_opens_in_a_browser(tmp_path):
     assert page.stat().st_size < 10e6
     drawn = re.search(r">([\d,]+) slices on 96 tracks<", in_chromium(page))
     assert int(drawn[1].replace(",", "")) >= 1_000_000
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    "body", ["", "ub.SetValue(0, x.GetValue(block * 512));"], ids=["empty", "scalar loads"]
+)
+def test_a_kernel_with_no_copies_prints_and_saves(body, tmp_path):
+    run = profile(body, blocks=3)
+    assert run.bound == "scalar"
+    assert "nan" not in str(run)
+    assert len(rows(run.save(tmp_path) / "Memory.csv")) == 3
+
+
+def test_a_kernel_from_halo_is_profiled_in_its_own_names():
+    a, b = halo.Input("a", (256, 128), "float16"), halo.Input("b", (128, 256), "bfloat16")
+    (i, j), k = halo.vars("i j"), halo.RVar("k", 128)
+    product, y = halo.Func("product"), halo.Func("y", (256, 256), "float32")
+    product[i, j] = halo.sum(a[i, k] * a[j, k], k)
+    y[i, j] = halo.exp(product[i, j]) + b[0, j]
+    run = halo.build(y).profile()
+    assert re.search(r"product +\w+ [\d.]+ us", str(run))
+    assert run.pipes["cube"] > 0 < run.pipes["vector"]
+
+
+def test_kernel_details_give_the_shapes_and_types(tmp_path):
+    x, (i, j) = halo.Input("x", (halo.dim("T"), 128), "bfloat16"), halo.vars("i j")
+    y = halo.Func("y", x.shape, "float32")
+    y[i, j] = x[i, j] + 1
+    (details,) = rows(halo.build(y).profile(T=7).save(tmp_path) / "kernel_details.csv")
+    assert (details["Input Shapes"], details["Output Shapes"]) == ('"7,128"', '"7,128"')
+    assert (details["Input Data Types"], details["Output Data Types"]) == ("DT_BF16", "FLOAT")
+
+
+def test_a_run_with_no_launches_takes_no_time(tmp_path):
+    run = timed(source(""))
+    assert (run.time_us, run.launches, run.blocks, run.cores) == (0, 0, 0, ())
+    assert "0.00 us" in str(run)
+    assert rows(run.save(tmp_path) / "kernel_details.csv") == []
