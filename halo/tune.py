@@ -201,7 +201,7 @@ def _with_sizes_of(
     inputs: Mapping[str, Any], pipeline: Pipeline, target: Target, typical: Mapping[Any, Any] | None
 ) -> Target:
     """`target`, with the sizes that `typical` leaves out read off the inputs."""
-    found = {}
+    found: dict[str, int] = {}
     for name, value in inputs.items():
         if name not in pipeline.arguments:
             raise ArgumentError(

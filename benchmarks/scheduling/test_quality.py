@@ -13,7 +13,8 @@ from halo import chips
 
 TILED = (
     "rms_norm", "rms_norm_narrow", "softmax", "layer_norm", "quantize", "gelu", "swiglu", "add", "transpose",
-    "permute_mixed", "to_nc1hwc0", "blur_float32", "harris_corners", "depthwise_conv_odd", "global_average_pool",
+    "permute_mixed", "to_nc1hwc0", "blur_float32", "harris_corners", "depthwise_conv_odd",
+    "global_average_pool",
 )  # fmt: skip
 TUNED = ("rms_norm", "softmax", "transpose", "blur_float32", "depthwise_conv_odd")
 

@@ -8,7 +8,8 @@ from dataclasses import dataclass, field, replace
 from halo.autoschedule.products import schedule_products
 from halo.autoschedule.target import Candidate, Target
 from halo.autoschedule.vector.groups import Tiling
-from halo.autoschedule.vector.planner import Caution, Planner
+from halo.autoschedule.vector.launches import Caution, Launches
+from halo.autoschedule.vector.planner import Planner
 from halo.autoschedule.vector.search import Choice, Search
 from halo.autoschedule.vector.sketch import Setting
 from halo.autoschedule.vector.spans import Scale
@@ -23,7 +24,7 @@ _FOR_FUSION = 1.1
 
 @dataclass(frozen=True)
 class Steering:
-    """Where a draft departs from the cost model's first choices: after a failure, or as a trial of the tuner."""
+    """Where a draft departs from the cost model's first choices: after a failure, or for the tuner."""
 
     cautions: Mapping[str, Caution] = field(default_factory=dict)  # By a launch's root stage.
     skipped: Mapping[str, int] = field(
@@ -64,7 +65,7 @@ def draft(partial: Schedule, target: Target, facts: Facts, steering: Steering) -
 
 
 def written(outline: Draft, steering: Steering) -> Draft:
-    """`outline` with the directives of its launches given anew, in the tilings of `steering` where it has some."""
+    """`outline` with its launches' directives given anew, in the tilings that `steering` has for them."""
     schedule, choices, refused = outline.untiled._fork(), [], {}
     for choice in outline.choices:
         label = choice.group.root.label
@@ -89,7 +90,9 @@ def _planned(schedule: Schedule, setting: Setting, steering: Steering) -> tuple[
     """The better of the eager plan and the cautious one."""
     plans = []
     for is_eager in (True, False):
-        planner = Planner(schedule._fork(), setting, steering.cautions, steering.forced, is_eager=is_eager)
+        planner = Planner(
+            Launches(schedule._fork(), setting, steering.cautions), steering.forced, is_eager=is_eager
+        )
         plans.append((planner, planner.plan()))
         if not planner.overruled:
             break

@@ -1,4 +1,4 @@
-"""The cost model only estimates what fits. This finds the launches that do not compile, and steers around them."""
+"""What fits is only estimated. This finds the launches that do not compile, and steers around them."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from halo import backend_ascend
 from halo.autoschedule.draft import Draft, Steering
-from halo.autoschedule.vector.planner import Caution
+from halo.autoschedule.vector.launches import Caution
 from halo.autoschedule.vector.search import Choice
 from halo.chips import Chip
 from halo.errors import CapacityError, HaloError, ScheduleError, UnsupportedError

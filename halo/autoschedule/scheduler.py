@@ -11,7 +11,7 @@ from halo.autoschedule.draft import Draft, Steering, draft, written
 from halo.autoschedule.explanation import explain
 from halo.autoschedule.repair import steered, troubles
 from halo.autoschedule.target import Target
-from halo.autoschedule.vector.planner import Caution
+from halo.autoschedule.vector.launches import Caution
 from halo.autoschedule.vector.search import Choice, Search
 from halo.errors import CapacityError, HaloError, ScheduleError, UnsupportedError
 from halo.lang.pipeline import Pipeline

@@ -73,7 +73,7 @@ def _given_values(pipeline: Pipeline, typical: Mapping[Any, Any] | None) -> dict
 
 
 def _with_guesses(pipeline: Pipeline, given: dict[Node, int]) -> Sizes:
-    """Sizes that are not given all get the power of two at which the largest tensor is large enough to stream."""
+    """Sizes that are not given all get the power of two at which the largest tensor is a long stream."""
     shapes = [tensor.shape or () for tensor in (*pipeline.inputs, *pipeline.outputs)]
     point = given
     for power in range(2, 25) if len(given) < len(pipeline.sizes) else ():

@@ -77,7 +77,7 @@ def _with_variants(given: Schedule, target: Target) -> tuple[Schedule, list[Case
     for condition, _ in chosen:
         schedule.specialize(size_conditions.to_text(condition))
     cases = []
-    for case, (_, facts, variant) in zip(
+    for case, (_, _, variant) in zip(
         [*(case for _, case in chosen), general], schedule._cases(), strict=True
     ):
         # The draft was made before the variants were named, so its directives go after theirs.
@@ -93,7 +93,7 @@ def _with_variants(given: Schedule, target: Target) -> tuple[Schedule, list[Case
 
 
 def _condition(given: Schedule, point: Sizes, points: Sequence[Sizes]) -> Node:
-    """Sizes that are reduced over are bounded tightly, so that a row can stay on chip. Others reach halfway up."""
+    """A size that is reduced over is bounded tightly, to keep a row on chip. Others reach halfway up."""
     stages = given._plan.graph.stages.values()
     reduced = {
         leaf for stage in stages for ends in stage.ranges.values() for end in ends for leaf in leaves(end)

@@ -14,8 +14,8 @@ from typing import Any
 
 from halo.lang.nodes import Const, Node, Op, Parameter, Read, Size, Variable, substitute, walk
 
-TRUE = Const(True, "bool")
-FALSE = Const(False, "bool")
+TRUE: Node = Const(True, "bool")
+FALSE: Node = Const(False, "bool")
 
 Monomial = tuple[Node, ...]
 _ARITHMETIC = frozenset({"add", "sub", "mul", "neg", "abs", "floordiv", "mod", "min", "max"})
@@ -180,7 +180,8 @@ def maximum(*values: Index) -> Poly:
 
 def choices(name: str, value: Index) -> list[Poly]:
     """The operands of `value` seen as a "min" or a "max": min(a, b) + c gives a + c and b + c."""
-    found, pending = [], [poly(value)]
+    found: list[Poly] = []
+    pending = [poly(value)]
     while pending:
         each = pending.pop()
         for monomial, factor in each.terms.items():

@@ -149,7 +149,7 @@ def _two_iterations(
 
 
 def _fused_order(step: Fuse, values: Mapping[Variable, Poly], twin: dict[Node, Node]) -> Node:
-    """The inner extent may be a run-time value, so all that is said of a fused loop is that it keeps order."""
+    """The inner extent may be a run-time value, so a fused loop is only known to keep order."""
     pair = [values[step.outer], values[step.inner]]
     other = [at(value, twin) for value in pair]
     if pair == other:

@@ -40,6 +40,11 @@ class Limit(NamedTuple):
     first: Poly | None
     last: Poly | None
 
+    @property
+    def condition(self) -> Node:
+        variable = self.variable
+        return all_of([at_most(self.first or variable, variable), at_most(variable, self.last or variable)])
+
 
 @dataclass(frozen=True)
 class Interval:
@@ -245,9 +250,13 @@ class Sweep:
 
     def _over_remainder(self, dividend: Poly, divisor: Poly, limit: Limit, upper: bool) -> Poly:
         first, last = self._over(dividend, limit, False), self._over(dividend, limit, True)
-        if divisor.constant and first is not None and last is not None:
-            if self.inside.holds(equal(first // divisor, last // divisor)):
-                return first % divisor + (last - first if upper else 0)
+        if (
+            divisor.constant
+            and first
+            and last
+            and self.inside.holds(equal(first // divisor, last // divisor))
+        ):
+            return first % divisor + (last - first if upper else 0)
         if not upper:
             return poly(0)
         return divisor - 1 if self.inside.holds(at_most(1, divisor)) else maximum(divisor - 1, 0)

@@ -54,7 +54,8 @@ def _lines(statement: Statement) -> Iterator[str]:
         case Loop():
             start = "" if constant(statement.start) == 0 else f"{describe(statement.start)}, "
             kind = "unrolled for" if statement.unroll else "staggered for" if statement.staggered else "for"
-            yield f"{kind} {statement.variable.name} in range({start}{describe(statement.stop)}):{_buffers(statement.depth)}"
+            values = f"range({start}{describe(statement.stop)})"
+            yield f"{kind} {statement.variable.name} in {values}:{_buffers(statement.depth)}"
     yield from _indented(statement.body)
 
 

@@ -10,15 +10,15 @@ from halo.errors import Location
 from halo.schedule.algorithm.graph import quoted
 
 STAGE_DIRECTIVES = (
-    "split", "tile", "fuse", "reorder", "skew", "unroll", "stagger", "parallel", "vectorize", "tensorize", "double_buffer",
-    "inline", "compute_root", "compute_at", "store_at", "compute_with", "stage", "rfactor", "detach",
-    "write_back", "pack",
+    "split", "tile", "fuse", "reorder", "skew", "unroll", "stagger", "parallel", "vectorize", "tensorize",
+    "double_buffer", "inline", "compute_root", "compute_at", "store_at", "compute_with", "stage", "rfactor",
+    "detach", "write_back", "pack",
 )  # fmt: skip
 
 
 @dataclass(frozen=True)
 class Directive:
-    """A call of the method `name` on `stage`, or on the schedule if that is None. Arguments are JSON values."""
+    """A call of the method `name` on `stage`, or on the schedule if that is None. Arguments are JSON."""
 
     stage: str | None
     name: str

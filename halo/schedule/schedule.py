@@ -54,7 +54,7 @@ class Schedule:
     def specialize(self, condition: Any) -> Schedule:
         """Returns a schedule for the sizes that meet `condition`, which starts with the directives so far.
 
-        `condition` is such as `T < 16`, or that as text. The first match wins, and this schedule serves the rest.
+        `condition` is like `T < 16`, or that as text. The first match wins; this schedule serves the rest.
         """
         node, text = self._size_condition(condition)
         if len(self._variants) >= MOST_VARIANTS:
@@ -68,7 +68,7 @@ class Schedule:
         return variant
 
     def manual(self) -> Self:
-        """Tells the automatic scheduler to add nothing: what is left open is at the root, serial and scalar."""
+        """Tells the scheduler to add nothing: what is left open is at the root, serial and scalar."""
         self._accept(self._plan, Directive(None, "manual", location=self._location()))
         return self
 
@@ -135,7 +135,7 @@ class Schedule:
             return name
         label = str(getattr(given, "name", given))
         if label in graph.inputs:
-            hint = f'It is an input, so it has no loops. To copy it on chip, use s[reader].stage({quoted(label)}, "UB", at=loop).'
+            hint = 'It is an input, so it has no loops. To copy it on chip, use s[f].stage(x, "UB", at=loop).'
         elif tensor is not None:
             hint = "The outputs do not depend on this Func."
         else:

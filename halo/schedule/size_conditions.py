@@ -1,4 +1,4 @@
-"""The conditions of `specialize` as text, which is how they are printed and stored. Text is parsed, never run."""
+"""The conditions of `specialize` as text, in which they are printed and stored. It is parsed, never run."""
 
 from __future__ import annotations
 

@@ -52,7 +52,8 @@ def load(blank: Schedule, path: str | os.PathLike[str]) -> Schedule:
     if stored.get("algorithm") != fingerprint(blank._pipeline):
         raise FormatError(
             f"{name} belongs to another algorithm",
-            f"It was saved for the outputs {stored.get('outputs')!r:.200}, with other names, shapes, types or definitions.",
+            f"It was saved for the outputs {stored.get('outputs')!r:.200}, "
+            "with other names, shapes, types or definitions.",
             "To carry directives over, print the schedule with its own algorithm and run those lines.",
         )
     give_records(blank, stored.get("directives"), name)
@@ -124,7 +125,7 @@ def _directive(record: object) -> Directive | None:
         or not isinstance(options, dict)
     ):
         return None
-    return Directive(stage, name, tuple(args), options)
+    return Directive(stage, str(name), tuple(args), options)
 
 
 def _parsed(name: str) -> object:

@@ -39,7 +39,7 @@ class Bench:
 
 
 class Session:
-    """`trials_of` compiles a draft and gives a trial for each typical size. Equal seeds give equal searches."""
+    """`trials_of` compiles a draft and gives a trial for each typical size."""
 
     def __init__(
         self,

@@ -5,9 +5,9 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from contextlib import suppress
-from typing import TYPE_CHECKING
 
 from halo.autoschedule.vector.groups import Group
+from halo.autoschedule.vector.launches import Launches
 from halo.autoschedule.vector.search import Choice
 from halo.autoschedule.vector.sketch import Sketch
 from halo.errors import ScheduleError
@@ -15,9 +15,6 @@ from halo.lang.indexing import constant
 from halo.schedule.algorithm.regions import region_of
 from halo.schedule.directives.rewrites import needed_by
 from halo.schedule.schedule import Schedule
-
-if TYPE_CHECKING:
-    from halo.autoschedule.vector.planner import Planner
 
 _LEAST_SHARE = 2048  # Terms for one core.
 _MOST_RESULTS = 1 << 16
@@ -45,7 +42,7 @@ def detach_repeated(schedule: Schedule) -> None:
 
 
 def option(
-    planner: Planner, sketch: Sketch, stored: Choice, is_read: bool
+    launches: Launches, sketch: Sketch, stored: Choice, is_read: bool
 ) -> tuple[float, Callable[[], object]] | None:
     """The cycles with partial results on every core, and what gives the directives for that."""
     chip, extents = sketch.setting.chip, sketch.measures(sketch.setting.typical).extents
@@ -68,10 +65,10 @@ def option(
     found = []
     for position in [n for n in reducing if extents[n] > 1][:2]:
         ways = max(2, min(chip.vector_cores, int(results * terms // _LEAST_SHARE), int(extents[position])))
-        trial = planner.schedule._fork()
+        trial = launches.schedule._fork()
         with suppress(ScheduleError):
             label = _factor(trial, sketch, position, ways)
-            partial = planner.searched(Group(planner.sketch(trial._plan.graph.stages[label], trial._plan)))
+            partial = launches.searched(Group(launches.sketch(trial._plan.graph.stages[label], trial._plan)))
             combining = _COMBINING + results * ways / 25 / min(chip.vector_cores, results / 128 + 1)
             found.append((partial.cycles + combining + (0 if is_read else launch), position, ways))
         if ways * results >= chip.vector_cores and ways > chip.vector_cores // 2:
@@ -79,7 +76,7 @@ def option(
     if not found:
         return None
     cycles, position, ways = min(found)
-    return cycles, lambda: _factor(planner.schedule, sketch, position, ways)
+    return cycles, lambda: _factor(launches.schedule, sketch, position, ways)
 
 
 def keep_lanes_apart(schedule: Schedule, sketch: Sketch) -> bool:

@@ -186,6 +186,11 @@ class Structure:
         level = self.levels[self.group.member_of[label].label]
         return [*self.path(level.stage), *(Level(level.stage, depth) for depth in range(1, level.depth + 1))]
 
+    def has_site(self, member: Member) -> bool:
+        """Whether a loop of the root stage stands around `member`."""
+        level = self.levels[member.label]
+        return self.top.depth > 0 or (level.stage == self.top.stage and level.depth > 0)
+
     def idle_loops(self, member: Member) -> frozenset[int]:
         """The parallel loops along which a reduction in `member` would be repeated."""
         if member.kind != "open" or not any(
@@ -245,7 +250,7 @@ class Structure:
         return own.union(*(around[each] for each in variables)) if around else own
 
     def _common_level(self, readers: list[Reader], movers: frozenset[tuple[str, int]] | None = None) -> Level:
-        """The innermost level around all `readers` whose loop moves what they read, and no further out than the top."""
+        """The innermost level around all `readers` whose loop moves what they read, or else the top."""
         if movers is None:
             movers = frozenset().union(
                 *(self._movers(sketch, pattern.variables) for sketch, pattern in readers)

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from halo.autoschedule.vector.costs import Estimate, estimate
-from halo.autoschedule.vector.groups import Group, Tiling
+from halo.autoschedule.vector.groups import Group, Structure, Tiling
 from halo.autoschedule.vector.shapes import balanced, count_of, filled
 from halo.autoschedule.vector.spans import loop_extents
 
@@ -27,6 +27,10 @@ class Choice:
     tiling: Tiling
     estimate: Estimate
     cycles: float
+
+    @property
+    def structure(self) -> Structure:
+        return self.group.structure(self.tiling.nested)
 
 
 class Search:

@@ -11,7 +11,7 @@ from halo.autoschedule.vector.groups import Group, Level, Member, Reader, Tiling
 from halo.autoschedule.vector.sketch import Sketch
 from halo.autoschedule.vector.spans import Scale, Spans, loop_extents, variable_spans
 from halo.autoschedule.vector.work import Pattern
-from halo.lang.nodes import Variable
+from halo.lang.nodes import Tensor, Variable
 
 _LANE_GRANULES = (256, 64, 16)
 
@@ -42,6 +42,11 @@ class Shape:
         return [1 if n in stepping else span for n, span in enumerate(self.tile)] if stepping else self.tile
 
     @cached_property
+    def steps(self) -> float:
+        """How many times a tile goes over its lanes."""
+        return math.prod(self.tile) / math.prod(self.lanes)
+
+    @cached_property
     def lane(self) -> int | None:
         """The position of the variable that the lanes run along."""
         return next((position for position in self.sketch.by_stride if self.lanes[position] > 1), None)
@@ -61,6 +66,7 @@ class Shapes:
     def __init__(self, group: Group, tiling: Tiling, scale: Scale, like: Shapes | None = None) -> None:
         self.group, self.tiling, self.scale = group, tiling, scale
         self.structure = group.structure(tiling.nested)
+        self.staged = group.shared_inputs if tiling.staged else []
         self.of: dict[str, Shape] = {}
         self.boxes: dict[str, list[list[float]]] = {}  # By member.
         self._seen: dict[tuple[str, Level], Spans] = {}
@@ -74,6 +80,13 @@ class Shapes:
                     self._variables(member, sketch, level),
                     tiling.sizes if member.is_twin else like.of[sketch.label].sizes if like else None,
                 )
+
+    @cached_property
+    def on_vector_cores(self) -> list[Shape]:
+        return [shape for shape in self.of.values() if shape.sketch.nest.unit != "cube"]
+
+    def is_on_chip(self, tensor: Tensor) -> bool:
+        return tensor in self.group.held or tensor in self.staged
 
     def runs(self, level: Level) -> float:
         """How often `level` is reached in one iteration of the parallel loops."""
@@ -95,7 +108,7 @@ class Shapes:
         return box
 
     def footprint(self, readers: Sequence[Reader], level: Level) -> list[list[float]]:
-        """The boxes that `readers` need in one iteration at `level`. Those of different stages are taken to overlap."""
+        """The boxes that `readers` need in one iteration at `level`. Different stages' are taken to overlap."""
         by_stage: dict[object, list[list[float]]] = {}
         for sketch, pattern in readers:
             by_stage.setdefault((sketch, pattern.in_reduction, pattern.tensor), []).append(
@@ -196,7 +209,7 @@ def filled(sketch: Sketch, extents: Sequence[float], elements: float) -> list[fl
 
 
 def balanced(extent: float, most: float, *, is_lanes: bool) -> int:
-    """A size of at most `most` that cuts `extent` into nearly equal parts, in whole blocks if they are lanes."""
+    """A size up to `most` that cuts `extent` into nearly equal parts, in whole blocks if they are lanes."""
     size = int(most) if math.isinf(extent) else math.ceil(extent / math.ceil(extent / max(1, int(most))))
     granule = next(
         (each for each in _LANE_GRANULES if is_lanes and size >= 4 * each),

@@ -34,7 +34,7 @@ def joined(group: Group, sketch: Sketch) -> Group | None:
 
 
 def earlier_definition(group: Group, sketch: Sketch) -> Member | None:
-    """`sketch` in the loops of a later definition of the same Func, along the axes that are `Var`s in both."""
+    """`sketch` in the loops of a later definition of the same Func, along the `Var`s of both."""
     root = group.root
     own = {axis: sketch.variables.index(variable) for variable, axis in sketch.stage.plain.items()}
     shared = {
@@ -45,15 +45,15 @@ def earlier_definition(group: Group, sketch: Sketch) -> Member | None:
     return Member((sketch,), "sibling", shared=shared) if shared else None
 
 
-def is_shared_in_full(choice: Choice, member: Member) -> bool:
+def is_shared_in_full(choice: Choice) -> bool:
     """Whether each core defines just the part of the Func that it updates."""
-    parallel = choice.group.structure(choice.tiling.nested).parallel
-    return bool(parallel) and set(parallel) <= member.shared.keys()
+    parallel = choice.structure.parallel
+    return bool(parallel) and set(parallel) <= choice.group.members[-1].shared.keys()
 
 
 def covers(choice: Choice, member: Member) -> bool:
     """Whether some stage reads each element of the output `member` in one tile only, and none reads more."""
-    structure = choice.group.structure(choice.tiling.nested)
+    structure = choice.structure
     readers = structure.readers_of(member)
     shape = region_of(member.tensors[0], member.sketches[0].plan.graph).box
     for sketch, pattern in readers:

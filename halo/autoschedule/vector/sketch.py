@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal
@@ -12,7 +11,7 @@ from halo.autoschedule.vector.spans import Scale, Span, Spans, span_of
 from halo.autoschedule.vector.work import Arithmetic, Pattern, arithmetic_of, patterns_of
 from halo.chips import Chip
 from halo.lang.indexing import is_loaded, leaves, mentions, poly
-from halo.lang.nodes import Node, Read, Tensor, Variable, walk
+from halo.lang.nodes import Tensor, Variable
 from halo.schedule.algorithm.regions import Region, implied_interval, limits_of, region_of
 from halo.schedule.algorithm.stages import Stage
 from halo.schedule.dependences import find_conflict
@@ -76,7 +75,7 @@ class Sketch:
 
     @cached_property
     def single(self) -> list[bool]:
-        """For each loop, whether a tile takes one iteration of it, because it moves the range of another irregularly."""
+        """For each loop, whether it moves another's range irregularly, so that a tile takes one iteration."""
         lengths = [poly(stop) - start for start, stop in self.stage.ranges.values()]
         ends = [poly(end) for each in self.stage.ranges.values() for end in each if is_loaded(end)]
         moving = {
@@ -95,7 +94,7 @@ class Sketch:
 
     @cached_property
     def taps(self) -> list[bool]:
-        """For each loop, whether it is a short reduction over a window, which a tile unrolls at no cost in memory."""
+        """For each loop, whether it is a short reduction over a window, which a tile unrolls in place."""
         bounds = self.measures(self.setting.bounds).extents
         windows = {
             n
@@ -263,58 +262,3 @@ def _length(interval: Interval, scale: Scale) -> float:
     if interval.is_bounded:
         return scale.most(interval.extent)
     return math.inf if scale.sizes is None else scale.most(Variable("unknown"))
-
-
-def dense_runs(sketches: Sequence[Sketch]) -> list[list[int]]:
-    """Runs of adjacent loops along which every access of these stages, which have like loops, is dense."""
-    count = len(sketches[0].variables)
-    runs = [[0]] if count else []
-    bounds, typical = (
-        sketches[0].measures(each).extents
-        for each in (sketches[0].setting.bounds, sketches[0].setting.typical)
-    )
-    for position in range(1, count):
-        # The back end merges axes of constant extent by itself.
-        is_open_ended = any(bounds[each] != typical[each] for each in range(position, count))
-        if is_open_ended and all(_is_dense(sketch, position - 1, position) for sketch in sketches):
-            runs[-1].append(position)
-        else:
-            runs.append([position])
-    return [run for run in runs if len(run) > 1]
-
-
-def _is_dense(sketch: Sketch, outer: int, inner: int) -> bool:
-    stage, graph = sketch.stage, sketch.plan.graph
-    pair = sketch.variables[outer], sketch.variables[inner]
-    if {each in stage.plain for each in pair} == {True}:
-        first, last = region_of(stage.targets[0], graph).box[stage.plain[pair[1]]].ends
-    elif set(pair) <= set(stage.axes):
-        first, last = poly(stage.ranges[pair[1]][0]), poly(stage.ranges[pair[1]][1]) - 1
-    else:
-        return False
-    extra = (stage.reduction.guard, stage.reduction.condition) if stage.reduction else ()
-    terms = (*stage.values, *(stage.reduction.values if stage.reduction else ()), *extra)
-    if any(
-        not leaves(end).isdisjoint(pair) for ends in stage.ranges.values() for end in ends
-    ) or _uses_as_value(terms, pair):
-        return False
-    for pattern in sketch.patterns:
-        axes = [axis for axis, moving in enumerate(pattern.moving) if outer in moving or inner in moving]
-        if not axes:
-            continue
-        if len(axes) != 2 or axes[1] != axes[0] + 1 or [pattern.indices[axis] for axis in axes] != list(pair):
-            return False
-        whole = region_of(pattern.tensor, graph).box[axes[1]]
-        if whole != Interval(first, last) or any(offsets[axes[1]] for offsets in pattern.offsets):
-            return False
-    return not any(
-        position.args
-        and not leaves(position).isdisjoint(pair)
-        and any(atom.args for atom in poly(position).atoms)
-        for access in stage.accesses
-        for position in access.element.args
-    )
-
-
-def _uses_as_value(roots: Sequence[Node], variables: Sequence[Variable]) -> bool:
-    return any(node in variables for node in walk(roots, lambda node: not isinstance(node, Read)))

@@ -1,6 +1,6 @@
 """How many values an index takes when each variable takes some consecutive ones: footprints as plain numbers.
 
-A search compares thousands of tile shapes, so these are estimates without isl. Lowering finds the exact boxes.
+A search compares thousands of tile shapes, so these are estimates. Lowering finds the exact boxes.
 """
 
 from __future__ import annotations

@@ -109,7 +109,7 @@ def _unclamped(position: Poly) -> Poly:
 
 @lru_cache(maxsize=512)
 def arithmetic_of(stage: Stage, variables: tuple[Variable, ...], chip: Chip) -> Arithmetic:
-    """From the back end's own choice of instructions. Each runs over just the variables that it depends on."""
+    """From the back end's own choice of instructions. Each runs over just the variables that it needs."""
     roots = legalize(
         [*map(_stored, stage.values), *_terms(stage)], lambda leaf: isinstance(leaf, Parameter | Size)
     )

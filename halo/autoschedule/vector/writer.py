@@ -40,7 +40,7 @@ class _Writer:
         self.shapes = Shapes(self.group, choice.tiling, self.group.root.setting.bounds)
         self.structure = self.shapes.structure
         self.loops: dict[str, _Loops] = {}
-        self.staged = self.group.shared_inputs if choice.tiling.staged else []
+        self.staged = self.shapes.staged
 
     def write(self) -> None:
         root = self._cut(self.group.root, self._anchors())

@@ -198,9 +198,7 @@ def _suspects(claim: _Claim, facts: Facts) -> Iterator[dict[Node, int]]:
 
 
 def _is_outside(claim: _Claim, point: dict[Node, int]) -> bool:
-    conditions = list(claim.conditions)
-    for variable, first, last in claim.limits:
-        conditions += [at_most(first or variable, variable), at_most(variable, last or variable)]
+    conditions = [*claim.conditions, *(limit.condition for limit in claim.limits)]
     reached = all(evaluate(each, point) for each in conditions if not is_loaded(each))
     return reached and not evaluate(claim.statement, point)
 
@@ -211,12 +209,13 @@ def _error(claim: _Claim, exact: _Claim, point: dict[Node, int], values: Mapping
     shown = {**{v: n for v, n in point.items() if mentions(claim.position, [v])}, **values}
     setting = ", ".join(f"{describe(node)} = {value}" for node, value in shown.items())
     verb = "writes" if claim.access.is_write else "reads"
+    opening = f"At {setting}, the" if setting else "The"
     return BoundsError(
         f'"{claim.stage.label}" {verb} {describe(element)} outside "{source.name}"',
-        f"{f'At {setting}, the' if setting else 'The'} index on axis {claim.axis} is {evaluate(exact.position, point)}, "
+        f"{opening} index on axis {claim.axis} is {evaluate(exact.position, point)}, "
         f'but "{source.name}" has the shape {describe_shape(source.shape or ())}, '
         f"with {evaluate(exact.extent, point)} elements on that axis.",
-        "Shrink the output or the range, guard the access with halo.where, or read through halo.pad or halo.pad_edge.",
+        "Shrink the output or the range, guard the access with halo.where, or read through halo.pad.",
         location=claim.stage.location,
     )
 

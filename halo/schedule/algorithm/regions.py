@@ -69,7 +69,7 @@ def regions_of(graph: Graph) -> dict[str, Region]:
         while ancestor and ancestor not in _known:
             ancestor = ancestor.parent
         regions = dict(_known[ancestor]) if ancestor else {}
-        for producer in reversed(graph.producers.values()):
+        for producer in reversed(list(graph.producers.values())):
             if producer.label not in regions:
                 regions[producer.label] = _infer(producer, graph, regions)
         _known[graph] = regions

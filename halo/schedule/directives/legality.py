@@ -120,7 +120,8 @@ def _explain(conflict: Conflict, nest: Nest) -> str:
     if earlier.is_write and later.is_write:
         cause = f"{first} and then {second} can write the same {describe(later.element)}"
     elif earlier.is_write:
-        cause = f"{describe(earlier.element)} reads {describe(later.element)}, so {second} needs what {first} wrote"
+        cause = f"{describe(earlier.element)} reads {describe(later.element)}, "
+        cause += f"so {second} needs what {first} wrote"
     else:
         cause = f"{first} reads {describe(earlier.element)}, which {second} overwrites"
     return f"{cause}, and {_CONSEQUENCES[conflict.breach]}."

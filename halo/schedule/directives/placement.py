@@ -147,7 +147,7 @@ def _check_unpinned(producer: Producer) -> None:
     if producer.is_pinned:
         raise Refusal(
             "would change the result",
-            f'"{producer.label}" reads the Func that its update is changing, so it is computed anew at each step.',
+            f'"{producer.label}" reads the Func that is being updated, so it is computed at each step.',
         )
 
 
@@ -234,16 +234,18 @@ def _check_nesting(plan: Plan, storage: Placement | None, placement: Placement |
             nest = plan.nest(outer.stage)
             if outer.stage == inner.stage and nest.loops.index(outer.loop) > nest.loops.index(inner.loop):
                 raise Refusal(
-                    f'would keep the storage at "{nest.names[outer.loop]}", inside the computing at "{nest.names[inner.loop]}"',
+                    f'would keep the storage at "{nest.names[outer.loop]}", '
+                    f'inside the computing at "{nest.names[inner.loop]}"',
                     f"Storage is at or outside the computing. The order is {nest.listed()}.",
                 )
 
 
 def _places(plan: Plan, producer: Producer) -> str:
     """The places near at hand, as code to paste."""
+    stage = producer.stages[0].spelling
     found = [
-        f"{producer.stages[0].spelling}.compute_at({quoted(reader.label)}, {quoted(plan.nest(reader.label).names[loop])})"
+        f"{stage}.compute_at({quoted(reader.label)}, {quoted(plan.nest(reader.label).names[loop])})"
         for reader in plan.graph.readers[producer.label][:2]
         for loop in plan.nest(reader.label).serial[:4]
     ]
-    return "\n".join(["These would do:", *found, f"{producer.stages[0].spelling}.compute_root()"])
+    return "\n".join(["These would do:", *found, f"{stage}.compute_root()"])

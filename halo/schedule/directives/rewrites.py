@@ -91,7 +91,7 @@ def write_back(plan: Plan, producer: Producer) -> tuple[Plan, Producer]:
     first = producer.stages[0]
     variables = tuple(
         Variable(each.name if each in first.plain else f"axis{n}") for n, each in enumerate(first.indices)
-    )  # type: ignore[attr-defined]
+    )
     copy = Stage(
         label, f"s[{quoted(label)}]", label, (tensor,), variables, (Read(local, variables),), variables
     )
@@ -183,6 +183,6 @@ def _parsed(layout: Sequence[object], rank: int) -> tuple[list[tuple[int, bool]]
     ):
         raise Refusal(
             f"needs each axis from 0 to {rank - 1} once",
-            "An axis may also stand once as (axis, size) for its blocks; alone it then counts within a block.",
+            "(axis, size) stands for an axis's blocks, and the bare axis then counts within a block.",
         )
     return axes, blocks

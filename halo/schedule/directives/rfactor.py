@@ -18,7 +18,7 @@ from halo.schedule.directives.refusal import Refusal
 from halo.schedule.facts import Facts
 from halo.schedule.footprints import facts_within
 from halo.schedule.lowering.cursor import hints
-from halo.schedule.lowering.domain import Domain, Unbounded
+from halo.schedule.lowering.domain import Domain, Span, Unbounded
 from halo.schedule.nest import Nest, Step
 from halo.schedule.plan import Plan
 
@@ -204,21 +204,26 @@ class _Factoring:
         domain = domain.requiring(hints(stage, region, self.axes), "hint").reaching(
             (self.loop, *self.rest), facts
         )
-        ranges: Ranges = {}
-        for loop in (self.loop, *self.rest):
-            try:
-                span = domain.span(loop, facts)
-            except Unbounded:
-                raise Refusal(
-                    f'finds no range for "{self.nest.names[loop]}" outside the other reduction loops'
-                ) from None
-            ranges[loop] = index(span.start), index(span.stop)
-            # The partial results may be computed for more values of the first loop than it has.
-            if loop is not self.loop or not variables_in(*ranges[loop]):
-                facts = facts.within(loop, span.start, span.stop)
-            domain = domain.bind(loop, loop, () if loop is self.loop else span.enforced)
+        ranges: Ranges = {self.loop: self._range(domain, self.loop, facts)[0]}
+        for loop in (each for each in self.nest.loops if each is self.loop or each in self.rest):
+            if loop is self.loop:
+                # The partial results may be computed for more values of this loop than it has.
+                domain = domain.bind(loop, loop)
+                facts = facts if variables_in(*ranges[loop]) else facts.within(loop, *ranges[loop])
+            else:
+                ranges[loop], span = self._range(domain, loop, facts)
+                domain, facts = domain.bind(loop, loop, span.enforced), facts.within(loop, *ranges[loop])
         condition = all_of(each.node for each in domain.settled("term")[0])
         return {axis: as_value(domain.values[axis]) for axis in self.axes}, ranges, condition
+
+    def _range(self, domain: Domain, loop: Variable, facts: Facts) -> tuple[tuple[Node, Node], Span]:
+        try:
+            span = domain.span(loop, facts)
+        except Unbounded:
+            raise Refusal(
+                f'finds no range for "{self.nest.names[loop]}" outside the other reduction loops'
+            ) from None
+        return (index(span.start), index(span.stop)), span
 
     def _nest(self, loops: tuple[Variable, ...], reducing: Sequence[Variable]) -> Nest:
         return Nest(loops, self.nest.names, frozenset(reducing), self._outer_steps())

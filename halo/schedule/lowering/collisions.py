@@ -13,7 +13,7 @@ _KINDS = {"add": "sum", "sub": "sum", "min": "min", "max": "max"}
 
 
 def as_accumulation(tile: Tile) -> Tile | None:
-    """`f[p] = f[p] + e` as `e` combined into `f[p]`, reduced along the axes that may not tell two `p` apart."""
+    """`f[p] = f[p] + e` as `e` combined into `f[p]`, reduced along the axes where two `p` may meet."""
     target, value = tile.targets[0], tile.values[0]
     if tile.combiner or len(tile.targets) > 1 or not isinstance(value, Op) or value.name not in _KINDS:
         return None

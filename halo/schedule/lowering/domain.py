@@ -80,7 +80,7 @@ class Domain:
         added = [
             Constraint(part, kind)
             for condition in flatten(all_of(self.evaluate(list(conditions))))
-            for part in ([] if kind == "known" else slacks_of(condition)) or [condition]
+            for part in _parts(condition, kind)
         ]
         return replace(self, constraints=tuple(dict.fromkeys((*self.constraints, *added))))
 
@@ -180,7 +180,7 @@ class Domain:
         return min((most for most in found if most is not None), default=None)
 
     def _relaxed(self, variable: Variable, linear: list[Constraint], facts: Facts) -> list[Constraint]:
-        """Linear forms of the bounds of `variable` that divide another free variable, such as n <= i // 512."""
+        """Linear forms of bounds of `variable` that divide another free variable, as n <= i // 512 does."""
         relaxed = []
         for condition, kind in self.constraints:
             if (
@@ -215,14 +215,15 @@ class Domain:
             return self._fused(step, facts)
         widened = replace(self, free=self.free | set(step.made))
         if isinstance(step, Split):
-            kind = next(
-                (c.kind for c in self.constraints if c.kind == "own" and mentions(c.condition, [step.old])),
-                "term",
-            )
+            kind = self._kind_of(step)
             value = poly(self.starts.get(step.old, 0)) + poly(step.outer) * step.factor + step.inner
             return widened.bind(step.old, value).with_variable(step.inner, 0, step.factor, kind)
         (outer,) = self.evaluate([step.outer])
         return widened.bind(step.inner, poly(step.skewed) - poly(outer) * step.factor)
+
+    def _kind_of(self, step: Step) -> Kind:
+        is_own = any(each.kind == "own" and mentions(each.condition, step.used) for each in self.constraints)
+        return "own" if is_own else "term"
 
     def _fused(self, step: Fuse, facts: Facts) -> Domain:
         # What ties the two together stays a constraint, so that whole rows remain whole.
@@ -231,11 +232,7 @@ class Domain:
             outer, inner = (replace(self, constraints=apart).span(each, facts) for each in step.used)
         except Unbounded:
             outer, inner = (self.span(each, facts) for each in step.used)
-        kind: Kind = (
-            "own"
-            if any(c.kind == "own" and mentions(c.condition, step.used) for c in self.constraints)
-            else "term"
-        )
+        kind = self._kind_of(step)
         # Two negative extents would make a positive count.
         rows, columns = (facts.extreme("max", [span.extent, 0]) for span in (outer, inner))
         row, column = poly(step.fused) // columns, poly(step.fused) % columns
@@ -253,6 +250,11 @@ class Domain:
             less(column, columns),
         ]
         return domain.requiring([each for each in known if each is not TRUE], "known")
+
+
+def _parts(condition: Node, kind: Kind) -> Sequence[Poly | Node]:
+    slacks = [] if kind == "known" else slacks_of(condition)
+    return slacks if slacks else [condition]
 
 
 def _connected(slacks: list[Poly], variable: Variable, others: Collection[Variable]) -> list[Poly]:

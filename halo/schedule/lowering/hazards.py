@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import permutations
 
 from halo.errors import ScheduleError
-from halo.lang.indexing import address, all_of, any_of, at_most, equal, is_loaded, less, negate
+from halo.lang.indexing import address, all_of, any_of, equal, is_loaded, less, negate
 from halo.lang.nodes import Node, Tensor, Variable, substitute
 from halo.lang.text import describe
 from halo.schedule.conditions import as_condition, flatten
@@ -50,11 +51,10 @@ def check_order(block: Block, plan: Plan, facts: Facts) -> None:
         (each for each in written_by(*block) if not isinstance(each, Buffer)), key=lambda t: t.name
     ):
         uses = [(use, _turn(use, tensor, plan)) for use in uses_of([tensor], block)]
-        for first, (early, early_turn) in enumerate(uses):
-            for second, (late, late_turn) in enumerate(uses):
-                if early_turn < late_turn and (early.is_write or late.is_write):
-                    if found := _overtaking(early, late, second < first, facts):
-                        raise _refusal(found, plan)
+        for (first, (early, early_turn)), (second, (late, late_turn)) in permutations(enumerate(uses), 2):
+            conflicts = early_turn < late_turn and (early.is_write or late.is_write)
+            if conflicts and (found := _overtaking(early, late, second < first, facts)):
+                raise _refusal(found, plan)
 
 
 def _turn(use: Use, tensor: Tensor, plan: Plan) -> int:
@@ -109,8 +109,7 @@ def _overtaking(early: Use, late: Use, late_stands_first: bool, facts: Facts) ->
 
 
 def _conditions(use: Use) -> Iterator[Node]:
-    for variable, first, last in use.limits:
-        yield all_of([at_most(first or variable, variable), at_most(variable, last or variable)])
+    yield from (limit.condition for limit in use.limits)
     around: Sequence[Statement] = (*use.path, use.statement) if isinstance(use.statement, Tile) else use.path
     for statement in around:
         yield from (statement.condition,) if isinstance(statement, If) else getattr(statement, "known", ())
@@ -145,11 +144,13 @@ def _refusal(found: Overtaking, plan: Plan) -> ScheduleError:
     if found.across_cores:
         advice = "Leave the shared loop serial, or use compute_at, which recomputes what neighbours share."
     elif partner and gaps and gaps[-1] > 0:
-        advice = f'"{late}" must run at least {gaps[-1]} more iterations behind "{early}": see the shift of compute_with.'
+        advice = f'"{late}" must run further behind "{early}": raise its shift by {gaps[-1]} or more.'
+    trouble = "they could run on different cores" if found.across_cores else "it would come too soon"
     return OrderError(
         f'Computing "{late}" in the same loops as "{early}" would change the result',
-        f'"{late}"{when(found.late_at)} {verbs[0]} an element of "{name}" that "{early}"{when(found.early_at)} '
-        f"{verbs[1]} first, and {'they could run on different cores' if found.across_cores else 'it would come too soon'}.",
+        f'"{late}"{when(found.late_at)} {verbs[0]} an element of "{name}" '
+        f'that "{early}"{when(found.early_at)} '
+        f"{verbs[1]} first, and {trouble}.",
         advice,
         location=partner.location if partner else None,
     )

@@ -16,7 +16,7 @@ from halo.schedule.plan import Plan, Site
 class Layout:
     """Sorts the producers into `roots`, those at sites, those that are substituted, and `floating` ones.
 
-    A floating producer has a reduction and is inline, so it is computed just ahead of each tile that reads it.
+    A floating producer has a reduction and is inline, so it is computed ahead of each tile that reads it.
     """
 
     def __init__(self, plan: Plan) -> None:
@@ -83,7 +83,7 @@ class Layout:
         if kind == "root" and not regions_of(self.plan.graph)[producer.label].is_bounded:
             if placement or producer.has_updates:
                 raise UnsupportedError(
-                    f'"{producer.label}" cannot be stored, because it is read at indices that have no known range',
+                    f'"{producer.label}" cannot be stored, since it is read at indices of no known range',
                     "Give the Func a shape, or clip those indices.",
                     location=placement.location if placement else producer.stages[0].location,
                 )

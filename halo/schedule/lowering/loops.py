@@ -121,7 +121,7 @@ class LoopBuilder:
         made = make_tile(cursor, place.facts)
         if made and made[1] and _may_collide(cursor):
             summed = as_accumulation(made[1])
-            made = summed and (made[0], summed)
+            made = (made[0], summed) if summed else None
         if made is None:
             serial = replace(cursor.nest, tiled=cursor.nest.tiled - {cursor.loops[0]})
             return self._loop([replace(cursor, nest=serial)], place, depth)
@@ -171,7 +171,8 @@ class LoopBuilder:
         buffers = max(cursor.nest.depths.get(loop, 1) for cursor in team for loop in cursor.loops[:count])
         cores = min((cursor.nest.cores for cursor in team if cursor.nest.cores), default=None)
         unions = [self._union(team, position, place, position) for position in range(count)]
-        limits, known = [], ()
+        limits: list[Limit] = []
+        known: tuple[Node, ...] = ()
         for loop, (union, spans) in zip(owner.loops, unions, strict=False):
             if union.extent.constant is not None and union.extent.constant <= 0:
                 return ()

@@ -84,7 +84,7 @@ def launches(
 
 
 def check_shared_loops(plan: Plan, label: str, location: Location | None) -> None:
-    """Raise if the stages that share loops with `label` depend on each other in a way that those loops break."""
+    """Raise if the loops that `label` shares with other stages break a dependence between them."""
     graph, team = plan.graph, plan.team(label)
     producers = list(dict.fromkeys(graph.stages[each].producer for each in team))
     if len(producers) == len(team) and all(graph.downstream(each).isdisjoint(team) for each in producers):
@@ -113,7 +113,7 @@ def _check_teams(plan: Plan) -> None:
     for follower, partner in plan.partners.items():
         if place(follower) != place(partner.site.stage):
             raise ScheduleError(
-                f'"{follower}" cannot share loops with "{partner.site.stage}", because they are computed in different places',
+                f'"{follower}" cannot share loops with "{partner.site.stage}", which is computed elsewhere',
                 "Give both the same compute_at, or leave both at the root.",
                 location=partner.location,
             )
@@ -131,8 +131,9 @@ def _check_reach(nests: Sequence[Built], plan: Plan, exported: set[str], *, whol
                 use = next(uses_of([tensor], nest.body))
                 reader = use.statement.stage if isinstance(use.statement, Tile) else nest.stages[0]
                 site = plan.current(attached[producer.label].sites[0])
+                loop = plan.nest(site.stage).names[site.loop]
                 raise ScheduleError(
-                    f'"{producer.label}" is computed at "{plan.nest(site.stage).names[site.loop]}" of "{site.stage}", '
+                    f'"{producer.label}" is computed at "{loop}" of "{site.stage}", '
                     f'but "{reader}" reads it outside that loop',
                     f'Compute "{reader}" inside the loop too, or choose a loop further out, '
                     f"or use {producer.stages[0].spelling}.compute_root().",
@@ -141,7 +142,7 @@ def _check_reach(nests: Sequence[Built], plan: Plan, exported: set[str], *, whol
     for label, placement in attached.items():
         if whole and plan.graph.is_output(plan.graph.producers[label]) and label not in exported:
             raise ScheduleError(
-                f'"{label}" is an output, but the tiles that compute_at gives it do not make up the whole of it',
+                f'"{label}" is an output, but the tiles that compute_at gives it do not make up all of it',
                 "They must cover every element, and no two cores may write the same one.",
                 "Use compute_with to share loops with another stage, or leave it at the root.",
                 location=placement.location,
@@ -163,7 +164,7 @@ def _overwritten_early(nests: Sequence[Built], plan: Plan, facts: Facts) -> list
 
 
 class _GlobalMemory:
-    """Gives the tensors that no site holds their buffers: arguments, or workspace the size of their regions."""
+    """Gives the tensors that no site holds their buffers: arguments, or workspace for their regions."""
 
     def __init__(self, plan: Plan, arguments: Mapping[Tensor, Buffer]) -> None:
         self._graph = plan.graph

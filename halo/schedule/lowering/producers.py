@@ -133,7 +133,7 @@ class Producers:
         return ahead, body
 
     def _together(self, due: Sequence[Producer], body: Block, place: Place, buffers: list[Buffer]) -> Block:
-        """As `_realize` for each of `due`, some of which share loops: each is built alone to find its reads."""
+        """`_realize` for `due`, some of which share loops. Each is first built alone, for its reads."""
         patches: dict[str, Patch] = {}
         alone = body
         for producer in due:
@@ -202,7 +202,8 @@ class Producers:
         held = self._buffers(producer, patch)
         kept += held.values()
         nests = guarded(window.when, self._computed(producer, window.fresh, place.assuming(window.when)))
-        offsets, shifts = patch.offsets, []
+        offsets = patch.offsets
+        shifts: Block = ()
         if axis is not None and _is_row_by_row(patch, axis, list(uses_of(held, (*nests, *body)))):
 
             def offsets(indices: Sequence[Node]) -> list[Node]:  # type: ignore[misc]
@@ -221,7 +222,7 @@ class Producers:
                 shifts += copy_box(
                     producer.label, box, in_buffer(buffer, patch.box), in_buffer(buffer, before), later
                 )
-        ahead = (*guarded(window.is_later, tuple(shifts)), *redirected(nests, held, offsets))
+        ahead = (*guarded(window.is_later, shifts), *redirected(nests, held, offsets))
         return ahead, redirected(body, held, offsets)
 
     def _copy(self, copy: Copy, body: Block, place: Place, buffers: list[Buffer]) -> Block:
@@ -232,7 +233,8 @@ class Producers:
         if source in written_by(*body):
             return self._working_copy(copy, uses, body, place, buffers)
         first = next(position for position, each in enumerate(body) if touches(each, [source]))
-        rest, ahead = body[first:], []
+        rest = body[first:]
+        ahead: Block = ()
         for patch in find_patches(uses, rest, self._graph, place.facts):
             buffer = _buffer(source, patch, f'stage("{source.name}", "UB")', copy.location)
             buffers.append(buffer)
@@ -287,7 +289,7 @@ def _buffer(tensor: Tensor, patch: Patch, directive: str, location: Location | N
                 f'{directive} needs a part of "{tensor.name}" that has no constant size',
                 f"One iteration reads {extent} elements along axis {axis}, and on-chip memory is planned "
                 "when the kernel is built.",
-                "Split the loop that runs along that axis and use its outer part, or leave the tensor in global memory.",
+                "Split the loop along that axis and use its outer part, or leave the tensor in global memory.",
                 location=location,
             )
     return Buffer(

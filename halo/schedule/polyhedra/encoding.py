@@ -64,11 +64,13 @@ class Encoder:
                 joint = " and " if (node.name == "and") == truth else " or "
                 return "(" + joint.join(self.condition(arg, truth, depth + 1) for arg in node.args) + ")"
             if node.name in _RELATIONS and node.args[0].dtype in INTEGERS:
-                return self._comparison(_RELATIONS[node.name][not truth], *node.args, depth)
+                return self._comparison(
+                    _RELATIONS[node.name][not truth], poly(node.args[1]) - node.args[0], depth
+                )
         return f"{self.name(node)} {'>' if truth else '<='} 0"
 
-    def _comparison(self, relation: str, left: Node, right: Node, depth: int) -> str:
-        gap = poly(right) - left
+    def _comparison(self, relation: str, gap: Poly, depth: int) -> str:
+        """`gap` is the right side less the left."""
         if relation in ("=", "!="):
             text = self.index(gap, depth)
             return f"{text} = 0" if relation == "=" else f"({text} < 0 or {text} > 0)"

@@ -8,12 +8,13 @@ from collections.abc import Iterable, Sequence
 import islpy as isl
 
 from halo.errors import UnsupportedError
-from halo.lang.indexing import at_most, less, mentions
+from halo.lang.indexing import mentions
 from halo.lang.nodes import Node, Variable
 from halo.lang.text import describe
+from halo.schedule.lowering.statements import limits_in
 from halo.schedule.polyhedra.encoding import Encoder
 from halo.schedule.polyhedra.solver import TooHard, limited
-from halo.schedule.tiles import Allocate, Block, If, Loop, Parallel, Staging, Statement, Tile, TileProgram
+from halo.schedule.tiles import Allocate, Block, If, Parallel, Staging, Statement, Tile, TileProgram
 
 
 def schedule_tree(program: TileProgram) -> str:
@@ -67,20 +68,12 @@ class _Builder:
                     self.block(statement.body, loops, conditions),
                     f"{statement.source.name} in {statement.memory}",
                 )
-            case Loop():
-                kind, ranges = "for", [(statement.variable, statement.start, statement.stop)]
-            case Parallel():
-                kind, ranges = (
-                    "parallel",
-                    [(v, 0, n) for v, n in zip(statement.variables, statement.extents, strict=True)],
-                )  # type: ignore[misc]
-            case Tile():
-                kind, ranges = (
-                    f"{statement.stage} {statement.unit}",
-                    [(a.variable, 0, a.extent) for a in statement.axes],
-                )  # type: ignore[misc]
-        own = [variable for variable, _, _ in ranges]
-        conditions += tuple(each for v, start, stop in ranges for each in (at_most(start, v), less(v, stop)))
+        kind = "parallel" if isinstance(statement, Parallel) else "for"
+        if isinstance(statement, Tile):
+            kind = f"{statement.stage} {statement.unit}"
+        limits = limits_in(statement)
+        own = [each.variable for each in limits if isinstance(each.variable, Variable)]
+        conditions += tuple(each.condition for each in limits)
         inner = (*loops, *own)
         tree = (
             self._leaf(inner, conditions)

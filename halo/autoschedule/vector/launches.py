@@ -1,0 +1,118 @@
+"""The launches that a plan has so far: their tilings, their stages, and which must wait for which."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from halo.autoschedule.vector import dense
+from halo.autoschedule.vector.groups import Group
+from halo.autoschedule.vector.search import MOST_ROUNDS, Choice, Search
+from halo.autoschedule.vector.sketch import Setting, Sketch
+from halo.lang.nodes import Tensor
+from halo.schedule.algorithm.inlining import inline
+from halo.schedule.algorithm.stages import Producer, Stage
+from halo.schedule.plan import Plan
+from halo.schedule.schedule import Schedule
+
+_MOST_MEMBERS = 48
+_RECENT = 6  # So many launches are taken to find each other's inputs in L2.
+# By the number of members. An estimate costs in proportion to them, and each launch's last search is full.
+_ROUNDS = (MOST_ROUNDS, 6, 6, 2, 2, 2, 0)
+
+
+@dataclass(frozen=True)
+class Caution:
+    """What a launch that did not compile must do without.
+
+    `room` is the share of UB that its estimate may take. From `level` 1 nothing is fused into it, from 2
+    only its innermost loop is vectorized, and at 3 it is left alone.
+    """
+
+    room: float = 0.95
+    level: int = 0
+
+
+class Launches:
+    """A launch is known by the label of its root stage. Readers are placed before what they read."""
+
+    def __init__(self, schedule: Schedule, setting: Setting, cautions: Mapping[str, Caution]) -> None:
+        self.schedule, self.setting = schedule, setting
+        self.choices: dict[str, Choice] = {}
+        self.launch_of: dict[str, str] = {}  # By stage.
+        self.inlined: dict[Tensor, Stage] = {}
+        self._cautions = cautions
+        self._feeds: dict[str, set[str]] = {}  # By launch, those that read what it writes.
+
+    def caution(self, label: str) -> Caution:
+        return self._cautions.get(label, Caution())
+
+    def sketch(self, stage: Stage, plan: Plan | None = None) -> Sketch:
+        plan = plan or self.schedule._plan
+        return Sketch(plan, inline(stage, self.inlined), plan.nest(stage.label), self.setting)
+
+    def searched(self, group: Group, like: Choice | None = None) -> Choice:
+        """The best tiling of `group`, sought from that of `like`."""
+        label, chip = group.root.label, self.setting.chip
+        caution, cached = self.caution(label), chip.memories["L2"] * chip.gm.dirty_share
+        recent = [each for name, each in list(self.choices.items())[-_RECENT:] if name != label]
+        warm = frozenset().union(*(each.group.cold for each in recent if each.estimate.moved_bytes < cached))
+        group = replace(group if caution.level else dense.fused(group), warm=warm)
+        search, key = Search(group, caution.room), (group.identity, caution.room)
+        if key not in self.setting.tilings:
+            start = like.tiling if like and like.group.root.nest.loops == group.root.nest.loops else None
+            rounds = _ROUNDS[min(len(group.members), len(_ROUNDS) - 1)]
+            self.setting.tilings[key] = search.best(start, rounds).tiling
+        return search.choice(self.setting.tilings[key])
+
+    def readers_of(self, producer: Producer) -> list[str]:
+        """The launches that read it, once all that is inline has been."""
+        return list(dict.fromkeys(self.launch_of[label] for label in self._reading_stages(producer)))
+
+    def accept(self, producer: Producer, changed: Mapping[str, Choice], readers: Sequence[str]) -> None:
+        self.choices.update(changed)
+        for launch, choice in changed.items():
+            self.launch_of.update(dict.fromkeys(choice.group.sketches, launch))
+        for stage in reversed(producer.stages):
+            if launch := self.launch_of.get(stage.label, ""):
+                self._feeds.setdefault(launch, set()).update(each for each in readers if each != launch)
+                readers = [launch]
+
+    def has_room(self, choice: Choice) -> bool:
+        """Whether the launch may take in another stage."""
+        group = choice.group
+        return (
+            not group.is_foreign
+            and len(group.members) < _MOST_MEMBERS
+            and not self.caution(group.root.label).level
+        )
+
+    def waits_for(self, launch: str, others: Sequence[str]) -> bool:
+        """Whether `launch` is one of `others`, or needs what one of them writes."""
+        seen, pending = set(others), list(others)
+        while pending:
+            fresh = self._feeds.get(pending.pop(), set()) - seen
+            seen |= fresh
+            pending += fresh
+        return launch in seen
+
+    def finished(self) -> list[Choice]:
+        """In the order in which they run, more or less, each after a full search."""
+        return [
+            Search(dense.with_reductions_fused(each.group), self.caution(label).room).best(each.tiling)
+            if each.group.members
+            else each
+            for label, each in reversed(self.choices.items())
+        ]
+
+    def _reading_stages(self, producer: Producer) -> Iterator[str]:
+        graph, seen, pending = self.schedule._plan.graph, set(), [producer.label]
+        while pending:
+            for stage in graph.readers[pending.pop()]:
+                if stage.label in seen:
+                    continue
+                seen.add(stage.label)
+                if stage.targets[0] in self.inlined:
+                    pending.append(stage.producer)
+                elif stage.label in self.launch_of:
+                    yield stage.label

@@ -1,0 +1,76 @@
+"""How a tile holds its operands: in how many lanes, in what box, and at what cost to rearrange."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Collection
+from typing import NamedTuple
+
+from halo.autoschedule.vector.shapes import Shape, Shapes
+from halo.autoschedule.vector.sketch import Sketch
+from halo.autoschedule.vector.spans import Spans
+from halo.autoschedule.vector.work import Pattern
+
+BLOCK = 32
+REPEAT = 64  # Lanes of float32.
+_GATHERED_ROW = 32_768  # The most bytes that are brought into UB to pick scattered elements from.
+_STRIDED_ROW = 9 * _GATHERED_ROW  # Likewise, where at least every eighth element is used.
+_SHIFT_CYCLES, _TRANSPOSE_CYCLES = 2, 3  # For a repeat.
+
+
+class Reshaping(NamedTuple):
+    """What it takes, for each lane, to bring an operand into the lanes' order."""
+
+    cycles: float = 0
+    temporary_bytes: float = 0
+
+
+def lanes_of(shape: Shape, positions: Collection[int]) -> float:
+    """The lanes that an instruction over the variables at `positions` takes, with its rows padded."""
+    spans, lane = shape.lanes, shape.lane
+    total = math.prod([spans[position] for position in positions])
+    if lane is None or lane not in positions or math.isinf(total) or shape.sketch.is_fused:
+        return total
+    granule = 8 if spans[lane] == shape.variables[lane] else 16
+    return total / spans[lane] * math.ceil(spans[lane] / granule) * granule
+
+
+def moved_box(shapes: Shapes, sketch: Sketch, pattern: Pattern, spans: Spans) -> list[float]:
+    """What a tile moves: only the rows that it needs, but all of a row that it picks from."""
+    box = shapes.box(sketch, pattern, spans)
+    for axis, moving in enumerate(pattern.moving):
+        if len(moving) == 1 and pattern.indices[axis].terms.get((sketch.variables[moving[0]],)) == 1:
+            continue
+        needed = math.prod(spans[position] for position in moving) * (len(pattern.gaps[axis]) + 1)
+        longest = _STRIDED_ROW if box[axis] <= 8 * needed else _GATHERED_ROW
+        if axis < len(box) - 1 or box[axis] * pattern.itemsize > longest:
+            box[axis] = min(box[axis], needed)
+    return box
+
+
+def reshaping(shape: Shape, pattern: Pattern, *, is_on_chip: bool) -> Reshaping:
+    sketch, lane, spans = shape.sketch, shape.lane, shape.tile
+    if lane is None or lane not in pattern.variables:
+        return Reshaping()
+    gather = sketch.setting.chip.cycles_per_repeat("Gather", 4) / REPEAT
+    last = len(pattern.moving) - 1
+    while lane not in pattern.moving[last] and all(spans[position] <= 1 for position in pattern.moving[last]):
+        last -= 1
+    moving = pattern.moving[last]
+    if lane not in moving:
+        waste = _padding(spans[lane]) * _padding(math.prod([spans[position] for position in moving]))
+        return Reshaping(min(gather, _TRANSPOSE_CYCLES / REPEAT * waste), 2 * pattern.itemsize)
+    pitch = math.prod(sketch.measures(sketch.setting.typical).shapes[pattern.tensor][last + 1 :])
+    if pitch > 1 and not is_on_chip:  # Each element arrives in a block of its own.
+        return Reshaping(gather / 2, BLOCK)
+    stride = pattern.indices[last].terms.get((sketch.variables[lane],))
+    if stride == 1 and pattern.is_regular[last]:
+        shifts = pattern.shifts[last] + any(spans[each] > 1 for each in moving if each != lane)
+        return Reshaping(_SHIFT_CYCLES / REPEAT * shifts, 4 * min(shifts, 3))
+    if any(lane in each for each in pattern.moving[:last]):  # The remainder of a reshape, which runs on.
+        return Reshaping()
+    return Reshaping(gather * len(pattern.offsets) / (4 if stride in (1, 2) else 1), 8)
+
+
+def _padding(span: float) -> float:
+    return math.ceil(span / 16) * 16 / span if math.isfinite(span) else 1

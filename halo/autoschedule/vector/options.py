@@ -1,0 +1,157 @@
+"""The ways to place one producer, each with its estimated cost."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
+
+from halo.autoschedule.vector import dense, factoring, siblings
+from halo.autoschedule.vector.groups import Group, Member
+from halo.autoschedule.vector.inlining import is_open, may_inline
+from halo.autoschedule.vector.launches import Launches
+from halo.autoschedule.vector.search import Choice
+from halo.autoschedule.vector.sketch import Sketch
+from halo.errors import ScheduleError
+from halo.schedule.algorithm.inlining import inline
+from halo.schedule.algorithm.stages import Producer
+
+_UNFIT = 1e30  # The cycles of a launch that does not fit, where it must still be compared.
+_MOST_HOSTS, _RECENT_HOSTS = 3, 12  # How many launches are tried as company, and of how many.
+_MOST_INLINED_READERS, _MOST_INLINED_ACCESSES = 8, 256
+
+
+@dataclass(frozen=True)
+class Option:
+    name: str
+    changed: dict[str, Choice]  # The launches that it changes or adds.
+    added: float  # Cycles, over the plan without the producer.
+    give: Callable[[], object] = field(default=lambda: None)
+    shares: bool = False  # Whether data stays on chip that would otherwise be read again.
+
+
+class Options:
+    """`readers` are the launches that read `producer`."""
+
+    def __init__(
+        self, launches: Launches, producer: Producer, sketches: tuple[Sketch, ...], readers: list[str]
+    ) -> None:
+        self._launches, self._producer, self._sketches, self._readers = launches, producer, sketches, readers
+        self._plan = launches.schedule._plan
+
+    def __iter__(self) -> Iterator[Option]:
+        launches, (first, *updates) = self._launches, self._sketches
+        yield (stored := self._stored())
+        if launches.caution(self._sketches[-1].label).level:
+            return
+        if not updates and (
+            found := factoring.option(launches, first, stored.changed[first.label], bool(self._readers))
+        ):
+            yield Option("factored", {}, *found)
+        if self._readers and is_open(self._plan, self._producer):
+            yield from self._attached()
+        if self._readers and may_inline(self._plan, self._producer):
+            yield from self._substituted()
+        if not updates and first.is_free:
+            yield from self._joined(stored.added)
+
+    def _stored(self) -> Option:
+        """A launch for each definition, but for those that can share the next one's parallel loops."""
+        changed: dict[str, Choice] = {}
+        following = None
+        for sketch in reversed(self._sketches):
+            alone = self._launches.searched(Group(sketch))
+            joined = self._ahead_of(following, sketch) if following else None
+            following = (
+                joined if following and joined and joined.cycles < following.cycles + alone.cycles else alone
+            )
+            changed[following.group.root.label] = following
+        return Option("stored", changed, min(_UNFIT, sum(choice.cycles for choice in changed.values())))
+
+    def _ahead_of(self, update: Choice, sketch: Sketch) -> Choice | None:
+        if not sketch.is_free or not update.group.root.is_free or not self._launches.has_room(update):
+            return None
+        group = dense.unfused(update.group)
+        member = siblings.earlier_definition(group, sketch)
+        joined = self._launches.searched(group.adding(member), update) if member else None
+        return joined if joined and siblings.is_shared_in_full(joined) else None
+
+    def _attached(self) -> Iterator[Option]:
+        """An output may stand inside the first of its readers, since the others find it written out."""
+        launches, is_output = self._launches, self._plan.graph.is_output(self._producer)
+        first = next(
+            each
+            for each in self._readers
+            if not launches.waits_for(each, [r for r in self._readers if r != each])
+        )
+        old = launches.choices[first]
+        if (len(self._readers) > 1 and not is_output) or not launches.has_room(old):
+            return
+        scan = None if is_output else siblings.scan_axis(old.group, self._producer)
+        member = Member(self._sketches, "open", is_output=is_output, scan=scan)
+        group = dense.unfused(old.group).adding(member)
+        if any(group.structure(nested).has_site(member) for nested in (False, True)):
+            choice = launches.searched(group, old)
+            if choice.structure.has_site(member) and (not is_output or siblings.covers(choice, member)):
+                yield Option("attached", {first: choice}, self._extra(first, choice), shares=True)
+
+    def _substituted(self) -> Iterator[Option]:
+        launches, producer = self._launches, self._producer
+        definitions = {**launches.inlined, producer.tensors[0]: producer.stages[0]}
+
+        def expanded(sketch: Sketch) -> Sketch:
+            stage = inline(sketch.stage, definitions)
+            return (
+                sketch if stage is sketch.stage else Sketch(sketch.plan, stage, sketch.nest, launches.setting)
+            )
+
+        def give() -> None:
+            launches.schedule[producer.label].inline()
+            launches.inlined = definitions
+
+        changed = {}
+        for launch in self._readers:
+            group = dense.unfused(launches.choices[launch].group)
+            accesses = sum(len(each.stage.accesses) for each in group.sketches.values())
+            if (
+                group.is_foreign
+                or len(self._readers) > _MOST_INLINED_READERS
+                or accesses > _MOST_INLINED_ACCESSES
+            ):
+                return
+            try:
+                members = tuple(
+                    replace(each, sketches=tuple(map(expanded, each.sketches))) for each in group.members
+                )
+                changed[launch] = launches.searched(
+                    Group(expanded(group.root), members), launches.choices[launch]
+                )
+            except ScheduleError:  # The expression has grown too large.
+                return
+        yield Option("inline", changed, sum(self._extra(*each) for each in changed.items()), give)
+
+    def _joined(self, alone: float) -> Iterator[Option]:
+        launches, (sketch,) = self._launches, self._sketches
+
+        def shares(launch: str) -> bool:
+            return not launches.choices[launch].group.readers.keys().isdisjoint(sketch.stage.sources)
+
+        hosts = [
+            launch
+            for launch, choice in list(launches.choices.items())[-_RECENT_HOSTS:]
+            if choice.group.root.is_free
+            and launches.has_room(choice)
+            and not launches.waits_for(launch, self._readers)
+        ]
+        # Next to shared data, a host that runs late is best: it leaves the most room for the producers.
+        for launch in sorted(hosts, key=lambda each: not shares(each))[:_MOST_HOSTS]:
+            old = launches.choices[launch]
+            group = siblings.joined(dense.unfused(old.group), sketch)
+            if group and (choice := launches.searched(group, old)).structure.parallel:
+                yield Option(
+                    f"beside {launch}", {launch: choice}, self._extra(launch, choice), shares=shares(launch)
+                )
+                if self._extra(launch, choice) < alone:
+                    return
+
+    def _extra(self, launch: str, choice: Choice) -> float:
+        return choice.cycles - min(_UNFIT, self._launches.choices[launch].cycles)
