@@ -81,4 +81,6 @@ def compile_fault(source: Source, errors: str) -> KernelFault:
         advice = "It has the basic API of Atlas A2, and not the library built on it."
         return fault_at(source, "unsupported", f"The simulator does not model {name}\n{advice}", place)
     advice = next((advice for pattern, advice in _ADVICE if re.search(pattern, message)), "")
+    if not any("kernel_operator" in text for text in source.files.values()):
+        advice = 'A kernel starts with #include "kernel_operator.h".'
     return fault_at(source, "compile", f"The kernel does not compile\n{message}\n{advice}", place)

@@ -34,7 +34,7 @@ _FLAGS = (
     *("-ffp-contract=off", "-fno-math-errno", "-fno-trapping-math"),
 )
 # The files whose loops run over elements.
-_VECTORIZED = ("arithmetic.cpp", "casts.cpp", "compare.cpp", "mmad.cpp", "reductions.cpp")
+_VECTORIZED = ("arithmetic.cpp", "casts.cpp", "compare.cpp", "lanewise.cpp", "mmad.cpp", "reductions.cpp")
 _INCLUDE = re.compile(r'^#include "(.+)"', re.MULTILINE)
 _KEPT_ENGINES = 16
 
@@ -70,7 +70,7 @@ def _sources() -> Mapping[str, str]:
 
 @functools.cache
 def _key(compiler: Compiler) -> str:
-    return digest(compiler, _host(), _FLAGS, _sources())
+    return digest(compiler, _host(), _FLAGS, _VECTORIZED, _sources())
 
 
 def write_sources(folder: Path, prefix: str = "") -> None:
