@@ -71,10 +71,7 @@ def _is_kept(stage: Stage, element: Read, is_write: bool) -> bool:
     """Whether the read only writes back what is there, as in `f[p] = where(c, e, f[p])`."""
     value = stage.values[0]
     return (
-        not is_write
-        and is_op(value, "where")
-        and element.source in stage.targets
-        and element in value.args
+        not is_write and is_op(value, "where") and element.source in stage.targets and element in value.args
     )
 
 
@@ -82,7 +79,7 @@ def _extents(stage: Stage, region: Region, sizes: Mapping[Node, object]) -> Exte
     """The mean length of each loop. One with loaded bounds shares out a dimension that it indexes."""
     extents: dict[Node, float] = {}
     middles = dict(sizes)
-    for variable, first, last in limits_of(stage, region, True):  
+    for variable, first, last in limits_of(stage, region, True):
         if is_loaded(first) or is_loaded(last):
             shapes = (
                 zip(each.element.args, each.element.source.shape or (), strict=False)

@@ -172,7 +172,7 @@ class Reader:
         return substitute([root], {read: self._or_zero(read, read, self.defined) for read in reads})[0]
 
     def scalar(self, root: Node) -> Node:
-        """`root` for the scalar unit, which may compute it even where the tile's `where`s do not select it."""
+        """`root` for the scalar unit, which may compute it even where no `where` selects it."""
         if not is_loaded(root):
             return root
         lazy = guards_of([root])
