@@ -22,16 +22,18 @@ def attention(
     *,
     causal: bool = False,
     scale: Any = None,
-    block: int = 512,
+    block: int | None = None,
     name: str = "attention",
 ) -> halo.Func:
     """softmax(q @ k.T * scale) @ v, for `q` of shape (batch, heads, queries, size).
 
     `k` and `v` are (batch, kv heads, keys, size); each kv head serves `heads // kv heads` query heads.
     With `causal`, the last query sees all keys and each earlier one sees one fewer. `scale` defaults to
-    1 / sqrt(size). The weights are rounded to the type of `v` before the second product.
+    1 / sqrt(size). The weights are rounded to the type of `v` before the second product. `block` keys
+    are taken at a time: by default 1024, or 512 if `causal`, since a block on the diagonal is masked whole.
     """
     _check_ranks(name, q=(q, 4), k=(k, 4), v=(v, 4))
+    block = block or (512 if causal else 1024)
     batch, heads, queries, size = q.shape
     keys, group = k.shape[2], _group(name, heads, k.shape[1])
     b, h, i, d = halo.vars("b h i d")

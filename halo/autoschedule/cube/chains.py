@@ -21,6 +21,7 @@ from halo.autoschedule.cube.reading import Reading
 from halo.autoschedule.target import Candidate, Sizes
 from halo.backend_ascend.cube.nests import variables_of
 from halo.backend_ascend.cube.products import FRACTAL, padded_read
+from halo.backend_ascend.program import BYTES
 from halo.chips import Chip
 from halo.chips.chip import FrozenMap
 from halo.errors import ScheduleError
@@ -177,6 +178,21 @@ def _tiles(chain: Chain, chip: Chip) -> Iterator[dict[Variable, int]]:
             yield tile
 
 
+def _shared_bytes(chain: Chain) -> float:
+    """The size of the operands that every tile of rows reads."""
+    rows = math.prod(
+        min(chain.host.extents[loop], math.inf if most == max(_ROW_TILES) else most)
+        for loop, most in chain.rows.items()
+    )
+    return (
+        sum(
+            math.prod(each.loops.extents.values()) * BYTES[each.values[0].dtype]
+            for each in chain.products.values()
+        )
+        / rows
+    )
+
+
 def _pieces(chain: Chain, tile: Mapping[Variable, int], chip: Chip) -> int:
     """Into how many pieces the host's reduction is cut, so that all cores have the same work."""
     tasks = math.prod(-(-chain.host.extents[loop] // tile.get(loop, 1)) for loop in chain.free)
@@ -225,9 +241,10 @@ def _give(schedule: Schedule, chain: Chain, tile: Mapping[Variable, int], sizes:
         grid.tile += inner
         grid.origins |= dict.fromkeys(outer if loop in chain.rows else (), loop)
     grid.tile += lanes
-    # Where rows differ in their number of blocks, the cores take rows of one length at the same time.
-    uneven = [name for name, loop in grid.origins.items() if any(mentions(end, [loop]) for end in ends)]
-    grid.tasks.sort(key=lambda name: name not in uneven)
+    # Cores that take the same rows of different batches have equal work, and do not collide in L2.
+    uneven = any(mentions(end, chain.rows) for end in ends)
+    if uneven or _shared_bytes(chain) <= chip.memories["L2"] // 2:
+        grid.tasks.sort(key=lambda name: name not in grid.origins)
     host.reorder(*grid.tasks, block, *grid.tile).double_buffer(block)
     if grid.tasks:
         host.parallel(*grid.tasks)

@@ -141,12 +141,13 @@ def estimate(work: Workload, tiling: Tiling, chip: Chip) -> Estimate:
     busy |= traffic.cycles()
     busy["the Cube"] += max(0, traffic.last - step["the Cube"]) * (tiles - 1) * traffic.has_one_accumulator
     results = math.prod(tiling.tile[each] for each in (*work.m.variables, *work.n.variables))
-    busy["the Vector cores"] = tiles * results * work.finishing / 2 + traffic.packing / 2
+    handover = (chip.sync.cross_core_cycles + 2 * chip.paths["gm_to_ub"].latency_cycles) * work.is_mixed
+    busy["the Vector cores"] = tiles * (results * work.finishing / 2 + handover) + traffic.packing / 2
     limit = max(busy, key=lambda pipe: busy[pipe])
     # Pipes that are nearly as busy as the slowest also hold it up now and then.
     steady = sum(cycles**8 for cycles in busy.values()) ** (1 / 8)
     ends = traffic.first + traffic.last + step["the loads into L0"] + results * work.finishing / 2
-    ends += (chip.sync.cross_core_cycles + 2 * chip.paths["gm_to_ub"].latency_cycles) * work.is_mixed
+    ends += handover
     total = launch_cycles(chip, cores, mixed=work.is_mixed) + steady + ends
     return Estimate(total + _combining(work, tiling, chip), limit, steady)
 

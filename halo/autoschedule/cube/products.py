@@ -33,7 +33,7 @@ def belongs_on_cube(reading: Reading) -> bool:
     """Whether there is a matrix to multiply by. With only a vector, the matrix must be fit to stream."""
     first, second = reading.factors
     (fewer, more), depth = sorted(map(reading.points, (first.own, second.own))), reading.points(first.summed)
-    if fewer >= 3 and depth >= 4:
+    if depth >= 4 and (fewer >= 3 or (fewer == 2 and min(more, depth) >= 4 * FRACTAL)):
         return fewer * more * depth >= _FEWEST_PRODUCTS
     return (
         more >= FRACTAL and depth >= 4 * FRACTAL and all(each and not each.image for each in reading.operands)

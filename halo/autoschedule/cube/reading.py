@@ -66,12 +66,12 @@ class Reading:
 
 def read(pair: tuple[Node, Node], loops: Loops) -> Reading:
     periods = _periods(pair, loops)
-    lengths = {
-        loop: min(extent, _SAMPLE, periods.get(loop, extent)) for loop, extent in loops.extents.items()
-    }
+    # A loop that is typically 1 long still has a role, for the sizes at which it is longer.
+    extents = {loop: max(extent, 1 + (loop not in loops.bounded)) for loop, extent in loops.extents.items()}
+    lengths = {loop: min(extent, _SAMPLE, periods.get(loop, extent)) for loop, extent in extents.items()}
     axes = [Axis(loop, index(n), n) for loop, n in lengths.items() if n > 1 and loop not in loops.fixed]
     facts = Facts()
-    for loop, extent in loops.extents.items():
+    for loop, extent in extents.items():
         facts = facts.within(loop, 0, periods.get(loop, extent))
     taps = [
         replace(axis, extent=index(loops.extents[axis.variable]))

@@ -32,6 +32,7 @@ from halo.schedule.tiles import (
     tiles_in,
 )
 
+_STRIP = "strip"
 _RESERVE = 2048  # Of UB, for tables and other small buffers.
 _LONG_CHAIN = 3  # With this many tiles between its copies, a strip overlaps them without second buffers.
 
@@ -85,7 +86,7 @@ class _Cutter:
         if found is None:
             return run
         partition, bound = found
-        rows, strip = _rows(bound, int(bound / pieces)), Variable("strip")
+        rows, strip = _rows(bound, int(bound / pieces)), Variable(_STRIP)
         extents = {axis.extent for axis in partition.axes.values()}
         inner = [each.variable for each in statements_in(run) if isinstance(each, Loop)]
         total = (
@@ -124,8 +125,11 @@ def _has_signals(statement: Statement) -> bool:
 
 
 def _single(statement: Statement) -> Statement:
-    """A loop around signals has its depth in its rings, not in UB."""
-    return replace(statement, depth=1) if isinstance(statement, Loop | Parallel) else statement
+    """A loop around strips has its depth in its rings. The strips choose their own buffers."""
+    has_strips = any(
+        isinstance(each, Loop) and each.variable.name == _STRIP for each in statements_in([statement])
+    )
+    return replace(statement, depth=1) if has_strips and isinstance(statement, Loop | Parallel) else statement
 
 
 def _overlaps_by_itself(tiles: list[Tile]) -> bool:
