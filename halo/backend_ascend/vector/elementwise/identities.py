@@ -44,8 +44,9 @@ def _ramp(product: Node) -> Node | None:
     for x, step in (product.args, product.args[::-1]):
         if is_op(step, "erf_step"):
             inner, scale = _scaled(step.args[0])
-            if is_op(inner, "div") and isinstance(inner.args[1], Const) and inner.args[1].value:
-                inner, scale = inner.args[0], scale / inner.args[1].value
+            divisor = inner.args[1] if is_op(inner, "div") else None
+            if isinstance(divisor, Const) and divisor.value:
+                inner, scale = inner.args[0], scale / divisor.value
             if inner is x and 1 / 16 <= scale <= 16:
                 return Op("erf_ramp", (x, Const(float(scale), _FLOAT)), _FLOAT)
     return None
