@@ -9,7 +9,6 @@ from functools import cached_property
 
 from halo.autoschedule.draft import Draft, Steering, draft, setting_of
 from halo.autoschedule.target import Sizes, Target
-from halo.autoschedule.vector.groups import Group
 from halo.autoschedule.vector.search import Search
 from halo.autoschedule.vector.sketch import Sketch
 from halo.lang.arguments import evaluate
@@ -124,7 +123,11 @@ def _cycles_at(serving: Case, own: Case) -> float:
             members = tuple(
                 replace(each, sketches=tuple(map(rescaled, each.sketches))) for each in choice.group.members
             )
-            total += Search(Group(rescaled(choice.group.root), members)).choice(choice.tiling).estimate.cycles
+            total += (
+                Search(replace(choice.group, root=rescaled(choice.group.root), members=members))
+                .choice(choice.tiling)
+                .estimate.cycles
+            )
     return total
 
 

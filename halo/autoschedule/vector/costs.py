@@ -69,7 +69,7 @@ class _Job:
         most = math.ceil(self.jobs / cores)
         # Short tails are spread over the cores, once these take many turns.
         fill = math.prod(
-            min(1, root.extents[n] / (root.counts[n] * root.sizes[n])) for n in self.shapes.structure.parallel
+            min(1, root.extents[n] / (root.counts[n] * root.sizes[n])) for n in self.shapes.structure.divided
         )
         turns, moved = most * fill + 1 - fill, self.jobs * fill * traffic.l2_bytes
         per_gigabyte = chip.clock_mhz / 1000

@@ -186,6 +186,12 @@ class Structure:
         level = self.levels[self.group.member_of[label].label]
         return [*self.path(level.stage), *(Level(level.stage, depth) for depth in range(1, level.depth + 1))]
 
+    @cached_property
+    def divided(self) -> list[int]:
+        """The parallel loops among which the work of every member is divided, and not repeated."""
+        moving = [frozenset().union(*self._moved_by[member.label]) for member in self.group.members]
+        return [n for n in self.parallel if all((self.top.stage, n) in each for each in moving)]
+
     def has_site(self, member: Member) -> bool:
         """Whether a loop of the root stage stands around `member`."""
         level = self.levels[member.label]

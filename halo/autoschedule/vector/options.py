@@ -145,7 +145,7 @@ class Options:
         # Next to shared data, a host that runs late is best: it leaves the most room for the producers.
         for launch in sorted(hosts, key=lambda each: not shares(each))[:_MOST_HOSTS]:
             old = launches.choices[launch]
-            group = siblings.joined(dense.unfused(old.group), sketch)
+            group = siblings.joined(dense.unfused(old.group), sketch, is_larger=alone > 2 * old.cycles)
             if group and (choice := launches.searched(group, old)).structure.parallel:
                 yield Option(
                     f"beside {launch}", {launch: choice}, self._extra(launch, choice), shares=shares(launch)

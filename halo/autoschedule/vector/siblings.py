@@ -13,8 +13,11 @@ from halo.schedule.footprints import Interval
 from halo.schedule.lowering.windows import history_of
 
 
-def joined(group: Group, sketch: Sketch) -> Group | None:
-    """`group` with the independent stage `sketch` in its parallel loops."""
+def joined(group: Group, sketch: Sketch, *, is_larger: bool) -> Group | None:
+    """`group` with the independent stage `sketch` in its parallel loops.
+
+    A stage that `is_larger` than the group joins only if those loops can divide it as it would itself.
+    """
     root = group.root
     if not any(sketch.spreadable) or not any(root.spreadable):
         return None
@@ -30,6 +33,8 @@ def joined(group: Group, sketch: Sketch) -> Group | None:
             and _range(root, pair[0]) == _range(sketch, pair[1]) is not None
         ):
             shared[pair[0]] = pair[1]
+    if is_larger and sketch.spreadable.index(True) not in shared.values():
+        return None
     return group.adding(Member((sketch,), "sibling", shared=shared))
 
 

@@ -228,23 +228,20 @@ class _Writer:
             sketch.nest.depths for sketch in self.group.sketches.values()
         ):
             return
-        root = self.loops[self.group.root.label]
-        counts, order = (
-            self.shapes.of[self.group.root.label].counts,
-            self.structure.orders[self.group.root.label],
-        )
+        root, top = self.group.root.label, self.structure.top.depth
+        counts, order = self.shapes.of[root].counts, self.structure.orders[root]
         is_repeated = math.prod(counts[n] for n in self.structure.parallel) > self.choice.estimate.cores
-        # Loops further in take the depth over.
-        outermost = [
-            loop
-            for depth, loop in root.outer
-            if counts[order[depth - 1]] > 1 and (is_repeated or depth > self.structure.top.depth)
+        repeating = [
+            (depth, loop)
+            for depth, loop in self.loops[root].outer
+            if counts[order[depth - 1]] > 1 and (is_repeated or depth > top)
         ]
-        if outermost:
-            root.stage.double_buffer(outermost[0], self.choice.tiling.depth)
-            return
+        if repeating:
+            self.loops[root].stage.double_buffer(repeating[0][1], self.choice.tiling.depth)
+        # A loop passes its depth on to those inside it, so only stages that stand outside need their own.
+        marked = Level(root, repeating[0][0]) if repeating else None
         for label, loops in self.loops.items():
-            if label != self.group.root.label and loops.outer:
+            if label != root and loops.outer and marked not in self.structure.path(label):
                 loops.stage.double_buffer(loops.outer[0][1], self.choice.tiling.depth)
 
     def _name(self, tensor: Tensor) -> str:
