@@ -131,7 +131,8 @@ class Tensors:
     def send(self, write: Callable[[memoryview], object], *, small_only: bool) -> None:
         """Writes the contents of the arrays that the engine expects, in order."""
         for tensor in self.all:
-            if tensor.is_sent(small_only) and tensor.array is not None:
+            # The engine does not wait for an empty array, and may have ended by the time that it is written.
+            if tensor.is_sent(small_only) and tensor.array is not None and tensor.nbytes:
                 write(_bytes_of(np.ascontiguousarray(tensor.array)))
 
     def receive(self, stream: socket.socket, written: Sequence[int]) -> None:

@@ -72,6 +72,12 @@ def test_a_bad_argument_is_named(changes, message):
     assert not X.any() and not SHARED.any()
 
 
+def test_arrays_may_be_empty():
+    empty = [np.zeros((0, 3), "float32") for _ in range(2000)]
+    launches = [Launch("kernel", [each]) for each in empty]
+    assert run_launches(HEAD + entry("GM_ADDR x", ""), launches).launches == len(empty)
+
+
 def test_a_fault_leaves_the_arrays_as_they_were():
     y = np.zeros(64, "float32")
     with pytest.raises(KernelFault, match="Trap"):

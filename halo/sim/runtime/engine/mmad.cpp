@@ -18,7 +18,7 @@ constexpr uint32_t kLanes = 8, kRows = 4;
 #else
 constexpr uint32_t kLanes = 4, kRows = 2;
 #endif
-using Floats = float __attribute__((vector_size(kLanes * sizeof(float)), aligned(sizeof(float))));
+using Floats = float __attribute__((vector_size(kLanes * sizeof(float))));
 
 // sums[kRows][16] = a[kRows][depth] x b[depth][16]. The product of two 16-bit numbers is exact, so fusing
 // it with the sum gives the same bits as not; only float operands can differ from host to host.
@@ -31,7 +31,9 @@ void multiply(float* sums, const float* a, size_t pitch, const float* b, uint32_
   constexpr uint32_t kParts = kSide / kLanes;
   Floats total[kRows][kParts] = {};
   for (uint32_t k = 0; k < depth; ++k) {
-    const Floats* row = reinterpret_cast<const Floats*>(b + k * kSide);
+    Floats row[kParts];
+#pragma GCC unroll 4
+    for (uint32_t part = 0; part < kParts; ++part) row[part] = read_as<Floats>(b + k * kSide + part * kLanes);
 #pragma GCC unroll 8
     for (uint32_t i = 0; i < kRows; ++i) {
 #pragma GCC unroll 4
