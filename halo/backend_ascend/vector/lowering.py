@@ -29,6 +29,7 @@ from halo.backend_ascend.vector.strided import (
 )
 from halo.backend_ascend.vector.transfers import LONGEST_PACKED
 from halo.chips import Chip
+from halo.lang.indexing import any_of, is_loaded, less
 from halo.lang.nodes import Node, Read, Variable, reads_in
 from halo.lang.operations import cast
 from halo.schedule.facts import Facts
@@ -121,10 +122,22 @@ def _lower(reader: Reader, tile: Tile, writes_last: bool) -> Lowered:
 
 def _direct(reader: Reader, tile: Tile, target: Read, space: Space) -> Strided | None:
     """The target, if the last operation can write it without spoiling what it still has to read."""
-    accesses = reads_in(*tile.targets, *tile.values)
-    if any(access.source is target.source and access is not target for access in accesses):
-        return None
-    return stores.direct_target(reader, target, space)
+    elements = stores.direct_target(reader, target, space)
+    others = [
+        each
+        for each in reads_in(*tile.targets, *tile.values)
+        if each.source is target.source and each is not target
+    ]
+    return elements if elements and all(_is_apart(reader, each, elements, space) for each in others) else None
+
+
+def _is_apart(reader: Reader, read: Read, elements: Strided, space: Space) -> bool:
+    """Whether `read` lies wholly before or after `elements`, as the last step of a scan does."""
+    place = affine(reader.layouts.address_of(read), reader.variables)
+    if place.irregular or place.strides != elements.strides or is_loaded(place.offset):
+        return False
+    distance, reach = place.offset - elements.offset, elements.reach(space)[1]
+    return reader.code.facts.holds(any_of([less(reach, distance), less(distance, -reach)]))
 
 
 def _strategies(tile: Tile, layouts: Layouts) -> Iterator[tuple[Frame, bool]]:
