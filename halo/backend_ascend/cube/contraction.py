@@ -19,7 +19,7 @@ from halo.backend_ascend.cube.nests import (
 from halo.backend_ascend.cube.packing import linear_forms
 from halo.backend_ascend.cube.products import factors
 from halo.errors import ScheduleError
-from halo.lang.indexing import Poly, constant, index, is_op, mentions, poly
+from halo.lang.indexing import Monomial, Poly, constant, index, is_op, mentions, poly
 from halo.lang.nodes import Node, Read, Tensor, Variable, reads_in, rewrite
 from halo.lang.text import describe
 from halo.schedule.facts import Facts
@@ -145,7 +145,7 @@ def _without_units(tile: Tile) -> Tile:
 
 def _within_periods(tile: Tile) -> Tile:
     """A tile that cannot straddle a multiple of `n` has one `i // n`, and its `i % n` runs on."""
-    bounds = {(axis.variable,): axis.bound for axis in tile.axes}
+    bounds: dict[Monomial, int] = {(axis.variable,): axis.bound for axis in tile.axes}
 
     def rule(node: Node) -> Node:
         period = constant(node.args[1]) if is_op(node, "floordiv", "mod") and node.dtype == "int32" else None

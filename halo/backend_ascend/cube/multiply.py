@@ -70,9 +70,14 @@ def steps_of(
                 return Steps(FALSE, None, TRUE)
             empty.append(at_most(trips(control), 0))
         inside = inside.inside(control)
-    first = all_of(equal(loop.variable, loop.start) for loop in summing)
-    last = all_of(equal(loop.variable, poly(loop.stop) - 1) for loop in summing)
-    first, last = substitute([inside.reduced(first), inside.reduced(last)], counters)
+
+    def is_at(loop: tiles.Loop, step: Index) -> Node:
+        # Only its own counter: the length of an inner loop follows the piece in hand, not the count.
+        own = {loop.variable: counters.get(loop.variable, loop.variable)}
+        return substitute([inside.reduced(equal(loop.variable, step))], own)[0]
+
+    first = all_of(is_at(loop, loop.start) for loop in summing)
+    last = all_of(is_at(loop, poly(loop.stop) - 1) for loop in summing)
     return Steps(first, last, facts.reduced(any_of(empty)))
 
 
