@@ -108,7 +108,7 @@ class Shapes:
         return box
 
     def footprint(self, readers: Sequence[Reader], level: Level) -> list[list[float]]:
-        """The boxes that `readers` need in one iteration at `level`. Different stages' are taken to overlap."""
+        """The boxes that `readers` need in one iteration at `level`. Those of two stages count once."""
         by_stage: dict[object, list[list[float]]] = {}
         for sketch, pattern in readers:
             by_stage.setdefault((sketch, pattern.in_reduction, pattern.tensor), []).append(

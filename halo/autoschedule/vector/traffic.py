@@ -29,7 +29,7 @@ class _Bursts(NamedTuple):
 
 
 class Traffic:
-    """Cycles and bytes are for one of the `jobs` iterations of the parallel loops, but `hbm_bytes` for all."""
+    """Cycles and bytes are for one of the `jobs` parallel iterations, but `hbm_bytes` for all."""
 
     def __init__(self, shapes: Shapes, jobs: float) -> None:
         self.copy_cycles = self.scalar_cycles = self.l2_bytes = 0.0

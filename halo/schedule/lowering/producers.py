@@ -289,7 +289,7 @@ def _buffer(tensor: Tensor, patch: Patch, directive: str, location: Location | N
                 f'{directive} needs a part of "{tensor.name}" that has no constant size',
                 f"One iteration reads {extent} elements along axis {axis}, and on-chip memory is planned "
                 "when the kernel is built.",
-                "Split the loop along that axis and use its outer part, or leave the tensor in global memory.",
+                "Split the loop along that axis and use its outer part, or leave it in global memory.",
                 location=location,
             )
     return Buffer(
