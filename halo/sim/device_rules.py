@@ -18,6 +18,7 @@ _DOUBLE = "A device has no arithmetic on double, and no casts to or from it\nEnd
 _UNSIGNED = "A device cannot cast between a floating and an unsigned variable\nGo through int32_t or int64_t."
 _LIBRARY = "A device has no C or C++ library, and this calls {}\nUse Vector calls, or your own function."
 _GLOBAL = "A device has no global variables, and {} is one\nMake it constexpr, or pass it as an argument."
+_CAST = re.compile(r"cast<|\(\w+\)\s*[A-Za-z_(]|\b(float|half|T|uint\d+_t)\(")
 _HARMLESS = re.compile(
     r"numeric_limits|integral_constant|initializer_list|std::(move|forward)\b|^_ZSt(4move|7forward)"
 )
@@ -76,16 +77,13 @@ def _in_text(source: Source) -> Iterator[_Finding]:
         yield _Finding(place, "A device has no virtual functions or bases\nUse a template.")
 
 
-def _is_by_an_operator(source: Source, place: Location, column: int) -> bool:
+def _is_by_an_operator(source: Source, place: Location, column: int, statement: str, function: str) -> bool:
     """Whether a conversion is that of `1.0f / n`, which the vendor's own kernels use, and not a cast."""
-    return source.line(*place, stripped=False).encode()[column - 1 : column] in (
-        b"+",
-        b"-",
-        b"*",
-        b"/",
-        b"<",
-        b">",
-    )
+    text, result = source.line(*place, stripped=False), re.escape(statement.split()[0])
+    if text.encode()[column - 1 : column] in (b"+", b"-", b"*", b"/", b"<", b">"):
+        return True
+    is_operand = re.search(rf"[ (]{result} [-+*/<>]=? | [-+*/<>]=? {result}[;)]", function)
+    return is_operand is not None and not _CAST.search(text)
 
 
 def _in_gimple(source: Source, tree: str) -> Iterator[_Finding]:
@@ -100,7 +98,9 @@ def _in_gimple(source: Source, tree: str) -> Iterator[_Finding]:
                 pair = {_kind_of(source, cast[1]), _kind_of(source, given)}
                 if "double" in pair and "printf" not in source.line(*place):
                     yield _Finding(place, _DOUBLE)
-                elif pair == {"float", "unsigned"} and not _is_by_an_operator(source, place, int(column)):
+                elif pair == {"float", "unsigned"} and not _is_by_an_operator(
+                    source, place, int(column), statement, function
+                ):
                     yield _Finding(place, _UNSIGNED)
             elif call := re.match(r"(?:\[.*?\] )?(?:\S+ = )?(std::\w+)\S*.* \(", statement):
                 if not _HARMLESS.search(statement):
@@ -158,10 +158,7 @@ def _in_llvm_ir(source: Source, tree: str) -> Iterator[_Finding]:
 def _has_cast(source: Source, place: Location) -> bool:
     """clang gives a conversion the column of its operand, so the line must tell."""
     text = source.line(*place)
-    return bool(
-        re.search(r"cast<|\(\w+\)\s*[A-Za-z_(]|\b(float|half|uint\d+_t)\(", text)
-        or not re.search(r"[-+*/]", text)
-    )
+    return bool(_CAST.search(text) or not re.search(r"[-+*/]", text))
 
 
 def _llvm_place(source: Source, nodes: dict[str, str], node: str) -> Location | None:

@@ -78,6 +78,17 @@ def test_arrays_may_be_empty():
     assert run_launches(HEAD + entry("GM_ADDR x", ""), launches).launches == len(empty)
 
 
+def test_conversions_that_the_vendors_compiler_takes_are_not_refused():
+    body = """__gm__ float* out = (__gm__ float*)y;
+      out[0] = 1.0f / n;
+      out[1] = n % 3 / 2.0f;
+      out[2] = static_cast<float>(static_cast<int64_t>(n)) + float(1e-1 * 5);
+      out[3] = sqrt(out[0]);"""
+    y = np.zeros(4, "float32")
+    halo.sim.run(HEAD + entry("GM_ADDR y, uint32_t n", body), "kernel", [y, 4])
+    np.testing.assert_array_equal(y, [0.25, 0.5, 4.5, 0.5])
+
+
 def test_a_fault_leaves_the_arrays_as_they_were():
     y = np.zeros(64, "float32")
     with pytest.raises(KernelFault, match="Trap"):

@@ -3,12 +3,15 @@
 It only reads the engine's memory (runtime/engine/debugger.h), so it works wherever the kernel has stopped.
 """
 
+from __future__ import annotations
+
 import contextlib
-import math
 import re
 import struct
+from collections.abc import Callable, Iterator
+from typing import Any
 
-import gdb
+import gdb  # type: ignore
 
 # By halo::Type: a name and a struct format.
 TYPES = [
@@ -28,6 +31,7 @@ TYPES = [
     ("float", "f"),
     ("double", "d"),
 ]
+UNKNOWN_SIZE = 2**48
 MEMORIES = ["", "GM", "UB", "L1", "L0A", "L0B", "L0C", "BT", "FB"]
 HELP = """\
 halo: stopped at the kernel's entry. Besides gdb's own commands:
@@ -38,20 +42,20 @@ halo: stopped at the kernel's entry. Besides gdb's own commands:
 A fault stops here too, with the kernel's frames on the stack."""
 
 
-def read(address, size):
+def read(address: int, size: int) -> bytes:
     return bytes(gdb.selected_inferior().read_memory(address, size))
 
 
-def state():
+def state() -> tuple[int, ...]:
     """The fields of halo_debugger: the core's name, its buffers, their size, and its block index."""
     return struct.unpack("4Q", read(int(gdb.parse_and_eval("(unsigned long) &halo_debugger")), 32))
 
 
-def string_at(address):
+def string_at(address: int) -> str:
     return gdb.Value(address).cast(gdb.lookup_type("char").pointer()).string(errors="replace")
 
 
-def number(type_name, value):
+def number(type_name: str, value: Any) -> str:
     if type_name == "bfloat16_t":
         value = struct.unpack("f", struct.pack("I", value << 16))[0]
     return f"{value:g}" if isinstance(value, float) else str(value)
@@ -60,14 +64,14 @@ def number(type_name, value):
 class Tensor:
     """A LocalTensor or a GlobalTensor."""
 
-    def __init__(self, value):
+    def __init__(self, value: gdb.Value) -> None:
         is_local = "LocalTensor" in value.type.strip_typedefs().name
         fields = value["halo_view" if is_local else "halo_pointer"]
         self.type_name, self.format = TYPES[int(fields["type"])]
         self.item = struct.calcsize(self.format)
         self.data, self.known, self.place = int(fields["address"]), None, "GM"
         if not is_local:
-            self.size = int(value["size_"]) if 0 < int(value["size_"]) < 2**48 else math.inf
+            self.size = int(value["size_"]) if 0 < int(value["size_"]) < UNKNOWN_SIZE else UNKNOWN_SIZE
             return
         if not int(fields["buffer"]):
             raise gdb.MemoryError("it has no memory")
@@ -78,7 +82,7 @@ class Tensor:
         self.place = f"{MEMORIES[memory]} at {address}"
         self.size = (int(fields["size_end"]) - address) // self.item
 
-    def elements(self, first, count):
+    def elements(self, first: int, count: int) -> Iterator[str]:
         for index in range(first, min(first + count, self.size)):
             at = index * self.item
             if self.known is not None and set(read(self.known + at, self.item)) != {0xFF}:
@@ -86,27 +90,27 @@ class Tensor:
             else:
                 yield number(self.type_name, *struct.unpack(self.format, read(self.data + at, self.item)))
 
-    def show(self, first, count):
-        shown = []
+    def show(self, first: int, count: int) -> str:
+        shown: list[str] = []
         with contextlib.suppress(gdb.MemoryError):  # A GlobalTensor need not know its size.
             shown.extend(self.elements(first, count))
         more = ["..."] if first + len(shown) < self.size else []
-        size = "" if self.size == math.inf else self.size
+        size = "" if self.size == UNKNOWN_SIZE else self.size
         return f"{self.type_name}[{size}] in {self.place} = {{{', '.join(shown + more)}}}"
 
 
 class Printer:
-    def __init__(self, describe):
+    def __init__(self, describe: Callable[[], str]) -> None:
         self.describe = describe
 
-    def to_string(self):
+    def to_string(self) -> str:
         try:
             return self.describe()
         except (gdb.MemoryError, IndexError):
             return "<not set up yet>"
 
 
-def find_printer(value):
+def find_printer(value: gdb.Value) -> Printer | None:
     if value.type.strip_typedefs().code == gdb.TYPE_CODE_REF:
         value = value.referenced_value()
     name = value.type.strip_typedefs().unqualified().name or ""
@@ -123,14 +127,14 @@ def find_printer(value):
 class Block(gdb.Function):
     """$block() is GetBlockIdx() of the core that is running."""
 
-    def invoke(self):
+    def invoke(self) -> int:
         return state()[3]
 
 
 class ShowCore(gdb.Command):
     """Says which core is running."""
 
-    def invoke(self, argument, from_tty):
+    def invoke(self, argument: str, from_tty: bool) -> None:
         name, _, _, index = state()
         print(f"On {string_at(name)}; GetBlockIdx() is {index}." if name else "No core is running.")
 
@@ -138,7 +142,7 @@ class ShowCore(gdb.Command):
 class ShowTensor(gdb.Command):
     """tensor EXPR [FIRST [COUNT]] prints COUNT elements of a tensor, 64 unless given, from FIRST on."""
 
-    def invoke(self, argument, from_tty):
+    def invoke(self, argument: str, from_tty: bool) -> None:
         expression, *bounds = gdb.string_to_argv(argument) or [""]
         value = gdb.parse_and_eval(expression)
         if value.type.code == gdb.TYPE_CODE_REF:
@@ -152,7 +156,7 @@ class ShowTensor(gdb.Command):
 class Start(gdb.Command):
     """halo-start ENTRY runs to the start of the entry."""
 
-    def invoke(self, entry, from_tty):
+    def invoke(self, entry: str, from_tty: bool) -> None:
         gdb.execute("set breakpoint pending on")
         gdb.execute("set startup-with-shell off")
         gdb.execute("set print inferior-events off")
@@ -164,7 +168,7 @@ class Start(gdb.Command):
         print(HELP)
 
 
-def on_stop(event):
+def on_stop(event: gdb.StopEvent) -> None:
     if not any(each.location == "halo_stopped" for each in getattr(event, "breakpoints", ())):
         gdb.execute("core")
         return
@@ -181,7 +185,7 @@ def on_stop(event):
         gdb.execute("frame")
 
 
-def mark_text(mark):
+def mark_text(mark: re.Match[str]) -> str:
     return f"line {mark[2]}" if mark[1] == "L" else f"the buffer from line {mark[2]}"
 
 
