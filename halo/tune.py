@@ -16,8 +16,8 @@ from halo.autoschedule.explanation import explain
 from halo.autoschedule.scheduler import Result, assembled
 from halo.autoschedule.target import Sizes, Target
 from halo.autoschedule.tuning import strategies
+from halo.autoschedule.tuning.batches import BatchedSearch, Bench, Strategy
 from halo.autoschedule.tuning.log import TuningLog
-from halo.autoschedule.tuning.session import Bench, Session, Strategy
 from halo.autoschedule.tuning.space import Space
 from halo.autoschedule.tuning.trials import Trial, simulate
 from halo.build import checked, reporting_faults, warn_of_scalar_code
@@ -148,18 +148,18 @@ class _Tuner:
                 )
             return [self._trial(kernel, point) for point in points]
 
-        session = Session(
+        search = BatchedSearch(
             bench,
             Space(case, start, self.start.steerings[number], generator),
             str(number),
             trials_of,
             generator,
         )
-        (best, time), before = session.run(trials)[0], session.measured[0][1]
+        (best, time), before = search.run(trials)[0], search.measured[0][1]
         kind = "simulated" if bench.measure is simulate else "measured"
         return (
             best.draft,
-            f"{len(session.measured)} trials took it from {before:.2f} to {time:.2f} us, {kind}.",
+            f"{len(search.measured)} trials took it from {before:.2f} to {time:.2f} us, {kind}.",
         )
 
     def _trial(self, kernel: Kernel, point: Sizes) -> Trial:

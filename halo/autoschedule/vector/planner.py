@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
+from dataclasses import replace
 
 from halo.autoschedule.vector import dense, factoring
 from halo.autoschedule.vector.groups import Level, Member
@@ -18,6 +19,7 @@ from halo.schedule.lowering.layout import is_expression
 from halo.schedule.lowering.windows import history_of
 
 _EAGERNESS = 0.35  # The share of their time that the launches concerned may lose by being fused.
+_MOST_SEARCHED = 8
 
 
 class Planner:
@@ -98,8 +100,8 @@ class Planner:
             readers = [launches.launch_of[site.stage], *readers] if site.stage in launches.launch_of else []
         if readers:
             old = launches.choices[readers[0]]
-            launches.accept(
-                producer,
-                {readers[0]: launches.searched(dense.unfused(old.group).adding(member), old)},
-                readers,
-            )
+            group = dense.unfused(old.group).adding(member)
+            # Nothing is being decided, so a long chain can wait for the launch's last search.
+            is_long = len(group.members) > _MOST_SEARCHED
+            choice = replace(old, group=group) if is_long else launches.searched(group, old)
+            launches.accept(producer, {readers[0]: choice}, readers)

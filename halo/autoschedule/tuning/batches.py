@@ -38,7 +38,7 @@ class Bench:
         return getattr(self.measure, "__qualname__", type(self.measure).__qualname__)
 
 
-class Session:
+class BatchedSearch:
     """`trials_of` compiles a draft and gives a trial for each typical size."""
 
     def __init__(
