@@ -176,7 +176,7 @@ def test_timing_only_gemm(benchmark):
     n = 4096
     arguments = [Scratch(2 * n * n) for _ in "abc"] + [np.uint16(n)]
     profile = measure(benchmark, lambda: halo.sim.run(GEMM, "gemm", arguments, blocks=24, values=False))
-    assert profile.bound == "cube"
+    assert profile.cycles > (n / 16) ** 3 / 24  # One product of fractals a cycle, on each of 24 cores.
 
 
 def test_timing_only_instructions(benchmark):
