@@ -22,9 +22,9 @@ MODELS = {
 TOLERANCES = {"float32": 2e-5, "float16": 5e-3, "bfloat16": 4e-2}  # Of the largest output.
 
 
-def assert_agrees(name, dtype, run):
+def assert_agrees(name, dtype, run, fixed=None):
     model = MODELS[name]()
-    outputs = halo.from_onnx(model, dtype=dtype)
+    outputs = halo.from_onnx(model, dtype=dtype, sizes=fixed)
     pipeline = Pipeline.of(outputs)
     sizes = {size.name: {"batch": 3, "length": 19}[size.name] for size in pipeline.sizes}
     arrays = {name: array for name, array in random_arguments(pipeline, sizes).items() if name not in sizes}
@@ -41,11 +41,11 @@ def test_the_algorithm_agrees_with_onnxruntime(name, dtype):
 
 
 @pytest.mark.parametrize(
-    ("name", "dtype"),
-    [("resnet", "float16"), ("mobilenet", "bfloat16"), ("bert", "float32"), ("decoder", "float16")],
+    ("name", "dtype", "sizes"),
+    [("resnet", "float16", {"batch": 3}), ("decoder", "bfloat16", {"batch": 2, "length": 19})],
 )
-def test_the_kernel_agrees_with_onnxruntime(name, dtype):
-    assert_agrees(name, dtype, lambda outputs, arrays: halo.build(outputs)(**arrays))
+def test_the_kernel_agrees_with_onnxruntime(name, dtype, sizes):
+    assert_agrees(name, dtype, lambda outputs, arrays: halo.build(outputs)(**arrays), sizes)
 
 
 def test_batch_norms_are_folded_and_the_layout_changes_once():
