@@ -257,7 +257,7 @@ def _share_loops(scheduler, partner):
 
 
 def random_case(random):
-    """`random` is a `random.Random`, or the stand-in through which hypothesis draws and shrinks."""
+    """`random` is a `random.Random`."""
     draft, outputs = random_pipeline(random)
     directives = random_directives(draft, outputs) if random.random() > 0.2 else []
     if draft.dims and random.random() > 0.85:

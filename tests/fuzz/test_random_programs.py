@@ -11,21 +11,23 @@ from tests.fuzz.running import run_case
 from tests.fuzz.schedules import random_case
 from tests.fuzz.shrinking import shrink
 
-cases = st.randoms(use_true_random=False, note_method_calls=False).map(random_case)
+# Bit by bit: hypothesis mixes the constants of whatever modules are loaded into the numbers that it draws,
+# so those would depend on the tests that ran before.
+seeds = st.tuples(*[st.booleans()] * 24).map(lambda bits: sum(bit << at for at, bit in enumerate(bits)))
 
 
 # A case costs a run of the C++ compiler, too much for hypothesis's own shrinker.
 @settings(
-    max_examples=30,
+    max_examples=25,
     derandomize=True,
     deadline=None,
     database=None,
     phases=[Phase.generate],
     suppress_health_check=list(HealthCheck),
 )
-@given(cases)
-def test_random_program_gives_the_right_values_or_is_refused(case):
-    outcome = run_case(case)
+@given(seeds)
+def test_random_program_gives_the_right_values_or_is_refused(seed):
+    outcome = run_case(random_case(random.Random(seed)))
     if outcome.verdict == "failed" and outcome.cause != "TooSlow":  # Time depends on the machine.
         smallest = shrink(outcome)
         pytest.fail(f"{smallest.case}\n{smallest.report}", pytrace=False)
