@@ -1,7 +1,8 @@
 """Whether a loop nest keeps the order that an update's iterations need among themselves.
 
 Two iterations depend on each other if they touch one element and one of them writes it. They always
-agree in their `Var`s, so only the `RVar`s of the second are renamed. A loaded index may be anything.
+agree in their `Var`s and their owner, so only the `RVar`s of the second are renamed. A loaded index may be
+anything.
 """
 
 from __future__ import annotations
@@ -54,7 +55,9 @@ class Conflict:
 
 
 def find_conflict(graph: Graph, stage: Stage, nest: Nest) -> Conflict | None:
-    ordered = [variable for variable in stage.variables if variable in stage.ranges]
+    ordered = [
+        variable for variable in stage.variables if variable in stage.ranges and variable is not stage.owner
+    ]
     if not stage.is_update or not ordered:
         return None
     twin: dict[Node, Node] = {variable: Variable(variable.name) for variable in ordered}
@@ -128,7 +131,7 @@ def _two_iterations(
         if variable in stage.ranges:
             starts[variable] = poly(stage.ranges[variable][0])
             facts = facts.within(variable, *stage.ranges[variable])
-            facts = facts.within(twin[variable], *substitute(stage.ranges[variable], twin))
+            facts = facts.within(twin.get(variable, variable), *substitute(stage.ranges[variable], twin))
         else:  # Where a Var starts depends on where the stage is computed.
             starts[variable] = poly(Variable("start"))
             shape = stage.targets[0].shape

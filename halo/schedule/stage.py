@@ -200,6 +200,16 @@ class Stage:
             draft.plan, partial = rfactor(draft.plan, self._label, self._loop(draft, 0))
         return Func._wrap(partial.tensors[0])
 
+    def partition(self, ways: int) -> Loop:
+        """Returns a new outermost loop that shares a scatter's elements out, and so may be parallel.
+
+        Each of its iterations goes through all the indices, and makes only the updates that are its own.
+        """
+        with self._giving("partition", ways) as draft:
+            draft.args[0] = positive(ways, "a number of parts")
+            draft.plan, owner = rewrites.partition(draft.plan, self._label, draft.args[0])
+        return self._handles([owner])[0]
+
     def detach(self) -> Stage:
         """Makes the stage's one reduction a stage of its own, over just the variables that it depends on."""
         with self._giving("detach") as draft:

@@ -50,6 +50,20 @@ def test_independent_small_outputs_share_a_launch():
     assert kernel.profile().launches == 1
 
 
+def test_a_recurrence_with_several_reductions_over_itself_keeps_its_order():
+    x = halo.Input("x", (5, 24), "float32")
+    r, k = halo.RVar("r", 24), halo.RVar("k", 24)
+    h, y = halo.Func("h", x.shape), halo.Func("y", x.shape)
+    h[i, j] = x[i, j]
+    h[i, r] = halo.max(h[i, k], k) - halo.min(h[i, k], k) * 0.01 - h[i, r]
+    y[i, j] = h[i, j] * 2
+    values = floats(5, 24)
+    expected = values.copy()
+    for step in range(24):
+        expected[:, step] = expected.max(1) - expected.min(1) * 0.01 - expected[:, step]
+    np.testing.assert_allclose(halo.build(y)(x=values), expected * 2, rtol=1e-4, atol=1e-4)
+
+
 PARTIAL = {
     "split": lambda s: s["y"].split(i, 3),
     "order": lambda s: s["y"].reorder(j, i),

@@ -109,6 +109,26 @@ def test_a_factored_histogram_runs_on_several_cores():
     np.testing.assert_array_equal(exact(counts, s)(ids=values), np.bincount(values, minlength=11))
 
 
+def test_a_partitioned_scatter_keeps_its_order_on_several_cores():
+    ids, x = halo.Input("ids", (90,), "int32"), halo.Input("x", (90, 19), "int32")
+    r = halo.RVar("r", 90)
+    y = halo.Func("y", (11, 19))
+    y[i, j] = 1
+    y[ids[r], j] = y[ids[r], j] * 3 + x[r, j]
+    s = halo.Schedule(y)
+    update = s[y].update(0)
+    with pytest.raises(halo.ScheduleError, match="needs an update with a loaded index"):
+        s[y].partition(4)
+    update.parallel(update.partition(4)).reorder(r, j).vectorize(j)
+    slots, values = np.arange(90, dtype="int32") ** 2 % 11, np.arange(1710, dtype="int32").reshape(90, 19)
+    expected = np.ones((11, 19), "int32")
+    for slot, row in zip(slots, values, strict=True):
+        expected[slot] = expected[slot] * 3 + row
+    kernel = exact(y, s)
+    np.testing.assert_array_equal(kernel(ids=slots, x=values), expected)
+    assert kernel.profile(ids=slots).blocks == 4
+
+
 def test_reductions_are_numbered_inner_before_outer_then_left_to_right():
     x = halo.Input("x", (5, 7), "float32")
     r, k = halo.RVar("r", 7), halo.RVar("k", 5)

@@ -39,7 +39,8 @@ def _copied_bytes(shapes: Shapes) -> Iterator[float]:
     for shape in shapes.on_vector_cores:
         for pattern in shape.sketch.patterns:
             if not shapes.is_on_chip(pattern.tensor):
-                box = moved_box(shapes, shape.sketch, pattern, shape.tile)
+                spans = shape.tile if shape.sketch.is_chunked(pattern.tensor) else shape.lanes
+                box = moved_box(shapes, shape.sketch, pattern, spans)
                 yield _box_bytes(box, pattern.tensor) * (depth if pattern.variables else 1)
 
 
@@ -58,7 +59,11 @@ def _temporary_bytes(shape: Shape) -> float:
     lanes = lanes_of(shape, range(len(shape.tile)))
     rearranged = max(reshaping(shape, each, is_on_chip=False).temporary_bytes for each in sketch.patterns)
     computed = sketch.arithmetic.temporary_bytes + (4 if sketch.stage.reduction else 0)
-    return lanes * computed + (math.prod(shape.tile) if "steps" in sketch.roles else lanes) * rearranged
+    return (
+        lanes * computed
+        + (math.prod(shape.tile) if "steps" in sketch.roles and not sketch.stage.owner else lanes)
+        * rearranged
+    )
 
 
 def _box_bytes(box: Sequence[float], tensor: Tensor) -> float:

@@ -67,9 +67,13 @@ class _Job:
         chip, root, traffic = self.chip, self.root, self.traffic
         cores = int(min(self.jobs, self.group.root.nest.cores or chip.vector_cores, chip.vector_cores))
         most = math.ceil(self.jobs / cores)
-        # Short tails are spread over the cores, once these take many turns.
+        # Short tails are spread over the cores, unless the same cores get them at every turn.
+        parallel = [n for n in self.shapes.structure.parallel if root.counts[n] > 1]
+        spread = [n for n in parallel if n == parallel[0] or math.gcd(int(root.counts[n]), cores) == 1]
         fill = math.prod(
-            min(1, root.extents[n] / (root.counts[n] * root.sizes[n])) for n in self.shapes.structure.divided
+            min(1, root.extents[n] / (root.counts[n] * root.sizes[n]))
+            for n in spread
+            if n in self.shapes.structure.divided
         )
         turns, moved = most * fill + 1 - fill, self.jobs * fill * traffic.l2_bytes
         per_gigabyte = chip.clock_mhz / 1000
@@ -109,6 +113,9 @@ class _Job:
         member = self.group.member_of.get(sketch.label)
         boxes = shapes.boxes.get(member.label, []) if member else []
         tiles = shapes.runs(Level(sketch.label, len(shape.sizes))) * max(1, len(boxes))
+        if sketch.stage.owner:  # Every core tests every index, and does its share of the work.
+            self.scalar += tiles * shape.steps * (scalar.ub_load_cycles + _LOOP_CYCLES)
+            tiles /= self.jobs
         results = tiles / math.prod(
             n for n, reducing in zip(shape.counts, sketch.reducing, strict=True) if reducing
         )
@@ -161,6 +168,10 @@ class _Job:
 
     def _add_access(self, shape: Shape, pattern: Pattern, runs: float) -> None:
         shapes, sketch, spans = self.shapes, shape.sketch, shape.tile
+        if sketch.stage.owner and sketch.is_chunked(pattern.tensor):
+            runs *= self.jobs
+        elif sketch.stage.owner:
+            runs, spans = runs * shape.steps, shape.lanes
         if pattern.tensor in sketch.stage.targets and "steps" in sketch.roles:
             if shapes.box(sketch, pattern, spans) != moved_box(shapes, sketch, pattern, spans):
                 runs, spans = runs * shape.steps, shape.lanes  # Too scattered for a working copy.

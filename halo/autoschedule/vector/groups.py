@@ -106,9 +106,13 @@ class Group:
     @cached_property
     def readers(self) -> dict[Tensor, list[Reader]]:
         found: dict[Tensor, list[Reader]] = {}
+        placed: set[Tensor] = set()  # An update and its reductions read a Func without deciding its tile.
         for sketch in self.sketches.values():
+            placed.update(
+                sketch.stage.targets if sketch.stage.is_update or sketch.stage.targets[0] in self.held else ()
+            )
             for pattern in sketch.patterns:
-                if not pattern.is_write and pattern.tensor not in sketch.stage.targets:
+                if not pattern.is_write and pattern.tensor not in placed:
                     found.setdefault(pattern.tensor, []).append((sketch, pattern))
         return found
 

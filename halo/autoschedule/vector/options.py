@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 from halo.autoschedule.vector import dense, factoring, siblings
@@ -14,6 +15,8 @@ from halo.autoschedule.vector.sketch import Sketch
 from halo.errors import ScheduleError
 from halo.schedule.algorithm.inlining import inline
 from halo.schedule.algorithm.stages import Producer
+from halo.schedule.directives.rewrites import owner_key
+from halo.schedule.schedule import Schedule
 
 _UNFIT = 1e30  # The cycles of a launch that does not fit, where it must still be compared.
 _MOST_HOSTS, _RECENT_HOSTS = 3, 12  # How many launches are tried as company, and of how many.
@@ -47,6 +50,7 @@ class Options:
             found := factoring.option(launches, first, stored.changed[first.label], bool(self._readers))
         ):
             yield Option("factored", {}, *found)
+        yield from self._partitioned()
         if self._readers and is_open(self._plan, self._producer):
             yield from self._attached()
         if self._readers and may_inline(self._plan, self._producer):
@@ -74,6 +78,23 @@ class Options:
         member = siblings.earlier_definition(group, sketch)
         joined = self._launches.searched(group.adding(member), update) if member else None
         return joined if joined and siblings.is_shared_in_full(joined) else None
+
+    def _partitioned(self) -> Iterator[Option]:
+        """A scatter whose order matters, with a share of its elements for each core."""
+        launches, (*earlier, last) = self._launches, self._sketches
+        if not last.is_free or "steps" not in last.roles or owner_key(last.stage) is None:
+            return
+
+        def give(schedule: Schedule = launches.schedule) -> None:
+            schedule[last.label].parallel(schedule[last.label].partition(launches.setting.chip.vector_cores))
+
+        trial = launches.schedule._fork()
+        with suppress(ScheduleError):
+            give(trial)
+            sketches = (*earlier, launches.sketch(trial._plan.graph.stages[last.label], trial._plan))
+            yield Option(
+                "partitioned", {}, sum(launches.searched(Group(each)).cycles for each in sketches), give
+            )
 
     def _attached(self) -> Iterator[Option]:
         """An output may stand inside the first of its readers, since the others find it written out."""

@@ -11,7 +11,7 @@ from halo.autoschedule.vector.spans import Scale, Span, Spans, span_of
 from halo.autoschedule.vector.work import Arithmetic, Pattern, arithmetic_of, patterns_of
 from halo.chips import Chip
 from halo.lang.indexing import is_loaded, leaves, mentions, poly
-from halo.lang.nodes import Tensor, Variable
+from halo.lang.nodes import Tensor, Variable, reads_in
 from halo.schedule.algorithm.regions import Region, implied_interval, limits_of, region_of
 from halo.schedule.algorithm.stages import Stage
 from halo.schedule.dependences import find_conflict
@@ -82,6 +82,10 @@ class Sketch:
             leaf for each in (*lengths, *ends) for atom in each.atoms if atom.args for leaf in leaves(atom)
         }
         return [not moving.isdisjoint(self.nest.origins(loop)) for loop in self.nest.loops]
+
+    def is_chunked(self, tensor: Tensor) -> bool:
+        """Whether a chunk of steps moves `tensor` at once. A core of a partition needs only the indices whole."""
+        return not self.stage.owner or any(read.source is tensor for read in reads_in(self.stage.condition))
 
     @cached_property
     def ordered(self) -> list[bool]:

@@ -209,17 +209,16 @@ class _Writer:
         if not loops.steps or not loops.outer:
             return
         spans = self.shapes.of[sketch.label].tile
-        given = {copy.source for copy in sketch.nest.copies}
+        present = {*self.group.held, *self.staged, *(copy.source for copy in sketch.nest.copies)}
         for tensor in dict.fromkeys(pattern.tensor for pattern in sketch.patterns if not pattern.is_write):
             own = [pattern for pattern in sketch.patterns if pattern.tensor is tensor]
-            volume = max(
-                math.prod(self.shapes.box(sketch, pattern, spans)) * pattern.itemsize for pattern in own
-            )
-            is_near = len({pattern.indices for pattern in own}) == 1 or tensor not in sketch.stage.targets
+            nbytes = max(math.prod(self.shapes.box(sketch, each, spans)) * each.itemsize for each in own)
+            is_one_box = len({pattern.indices for pattern in own}) == 1 or tensor not in sketch.stage.targets
             if (
-                tensor not in {*self.group.held, *self.staged, *given}
-                and is_near
-                and volume <= _LARGEST_WORKING_COPY
+                tensor not in present
+                and sketch.is_chunked(tensor)
+                and is_one_box
+                and nbytes <= _LARGEST_WORKING_COPY
             ):
                 loops.stage.stage(self._name(tensor), "UB", at=loops.outer[-1][1])
 

@@ -56,6 +56,8 @@ class Stage:
     is_update: bool = False
     commutes: bool = False  # An update that only combines into its target, so that its order is free.
     reductions: tuple[str, ...] = ()  # The labels of those that became stages of their own.
+    owner: Variable | None = None  # Of a partitioned update: the part that `condition` gives an iteration to.
+    condition: Node = TRUE
     formula: str = ""
     location: Location | None = None
 
@@ -93,17 +95,19 @@ class Stage:
         """The stage with `change` applied to all its expressions, in one call."""
         reduction = self.reduction
         inner = (*reduction.values, reduction.condition, reduction.guard) if reduction else ()
-        old = (*self.indices, *self.values, *self._ends(tuple(self.ranges)), *inner)
+        old = (self.condition, *self.indices, *self.values, *self._ends(tuple(self.ranges)), *inner)
         changed = tuple(change(old))
         if changed == old:
             return self
-        new = iter(changed)
+        new = iter(changed[1:])
         indices, values = (tuple(next(new) for _ in each) for each in (self.indices, self.values))
         ranges = {variable: (next(new), next(new)) for variable in self.ranges}
         if reduction:
             *parts, condition, guard = new
             reduction = replace(reduction, values=tuple(parts), condition=condition, guard=guard)
-        return replace(self, indices=indices, values=values, ranges=ranges, reduction=reduction)
+        return replace(
+            self, indices=indices, values=values, ranges=ranges, reduction=reduction, condition=changed[0]
+        )
 
     def _ends(self, variables: Sequence[Variable]) -> Iterator[Node]:
         return (end for variable in variables for end in self.ranges.get(variable, ()))

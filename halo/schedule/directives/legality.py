@@ -10,6 +10,7 @@ from halo.lang.text import describe
 from halo.schedule.algorithm.stages import Stage
 from halo.schedule.dependences import Conflict, find_conflict
 from halo.schedule.directives.refusal import Refusal
+from halo.schedule.directives.rewrites import owner_key
 from halo.schedule.lowering.layout import is_expression
 from halo.schedule.nest import Nest
 from halo.schedule.plan import Plan
@@ -130,6 +131,8 @@ def _explain(conflict: Conflict, nest: Nest) -> str:
 def _way_out(plan: Plan, stage: Stage, nest: Nest, conflict: Conflict) -> str:
     if conflict.breach == "cores":
         partial = "For partial results on each core, use rfactor. " if stage.commutes else ""
+        if owner_key(stage) is not None and not stage.owner:
+            partial += "To give each core its own elements, use partition. "
         return partial + _alternative(plan, stage, nest, "parallel")
     if conflict.breach == "vector":
         return _alternative(plan, stage, nest, "vectorized")

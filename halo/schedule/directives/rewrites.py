@@ -1,12 +1,24 @@
-"""The directives that add a producer: a detached reduction, a write-back, or a copy in another layout."""
+"""The directives that rewrite a stage: to detach its reduction, write it back, repack or partition it."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
 
-from halo.lang.indexing import TRUE, all_of, at_most, ceildiv, index, leaves, less, poly
-from halo.lang.nodes import Node, Op, Read, Tensor, Variable, rewrite, substitute
+from halo.lang.indexing import (
+    TRUE,
+    Poly,
+    all_of,
+    at_most,
+    ceildiv,
+    equal,
+    index,
+    is_loaded,
+    leaves,
+    less,
+    poly,
+)
+from halo.lang.nodes import Node, Op, Read, Tensor, Variable, reads_in, rewrite, substitute
 from halo.lang.operations import cast
 from halo.schedule.algorithm.graph import quoted, unique
 from halo.schedule.algorithm.normalize import reduction_stage
@@ -111,6 +123,42 @@ def write_back(plan: Plan, producer: Producer) -> tuple[Plan, Producer]:
                 replace(each, stages=tuple(map(localized, each.stages))) if each.label in pinned else each
             )
     return replace(plan, graph=replace(graph, producers=producers, parent=None)), copier
+
+
+def partition(plan: Plan, label: str, ways: int) -> tuple[Plan, Variable]:
+    """A new outermost loop, each iteration of which does the updates of its own share of the elements."""
+    stage = plan.graph.stages[label]
+    if not plan.nest(label).is_plain or plan.users_of(label) or len(plan.team(label)) > 1 or stage.owner:
+        raise Refusal("must come before the other directives on the stage's loops")
+    key = owner_key(stage)
+    if key is None:
+        raise Refusal(
+            "needs an update with a loaded index that all its reads of the Func share",
+            "Only then do iterations on different elements never depend on each other.",
+        )
+    owner = plan.nest(label).fresh("owner")
+    changed = replace(
+        stage,
+        variables=(owner, *stage.variables),
+        ranges={owner: (index(0), index(ways)), **stage.ranges},
+        commutes=False,
+        owner=owner,
+        condition=equal(key % ways, owner),
+    )
+    return replace(plan, graph=plan.graph.edited([changed], [], before="")), owner
+
+
+def owner_key(stage: Stage) -> Poly | None:
+    """A number that is the same for any two iterations that touch one element, and differs for many others."""
+    own = [each.element for each in stage.accesses if each.element.source in stage.targets]
+    loaded = [
+        position
+        for axis, position in enumerate(stage.indices)
+        if is_loaded(position)
+        and all(element.args[axis] is position for element in own)
+        and not any(read.source in stage.targets for read in reads_in(position))
+    ]
+    return sum(loaded, poly(0)) if loaded and not stage.reductions else None
 
 
 def pack(plan: Plan, label: str, source: Tensor, layout: Sequence[object]) -> tuple[Plan, Producer]:

@@ -73,7 +73,9 @@ class Cursor:
             domain = domain.with_variable(variable, first, last + 1, "own")
         coordinates = dict(zip(COORDINATES, stage.indices, strict=False))
         needed = facts_within(limits, facts).reduced(region.needed)
-        domain = domain.requiring([*substitute([region.condition], coordinates), needed], "own")
+        domain = domain.requiring(
+            [*substitute([region.condition], coordinates), needed, stage.condition], "own"
+        )
         domain = domain.requiring(hints(stage, region, stage.variables), "hint")
         targets = tuple(Read(target, stage.indices) for target in stage.targets)
         work = None if stage.reduction else Work("compute", targets, stage.values)

@@ -14,13 +14,14 @@ from halo.lang.indexing import (
     at_most,
     choices,
     index,
+    is_loaded,
     leaves,
     less,
     mentions,
     poly,
 )
 from halo.lang.nodes import Node, Variable, substitute
-from halo.schedule.conditions import flatten, inequality, slacks_of
+from halo.schedule.conditions import flatten, inequality, is_equation, slacks_of
 from halo.schedule.facts import Facts
 from halo.schedule.footprints import Limit, Sweep
 from halo.schedule.nest import Fuse, Split, Step
@@ -253,7 +254,9 @@ class Domain:
 
 
 def _parts(condition: Node, kind: Kind) -> Sequence[Poly | Node]:
-    slacks = [] if kind == "known" else slacks_of(condition)
+    slacks = (
+        [] if kind == "known" or (is_equation(condition) and is_loaded(condition)) else slacks_of(condition)
+    )
     return slacks if slacks else [condition]
 
 
