@@ -46,10 +46,7 @@ def explain(cases: Sequence[Case], drafts: Sequence[Draft]) -> str:
 
 
 def _lines(draft: Draft) -> Iterator[str]:
-    yield from (
-        f'"{label}" is on the Cube: {candidate.note}'
-        for label, candidate in reversed(list(draft.products.items()))
-    )
+    yield from (f"{candidate.note}." for candidate in reversed(list(draft.products.values())))
     yield from (_launch(choice) for choice in draft.choices if not choice.group.is_foreign)
     if inlined := [label for label, each in draft.schedule._plan.placements.items() if each.kind == "inline"]:
         yield f"Inline: {_listed(inlined)}."
