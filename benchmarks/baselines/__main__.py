@@ -14,7 +14,7 @@ from benchmarks.markdown import markdown_table
 from halo.errors import suggest
 
 
-def _handwritten(names: Sequence[str]) -> None:
+def _handwritten(names: Sequence[str], plot: str | None) -> None:
     operators = [each for each in handwritten.OPERATORS if each.name in names or not names]
     results = [measure.against_handwritten(operator) for operator in operators]
     header = ["Operator", "halo (us)", "Tuned (us)", "Naive (us)", "Over tuned", "Over naive"]
@@ -34,6 +34,24 @@ def _handwritten(names: Sequence[str]) -> None:
         markdown_table([header, *rows, ["Geometric mean", "", "", "", *(f"{mean:.2f}x" for mean in means)]])
     )
     print("\nAll times are simulated.")
+    if plot:
+        _plot(results, plot)
+
+
+def _plot(results: Sequence[measure.AgainstHandwritten], path: str) -> None:
+    import matplotlib.pyplot as plt
+
+    plt.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "halo"})
+    figure, axes = plt.subplots(figsize=(7, 5), layout="constrained")
+    rows = range(len(results))
+    axes.barh([row - 0.2 for row in rows], [each.over_tuned for each in results], 0.4, label="over tuned")
+    axes.barh([row + 0.2 for row in rows], [each.over_naive for each in results], 0.4, label="over naive")
+    axes.axvline(1, color="black", linewidth=0.8)
+    axes.set_yticks(rows, [each.name for each in results])
+    axes.invert_yaxis()
+    axes.set_xlabel("Speed-up of halo.build over hand-written Ascend C (simulated)")
+    axes.legend()
+    figure.savefig(path, metadata={"Date": None, "Creator": None})
 
 
 def _vendor(names: Sequence[str]) -> None:
@@ -86,13 +104,17 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.baselines", description=__doc__)
     parser.add_argument("baseline", choices=("handwritten", "vendor"))
     parser.add_argument("names", nargs="*", help="operators, or cases such as gelu-9; all by default")
+    parser.add_argument("--plot", metavar="FILE", help="draw the hand-written table; needs matplotlib")
     options = parser.parse_args()
     known = _known_names(options.baseline)
     for name in options.names:
         if name not in known:
             parser.error(f'nothing is named "{name}". {suggest(name, known)}')
     warnings.simplefilter("ignore", halo.PerformanceWarning)
-    (_handwritten if options.baseline == "handwritten" else _vendor)(options.names)
+    if options.baseline == "handwritten":
+        _handwritten(options.names, options.plot)
+    else:
+        _vendor(options.names)
 
 
 if __name__ == "__main__":
