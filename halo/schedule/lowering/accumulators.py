@@ -52,6 +52,8 @@ def open_reduction(cursor: Cursor, graph: Graph, facts: Facts, *, is_alone: bool
             nonempty, (), None, replace(terms, work=Work("accumulate", own, values, reduction.combiner)), None
         )
     idle = _idle_loops(terms, inner) if is_alone else [frozenset() for _ in reduction.values]
+    if any(sizes[loop] is None and loop not in skipped for skipped in idle for loop in inner):
+        idle = [frozenset() for _ in idle]  # An accumulator in GM has an element for every iteration.
     buffers: tuple[Buffer, ...] = ()
     if _target_can_accumulate(cursor, None in sizes.values()) and not any(idle):
         totals, finish = own, None
