@@ -84,7 +84,7 @@ class Sketch:
         return [not moving.isdisjoint(self.nest.origins(loop)) for loop in self.nest.loops]
 
     def is_chunked(self, tensor: Tensor) -> bool:
-        """Whether a chunk of steps moves `tensor` at once. A core of a partition needs only the indices whole."""
+        """Whether a chunk of steps moves `tensor` at once. In a partition, only the indices are so."""
         return not self.stage.owner or any(read.source is tensor for read in reads_in(self.stage.condition))
 
     @cached_property

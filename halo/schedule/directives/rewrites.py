@@ -149,7 +149,7 @@ def partition(plan: Plan, label: str, ways: int) -> tuple[Plan, Variable]:
 
 
 def owner_key(stage: Stage) -> Poly | None:
-    """A number that is the same for any two iterations that touch one element, and differs for many others."""
+    """A number that is the same for two iterations that touch one element, and seldom otherwise."""
     own = [each.element for each in stage.accesses if each.element.source in stage.targets]
     loaded = [
         position
@@ -158,7 +158,7 @@ def owner_key(stage: Stage) -> Poly | None:
         and all(element.args[axis] is position for element in own)
         and not any(read.source in stage.targets for read in reads_in(position))
     ]
-    return sum(loaded, poly(0)) if loaded and not stage.reductions else None
+    return sum(map(poly, loaded), poly(0)) if loaded and not stage.reductions else None
 
 
 def pack(plan: Plan, label: str, source: Tensor, layout: Sequence[object]) -> tuple[Plan, Producer]:
