@@ -91,10 +91,7 @@ class Facts:
     @property
     def is_possible(self) -> bool:
         """False if the facts contradict each other."""
-        symbols = frozenset().union(*map(leaves, self.conditions))
-        return FALSE not in self.conditions and (
-            not symbols or not solver.is_empty(self._encoder(symbols).set_text())
-        )
+        return not self.conditions or not solver.is_empty(self._encoder(all_of(self.conditions)).set_text())
 
     def holds(self, condition: Node) -> bool:
         if isinstance(condition, Const):
@@ -109,8 +106,7 @@ class Facts:
         if value not in self._ranges:
             low, high = self._interval(value)
             if low != high and not self._is_box(value):
-                encoder = self._encoder(leaves(value))
-                encoder.constraints.append(f"{encoder.name(_SOUGHT)} = {encoder.index(value)}")
+                encoder = self._encoder(equal(_SOUGHT, value))
                 least, most = solver.extremes(encoder.set_text(), list(encoder.names).index(_SOUGHT))
                 low, high = (
                     max(low, low if least is None else least),
@@ -191,9 +187,7 @@ class Facts:
                 return True
             if self._is_box(slack):
                 return False
-        encoder = self._encoder(leaves(condition))
-        encoder.constraints.append(encoder.condition(condition, truth=False))
-        return solver.is_empty(encoder.set_text())
+        return solver.is_empty(self._encoder(negate(condition)).set_text())
 
     def _is_box(self, value: Poly) -> bool:
         """Whether `value` is linear in independent unknowns, so that intervals are exact."""
@@ -203,16 +197,15 @@ class Facts:
             if monomial
         )
 
-    def _encoder(self, symbols: frozenset[Node]) -> Encoder:
-        """An encoder with the conditions that are connected to `symbols`."""
-        reached, chosen = set(symbols), set()
+    def _encoder(self, question: Node) -> Encoder:
+        """An encoder with `question` and the conditions that are connected to it, the latest first."""
+        reached, chosen = set(leaves(question)), set()
         while fresh := [c for c in self.conditions if c not in chosen and not reached.isdisjoint(leaves(c))]:
             chosen.update(fresh)
             reached.update(*map(leaves, fresh))
         encoder = Encoder(self.describe)
-        for condition in self.conditions:
-            if condition in chosen:
-                encoder.require(condition)
+        for condition in (question, *(each for each in reversed(self.conditions) if each in chosen)):
+            encoder.require(condition)
         return encoder
 
     def describe(self, unknown: Node) -> Iterator[Node]:

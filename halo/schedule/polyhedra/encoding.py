@@ -13,6 +13,7 @@ from halo.lang.nodes import Const, Node, Op
 from halo.schedule.conditions import INTEGERS
 
 _RELATIONS = {"lt": ("<", ">="), "le": ("<=", ">"), "eq": ("=", "!="), "ne": ("!=", "=")}
+MOST_CHOICES = 6  # Each doubles isl's work. Of any further ones, only their bounds are said.
 _DEEPEST = 24  # Below this a shared subexpression could be written out exponentially often.
 
 Describe = Callable[[Node], Iterable[Node]]
@@ -24,6 +25,7 @@ class Encoder:
     def __init__(self, describe: Describe) -> None:
         self.names: dict[Node, str] = {}
         self.constraints: list[str] = []
+        self.choices = 0  # The minimums, maximums and selections met so far.
         self._describe = describe
 
     def require(self, condition: Node) -> None:
@@ -79,6 +81,10 @@ class Encoder:
         parts = [f"{self.index(part, depth)} >= 0" for part in choices("min", slack)]
         return "(" + " and ".join(parts) + ")"
 
+    def _may_choose(self) -> bool:
+        self.choices += 1
+        return self.choices <= MOST_CHOICES
+
     def _atom(self, atom: Node, depth: int) -> str:
         if atom in self.names or depth > _DEEPEST:
             return self.name(atom)
@@ -91,8 +97,9 @@ class Encoder:
             first, second = (self.index(arg, depth) for arg in atom.args)
             within, beyond = ("<=", ">=") if is_op(atom, "min") else (">=", "<=")
             self.constraints.append(f"{name} {within} {first} and {name} {within} {second}")
-            self.constraints.append(f"({name} {beyond} {first} or {name} {beyond} {second})")
-        elif is_op(atom, "where") and atom.dtype in INTEGERS:
+            if self._may_choose():
+                self.constraints.append(f"({name} {beyond} {first} or {name} {beyond} {second})")
+        elif is_op(atom, "where") and atom.dtype in INTEGERS and self._may_choose():
             cases = [
                 f"({self.condition(atom.args[0], truth, depth)} and {name} = {self.index(branch, depth)})"
                 for truth, branch in zip((True, False), atom.args[1:], strict=True)

@@ -9,7 +9,7 @@ import islpy as isl
 
 from halo.lang.indexing import Monomial, Poly, is_op, mentions
 from halo.lang.nodes import Node, walk
-from halo.schedule.polyhedra.encoding import Describe, Encoder
+from halo.schedule.polyhedra.encoding import MOST_CHOICES, Describe, Encoder
 from halo.schedule.polyhedra.solver import TooHard, limited
 
 _Row = tuple[int, ...]  # A factor for each unknown, then the constant.
@@ -64,6 +64,8 @@ def covers(
     outer_text, count = encoder.set_text(), len(encoder.names)
     for condition in reached:
         encoder.require(condition)
+    if encoder.choices > MOST_CHOICES:
+        return False
     try:
         with limited() as context:
             inner = isl.Set(encoder.set_text(), context)
