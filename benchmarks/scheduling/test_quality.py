@@ -16,7 +16,7 @@ TILED = (
     "permute_mixed", "to_nc1hwc0", "blur_float32", "harris_corners", "depthwise_conv_odd",
     "global_average_pool",
 )  # fmt: skip
-TUNED = ("rms_norm", "softmax", "transpose", "blur_float32", "depthwise_conv_odd")
+TUNED = ("layer_norm", "transpose_float32", "blur_float32")
 
 
 def time_us(kernel, case):

@@ -4,26 +4,37 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 
 from halo import backend_ascend
 from halo.autoschedule.draft import Draft, Steering
 from halo.autoschedule.vector.launches import Caution
 from halo.autoschedule.vector.search import Choice
+from halo.backend_ascend.compiler import Select, selections
 from halo.chips import Chip
 from halo.errors import CapacityError, HaloError, ScheduleError, UnsupportedError
 from halo.schedule.facts import Facts
 from halo.schedule.lowering.lower import lower_part
+from halo.schedule.schedule import Schedule
 
 _LEAST_ROOM = 0.08
 _MOST_SKIPPED = 6
 _ALL_SKIPPED = 1 << 20
 
 
-def troubles(draft: Draft, chip: Chip, facts: Facts) -> Iterator[tuple[Choice, HaloError]]:
+def selection_for(given: Schedule) -> Select:
+    """Only the user's own tiles are cut into strips. The scheduler's are resized, which fills UB better."""
+    plans = (variant._plan for _, _, variant in given._cases())
+    return partial(
+        selections, may_cut={label for plan in plans for label, nest in plan.nests.items() if nest.tiled}
+    )
+
+
+def troubles(draft: Draft, chip: Chip, facts: Facts, select: Select) -> Iterator[tuple[Choice, HaloError]]:
     plan = draft.schedule._plan
     for choice in draft.choices:
         try:
-            backend_ascend.fit(lower_part(plan, facts, choice.group.root.label), chip)
+            backend_ascend.fit(lower_part(plan, facts, choice.group.root.label), chip, select)
         except (ScheduleError, UnsupportedError) as error:
             yield choice, error
 

@@ -9,7 +9,7 @@ from halo import backend_ascend
 from halo.autoschedule import factors, variants
 from halo.autoschedule.draft import Draft, Steering, draft, written
 from halo.autoschedule.explanation import explain
-from halo.autoschedule.repair import steered, troubles
+from halo.autoschedule.repair import selection_for, steered, troubles
 from halo.autoschedule.target import Target
 from halo.autoschedule.vector.launches import Caution
 from halo.autoschedule.vector.search import Choice, Search
@@ -59,12 +59,13 @@ def _finish(
 ) -> Result:
     """Drafts every case of `outline` and compiles the whole."""
     steerings, drafts, repairs = [Steering()] * len(cases), [case.first for case in cases], _MOST_REPAIRS
+    select = selection_for(outline)
     while True:
         schedule = assembled(outline, drafts)
         failure: HaloError | None = None
         if not any(each.refused for each in drafts):
             try:
-                compiled = backend_ascend.compile(schedule._lower(pipeline), target.chip)
+                compiled = backend_ascend.compile(schedule._lower(pipeline), target.chip, select)
                 return Result(schedule, compiled, explain(cases, drafts), outline, cases, drafts, steerings)
             except (ScheduleError, UnsupportedError) as error:
                 failure = error
@@ -75,7 +76,7 @@ def _finish(
                 for choice in each.choices
                 if (label := choice.group.root.label) in each.refused
             ]
-            for choice, fault in faults or troubles(each, target.chip, case.facts):
+            for choice, fault in faults or troubles(each, target.chip, case.facts, select):
                 steerings[number] = steered(steerings[number], each, choice, fault)
         if steerings == before and repairs:  # The fault lies between launches, or is the user's.
             for number, each in enumerate(drafts):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Callable, Container, Hashable, Iterable, Iterator
 from dataclasses import dataclass
 
 from halo.backend_ascend import host
@@ -12,6 +12,7 @@ from halo.backend_ascend.printing.names import Names
 from halo.backend_ascend.printing.source import print_source, print_statements
 from halo.backend_ascend.program import Routine, Slow
 from halo.backend_ascend.selection import blocks_of, translate
+from halo.backend_ascend.strips import in_strips, operand_bytes
 from halo.backend_ascend.traversal import statements_in
 from halo.chips import Chip
 from halo.errors import ArgumentError, CapacityError, suggest
@@ -22,31 +23,46 @@ from halo.schedule.facts import Facts
 
 Select = Callable[[tiles.Launch, Chip, Facts], Iterable[Routine]]
 _MOST_SQUEEZES = 3
+_STRIPS = (2, 4, 8)
 
 
-def selections(launch: tiles.Launch, chip: Chip, facts: Facts) -> Iterator[Routine]:
-    """The instructions for `launch`, and then others that need less of UB, if there are any."""
+def selections(
+    launch: tiles.Launch, chip: Chip, facts: Facts, may_cut: Container[str] | None = None
+) -> Iterator[Routine]:
+    """The instructions for `launch`, and then others that need less of UB, if there are any.
+
+    With `may_cut`, Vector tiles are cut into strips only in a launch that has one of those stages.
+    """
     # Both packages build on this one's modules, so they are imported once it is complete.
     from halo.backend_ascend import cube, vector
 
-    if any(tile.unit == "cube" for tile in tiles.tiles_in(launch.body)):
+    def selected(block: tiles.Block) -> Routine:
+        body = translate(block, vector.Selector(block, chip, facts), facts)
+        return Routine(launch.name, blocks_of(block, chip.vector_cores), vector=body)
+
+    own = list(tiles.tiles_in(launch.body))
+    if any(tile.unit == "cube" for tile in own):
         yield from (cube.select(launch, chip, facts, squeeze) for squeeze in range(_MOST_SQUEEZES + 1))
-    else:
-        body = translate(launch.body, vector.Selector(launch.body, chip, facts), facts)
-        yield Routine(launch.name, blocks_of(launch.body, chip.vector_cores), vector=body)
+        return
+    yield selected(launch.body)
+    is_allowed = may_cut is None or any(tile.stage in may_cut for tile in own)
+    if is_allowed and operand_bytes(launch.body) <= chip.memories["UB"]:
+        yield from (selected(in_strips(launch.body, count)) for count in _STRIPS)
 
 
 def _first_that_fits(
     candidates: Iterable[Routine], chip: Chip, facts: Facts, until_planned: bool = False
 ) -> Stages:
+    overflows = []
     for candidate in candidates:
         try:
             return lower(candidate, chip, _launched(candidate, facts), until_planned=until_planned)
         except CapacityError as error:
-            overflow = error
+            overflows.append(error)
             if error.memory != "UB":
                 break
-    raise overflow
+    # A Vector launch is reported with the tiles that its schedule gave it.
+    raise overflows[-1 if candidate.cube else 0]
 
 
 @dataclass(frozen=True)
@@ -108,11 +124,11 @@ def compile(program: tiles.TileProgram, chip: Chip, select: Select = selections)
     return Compiled(program, print_source(program, list(stages), plans, chip), tuple(plans), stages)
 
 
-def fit(program: tiles.TileProgram, chip: Chip) -> None:
+def fit(program: tiles.TileProgram, chip: Chip, select: Select = selections) -> None:
     """Raise what `compile` would for want of memory, in less time."""
     for variant, facts in _variants(program):
         for launch in variant.launches:
-            _first_that_fits(selections(launch, chip, facts), chip, facts, until_planned=True)
+            _first_that_fits(select(launch, chip, facts), chip, facts, until_planned=True)
 
 
 def _launched(routine: Routine, facts: Facts) -> Facts:

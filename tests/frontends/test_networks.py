@@ -53,4 +53,5 @@ def test_batch_norms_are_folded_and_the_layout_changes_once():
     names = [func.name for func in pipeline.funcs]
     assert list(pipeline.arguments) == ["image", "batch"]
     assert not any("BatchNormalization" in name for name in names)
-    assert [name for name in names if "channels_last" in name or "float16" in name] == ["image_channels_last"]
+    copies = [name for name in names if name.endswith(("channels_last", "float16", "_input"))]
+    assert copies == ["Conv_1_input"]

@@ -167,6 +167,17 @@ def test_a_packed_copy_is_read_in_place_of_its_source():
     np.testing.assert_array_equal(exact(y, s)(x=values), -values)
 
 
+def test_a_tile_whose_operands_fit_is_cut_into_strips_to_make_room_for_its_temporaries():
+    case = blur(width=1030)
+    io, jo, ii, ji = case.s[case.y].tile(i, j, 18, 512)
+    case.s[case.y].parallel(io, jo).double_buffer(jo).vectorize(ii, ji)
+    case.s[case.bx].inline()
+    kernel, x = halo.build(case.y, case.s), floats(31, 1030)
+    np.testing.assert_array_equal(kernel(x=x), case.answer(x))
+    assert "i_inner_strip" in kernel.source
+    assert kernel.source == exact(case.y, case.s).source
+
+
 def test_inlining_keeps_a_rounding():
     x = halo.Input("x", (4,), "float32")
     half = halo.Func("half", dtype="float16")
