@@ -137,7 +137,7 @@ def test_beside_halide(benchmark, name, tmp_path):
         hl.load_plugin(str(library))
         pipeline, target = halide_algorithm(hl, name), hl.get_host_target()
         pipeline.apply_autoscheduler(target, hl.AutoschedulerParams(scheduler))
-        pipeline.compile_to_c(str(tmp_path / "y.cpp"), pipeline.infer_arguments(), "y", target)
+        pipeline.compile_to_lowered_stmt(str(tmp_path / "y.stmt"), pipeline.infer_arguments(), target=target)
 
     def measure():
         case = WORKLOADS[name].full()

@@ -62,7 +62,8 @@ def find_conflict(graph: Graph, stage: Stage, nest: Nest) -> Conflict | None:
         return None
     twin: dict[Node, Node] = {variable: Variable(variable.name) for variable in ordered}
     facts, first, second = _two_iterations(stage, nest, twin)
-    facts = facts.assuming(precedes(ordered, [twin[variable] for variable in ordered]))
+    plain = Facts().assuming(precedes(ordered, [twin[variable] for variable in ordered]))
+    facts = facts.assuming(all_of(plain.conditions))
     touches = list(dict.fromkeys(_touches(graph, stage, stage, {})))
     for earlier, later in ((a, b) for a in touches for b in touches if a.is_write or b.is_write):
         breaches = _breaches(stage, nest, first, second, earlier, later)
@@ -71,6 +72,9 @@ def find_conflict(graph: Graph, stage: Stage, nest: Nest) -> Conflict | None:
         element, condition = substitute([later.element, later.condition], twin)
         same = all_of(map(equal, earlier.element.args, element.args))
         meeting = facts.assuming(all_of([same, earlier.condition, condition]))
+        # Most pairs never meet in this order, which is far quicker to see without the loops.
+        if not plain.assuming(all_of([same, earlier.condition, condition])).is_possible:
+            continue
         for breach, happens in breaches.items():
             try:
                 point = (
