@@ -94,7 +94,8 @@ def _in_gimple(source: Source, tree: str) -> Iterator[_Finding]:
         for file, line, column, statement in statements:
             place = Location(file, int(line))
             if cast := re.fullmatch(r"\S+ = \(([\w ]+)\) ([\w.]+)(?:\(D\))?;", statement):
-                given = types.get(cast[2]) or types.get(cast[2].rpartition("_")[0], "")
+                name = cast[2] if cast[2] in types else cast[2].rpartition("_")[0]
+                given = _type_at(source, place, name, types.get(name, [""]))
                 pair = {_kind_of(source, cast[1]), _kind_of(source, given)}
                 if "double" in pair and "printf" not in source.line(*place):
                     yield _Finding(place, _DOUBLE)
@@ -109,20 +110,32 @@ def _in_gimple(source: Source, tree: str) -> Iterator[_Finding]:
                 yield _Finding(place, _GLOBAL.format(name))
 
 
-def _global_read_by(source: Source, statement: str, local_types: dict[str, str]) -> str | None:
+def _global_read_by(source: Source, statement: str, local_types: dict[str, list[str]]) -> str | None:
     load = re.fullmatch(r"\w+\.\d+_\d+ = ([A-Za-z]\w*);", statement)
     if load is None or load[1] in local_types:
         return None
     return load[1] if source.find(rf"(?m)^(?!.*\bconst)\w[\w \t:]*[ \t]{load[1]}\s*[=;]") else None
 
 
-def _variable_types(function: str) -> dict[str, str]:
+def _type_at(source: Source, place: Location, name: str, declared: list[str]) -> str:
+    """gcc's text does not tell apart variables of one name, so of those the nearest one above counts."""
+    for line in range(place.line, 0, -1) if len(set(declared)) > 1 else ():
+        found = re.search(rf"(\w+) +{re.escape(name)} *[=;,(){{]", source.line(place.file, line))
+        if found and found[1] not in ("return", "auto"):
+            return found[1]
+    return declared[-1]
+
+
+def _variable_types(function: str) -> dict[str, list[str]]:
     head, _, body = function.partition("\n{\n")
     declarations = head.rpartition(" (")[2].rstrip(")").split(", ")
     declarations += re.findall(
         r"^  ([^\[\n]*?)(?:\[\d+\])*(?: = .*| \[.*\])?;$", body.partition("<bb ")[0], re.M
     )
-    return {name: kind for kind, _, name in (each.rpartition(" ") for each in declarations)}
+    types: dict[str, list[str]] = {}
+    for kind, _, name in (each.rpartition(" ") for each in declarations):
+        types.setdefault(name, []).append(kind)
+    return types
 
 
 def _kind_of(source: Source, type_name: str, depth: int = 4) -> str:

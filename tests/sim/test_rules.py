@@ -6,7 +6,7 @@
 import numpy as np
 import pytest
 
-from halo.sim import KernelFault
+from halo.sim import KernelFault, run
 from tests.sim.kernels import ALL_CORES, CUBE, FLAGS, LANES, MIXED, QUEUES, SAMPLES, SCALARS
 
 HERE = None  # The fault is on the line that was changed.
@@ -256,3 +256,23 @@ def test_a_deadlock_shows_what_each_pipe_waits_for():
         "PIPE_MTE3 waits for flag V_MTE3 0",
     ):
         assert wait in message
+
+
+@pytest.mark.parametrize(("converted", "is_refused"), [("int64_t", False), ("float", True)])
+def test_a_cast_is_judged_by_the_variable_in_scope_and_not_by_its_namesake(converted, is_refused):
+    other = "float" if converted == "int64_t" else "int64_t"
+    source = f"""#include "kernel_operator.h"
+extern "C" __global__ __aicore__ void scopes(int32_t n) {{
+    KERNEL_TASK_TYPE_DEFAULT(KERNEL_TYPE_AIV_ONLY);
+    int32_t total = 0;
+    {{ const {other} v = n; total += static_cast<int32_t>(v); }}
+    {{ const {converted} v = n; total += static_cast<uint32_t>(v); }}
+    {{ const {other} v = n; total += static_cast<int32_t>(v); }}
+}}
+"""
+    if is_refused:
+        with pytest.raises(KernelFault, match="floating and an unsigned") as caught:
+            run(source, "scopes", [np.int32(3)])
+        assert caught.value.line == 6
+    else:
+        assert run(source, "scopes", [np.int32(3)]).blocks == 1
