@@ -9,7 +9,7 @@ from __future__ import annotations
 import math
 import zlib
 from collections.abc import Iterable, Mapping, Sequence
-from functools import cached_property
+from functools import lru_cache
 from typing import Any
 
 from halo.lang.nodes import Const, Node, Op, Parameter, Read, Size, Variable, substitute, walk
@@ -26,8 +26,15 @@ _MOST_TERMS = 256  # A product of sums that would expand further stays an atom.
 class Poly:
     """An immutable polynomial. Its operators take polynomials, nodes and ints."""
 
-    def __init__(self, terms: Mapping[Monomial, int]) -> None:
-        self.terms = {monomial: factor for monomial, factor in terms.items() if factor}
+    __slots__ = ("_hash", "_node", "terms")
+
+    def __init__(self, terms: dict[Monomial, int]) -> None:
+        """Keeps `terms`, which must not change afterwards."""
+        if 0 in terms.values():
+            terms = {monomial: factor for monomial, factor in terms.items() if factor}
+        self.terms = terms
+        self._node: Node | None = None
+        self._hash: int | None = None
 
     @property
     def offset(self) -> int:
@@ -40,10 +47,19 @@ class Poly:
 
     @property
     def atoms(self) -> list[Node]:
-        return list(dict.fromkeys(atom for monomial in self.terms for atom in monomial))
+        return list({atom: None for monomial in self.terms for atom in monomial})
 
-    @cached_property
+    @property
     def node(self) -> Node:
+        if self._node is None:
+            self._node = self._written()
+        return self._node
+
+    def _written(self) -> Node:
+        if len(self.terms) == 1:
+            ((monomial, factor),) = self.terms.items()
+            if factor == 1 == len(monomial) and monomial[0].dtype in _WIDE:
+                return monomial[0]
         dtype = "int64" if any(atom.dtype == "int64" for atom in self.atoms) else "int32"
         ordered = sorted(self.terms.items(), key=lambda term: (term[1] < 0, not term[0], _order(term[0])))
         total: Node | None = None
@@ -71,28 +87,31 @@ class Poly:
         return isinstance(other, Poly | Node | int) and self.terms == poly(other).terms
 
     def __hash__(self) -> int:
+        if self._hash is None:
+            self._hash = hash(frozenset(self.terms.items()))
         return self._hash
 
-    @cached_property
-    def _hash(self) -> int:
-        return hash(frozenset(self.terms.items()))
-
     def __add__(self, other: Index) -> Poly:
-        terms = dict(self.terms)
+        return self._plus(other, 1)
+
+    def _plus(self, other: Index, sign: int) -> Poly:
+        terms = self.terms.copy()
         for monomial, factor in poly(other).terms.items():
-            terms[monomial] = terms.get(monomial, 0) + factor
+            terms[monomial] = terms.get(monomial, 0) + sign * factor
         return _recombine(Poly(terms))
 
     def __neg__(self) -> Poly:
         return Poly({monomial: -factor for monomial, factor in self.terms.items()})
 
     def __sub__(self, other: Index) -> Poly:
-        return self + -poly(other)
+        return self._plus(other, -1)
 
     def __rsub__(self, other: Index) -> Poly:
         return -self + other
 
     def __mul__(self, other: Index) -> Poly:
+        if isinstance(other, int):
+            return self if other == 1 else Poly({m: f * other for m, f in self.terms.items()})
         other = poly(other)
         if len(self.terms) > 1 < len(other.terms) and len(self.terms) * len(other.terms) > _MOST_TERMS:
             return _atom(_binary("mul", self.node, other.node))
@@ -149,12 +168,17 @@ def poly(value: Index) -> Poly:
     if isinstance(value, Poly):
         return value
     if not isinstance(value, Node):
-        return Poly({(): int(value)})
+        return _number(int(value))
     if "_poly" not in value.__dict__:
         for node in walk([value], lambda node: "_poly" not in node.__dict__ and _is_arithmetic(node)):
             if "_poly" not in node.__dict__:
                 node.__dict__["_poly"] = _convert(node)
     return value.__dict__["_poly"]
+
+
+@lru_cache(maxsize=1 << 12)
+def _number(value: int) -> Poly:
+    return Poly({(): value})
 
 
 def index(value: Index) -> Node:
@@ -329,7 +353,7 @@ def _recombine(value: Poly) -> Poly:
         return value
     for monomial, factor in value.terms.items():
         for position, atom in enumerate(monomial):
-            if not is_op(atom, "mod"):
+            if not (atom.args and is_op(atom, "mod")):
                 continue
             scale = Poly({monomial[:position] + monomial[position + 1 :]: factor})
             dividend, divisor = map(poly, atom.args)

@@ -191,16 +191,22 @@ def walk(roots: Iterable[Node], descend: Callable[[Node], bool] | None = None) -
     The operands of a node that `descend` rejects are skipped. So are the bounds of `RVar`s.
     """
     seen: set[Node] = set()
-    stack = [(root, False) for root in reversed(list(roots))]
-    while stack:
-        node, expanded = stack.pop()
-        if expanded:
+    above: list[tuple[Node, Iterator[Node]]] = []  # Each open node, with its siblings still to come.
+    pending = iter(tuple(roots))
+    while True:
+        for node in pending:
+            if node not in seen:
+                seen.add(node)
+                if node.args and (descend is None or descend(node)):
+                    above.append((node, pending))
+                    pending = iter(node.args)
+                    break
+                yield node
+        else:
+            if not above:
+                return
+            node, pending = above.pop()
             yield node
-        elif node not in seen:
-            seen.add(node)
-            stack.append((node, True))
-            if node.args and (descend is None or descend(node)):
-                stack.extend((arg, False) for arg in reversed(node.args))
 
 
 def rewrite(roots: Iterable[Node], rule: Callable[[Node], Node]) -> tuple[Node, ...]:
@@ -208,7 +214,7 @@ def rewrite(roots: Iterable[Node], rule: Callable[[Node], Node]) -> tuple[Node, 
     roots = tuple(roots)
     done: dict[Node, Node] = {}
     for node in walk(roots):
-        args = tuple(done[arg] for arg in node.args)
+        args = tuple([done[arg] for arg in node.args])
         done[node] = rule(node if args == node.args else node.with_args(args))
     return tuple(done[root] for root in roots)
 
@@ -221,7 +227,7 @@ def substitute(roots: Iterable[Node], replacements: Mapping[Any, Node]) -> tuple
         if node in replacements:
             done[node] = replacements[node]
         else:
-            args = tuple(done[arg] for arg in node.args)
+            args = tuple([done[arg] for arg in node.args])
             done[node] = node if args == node.args else node.with_args(args)
     return tuple(done[root] for root in roots)
 
