@@ -82,6 +82,7 @@ class Stage:
     loops: list
     reads: list
     product: tuple = ()  # The M, N and K loops, then the left and right operands.
+    scatters: bool = False
 
 
 @dataclass(eq=False)

@@ -1,146 +1,14 @@
 """Random algorithms. Each stage reads an earlier tensor through one access pattern an axis."""
 
+from tests.fuzz.accesses import PATTERNS, Definition, reduced, same, windowed
 from tests.fuzz.case import names_in
 from tests.fuzz.draft import MOST_ELEMENTS, VARIABLES, Draft, Extent, Loop, Stage, elements
 from tests.fuzz.expressions import KIND_OF, TYPES, Value, as_kind, combined, decorated, random_type
 
 _REDUCTIONS = {
-    "float": ("sum", "sum", "sum", "max", "max", "min", "argmax", "argmin", "tuple", "prod"),
+    "float": ("sum", "sum", "sum", "max", "max", "min", "argmax", "argmin", "tuple", "softmax", "prod"),
     "int": ("sum", "sum", "max", "min", "argmax", "argmin", "prod"),
     "bool": ("any", "all"),
-}
-
-
-class Definition:
-    """The axes of a new Func, and the indices at which it reads `source`: one list for each tap."""
-
-    def __init__(self, draft, source):
-        self.draft, self.random, self.source = draft, draft.random, source
-        self.variables, self.axes = {}, {}
-        self.taps = [[]]
-        self.reader = source.name
-
-    def variable(self, extent):
-        name = VARIABLES[len(self.variables)]
-        self.variables[name] = extent
-        return name
-
-    def axis(self, extent, *bounds):
-        name = self.draft.axis(*(bounds or (extent.text,)))
-        self.axes[name] = extent
-        return name
-
-    def index(self, *texts):
-        """Add the next index. Several make more taps, three at the most."""
-        count = max(len(self.taps), len(texts))
-        self.taps = [[*self.taps[tap % len(self.taps)], texts[tap % len(texts)]] for tap in range(count)]
-
-    def room(self):
-        """By how much the iterations may yet multiply."""
-        so_far = elements([*self.variables.values(), *self.axes.values()])
-        return 2 * MOST_ELEMENTS // so_far // elements(self.source.shape[len(self.taps[0]) :])
-
-    def reads(self):
-        kind = KIND_OF[self.source.dtype]
-        return [Value(f"{self.reader}[{', '.join(tap) or '()'}]", kind) for tap in self.taps]
-
-
-def same(d, extent):
-    d.index(d.variable(extent))
-
-
-def _at_most(d, extent, *choices):
-    """One of `choices`, cut so as to leave `extent` something in the first run; on rare occasions nothing."""
-    return max(1, min(d.random.choice(choices), extent.values[0] + (d.random.random() > 0.95)))
-
-
-def shifted(d, extent):
-    reach = min(_at_most(d, extent, 2, 3, 3, 10) - 1, extent.least)
-    v = d.variable(extent.mapped(f"{{0}} - {reach}"))
-    d.index(*dict.fromkeys((f"{v} + {reach}", v, f"{v} + {reach // 2}")[: d.random.randint(1, 3)]))
-
-
-def padded(d, extent):
-    edge = all(each.least for each in d.source.shape) and d.random.random() > 0.5
-    d.reader = f"halo.{'pad_edge' if edge else 'pad'}({d.source.name})"
-    v = d.variable(extent.mapped("{0} + 2") if d.random.random() > 0.7 else extent)
-    d.index(*(f"{v} - 1", f"{v} + 1", v)[: d.random.randint(1, 3)])
-
-
-def strided(d, extent):
-    step = _at_most(d, extent, 2, 2, 3, 8)
-    v = d.variable(extent.mapped(f"{{0}} // {step}"))
-    d.index(*(f"{step} * {v} + {offset}" for offset in range(min(step, d.random.randint(1, 2)))))
-
-
-def reordered(d, extent):
-    v = d.variable(extent)
-    d.index(d.random.choice((f"{extent.text} - 1 - {v}", f"({v} - 3) % {extent.text}")))
-
-
-def repeated(d, extent):
-    times = d.random.choice((2, 3)) if d.room() >= 3 else 1
-    v = d.variable(extent.mapped(f"{{0}} * {times}"))
-    d.index(d.random.choice((f"{v} // {times}", f"{v} % {extent.text}")))
-
-
-def sliced(d, extent):
-    if not extent.least:
-        return same(d, extent)
-    return d.index(d.random.choice(("0", f"{extent.text} - 1", f"{extent.text} // 2")))
-
-
-def reshaped(d, extent):
-    if len(d.variables) + len(d.source.shape) - len(d.taps[0]) >= len(VARIABLES) - 1:
-        return same(d, extent)
-    width = _at_most(d, extent, 2, 3, 8, 16)
-    outer, inner = d.variable(extent.mapped(f"{{0}} // {width}")), d.variable(Extent.of(width))
-    return d.index(f"{outer} * {width} + {inner}")
-
-
-def gathered(d, extent):
-    if not extent.least:
-        return same(d, extent)
-    v = d.variable(d.draft.extent(d.room() * max(extent.values)))
-    used = [name for name in d.variables if name == v or d.random.random() > 0.8]
-    shape, dtype = [d.variables[name] for name in used], d.random.choice(("int32", "int32", "int64"))
-    if d.random.random() > 0.5:
-        return d.index(d.draft.input(shape, dtype, f"(0, {extent.least})").at(used).text)
-    loaded = d.draft.input(shape, dtype, f"(-2, {max(extent.values) + 2})").at(used).text
-    return d.index(f"halo.clip({loaded}, 0, {extent.text} - 1)")
-
-
-def reduced(d, extent):
-    d.index(d.axis(extent))
-
-
-def windowed(d, extent):
-    width, step = min(d.random.choice((2, 3, 3, 5)), extent.least), d.random.choice((1, 1, 2))
-    if not width:
-        return reduced(d, extent)
-    v = d.variable(extent.mapped(f"({{0}} - {width}) // {step} + 1"))
-    return d.index(f"{step} * {v} + {d.axis(Extent.of(width))}")
-
-
-def ragged(d, extent):
-    if not d.variables:
-        return reduced(d, extent)
-    v = d.random.choice(list(d.variables))
-    loaded = d.random.random() > 0.5
-    stop = (
-        d.draft.input([d.variables[v]], "int32", f"(0, {max(extent.values) + 1})").at([v]).text
-        if loaded
-        else f"{v} + 1"
-    )
-    return d.index(d.axis(Extent(extent.text, extent.values, False), f"halo.minimum({stop}, {extent.text})"))
-
-
-_PATTERNS = {
-    "elementwise": (same,),
-    "stencil": (same, shifted, shifted, padded),
-    "layout": (same, same, strided, reordered, repeated, sliced, reshaped),
-    "gather": (same, same, gathered),
-    "reduction": (same, same, same, reduced, reduced, reduced, reduced, windowed, ragged),
 }
 
 
@@ -179,6 +47,11 @@ def reduction(random, value, axes):
         value = Value(
             f"halo.clip({value.text}, -1, 1)", "float"
         )  # Overflow times 0 would depend on the order.
+    if name == "softmax":
+        scale = "halo.exp({0}[0] - halo.maximum(a[0], b[0])) * {0}[1]".format
+        combine = f"lambda a, b: (halo.maximum(a[0], b[0]), {scale('a')} + {scale('b')})"
+        parts = f"halo.reduce({combine}, (-1e30, 0.0), (halo.clip({value.text}, -50, 50), 1.0), {listed})"
+        return Value(f"{parts}[1]", "float")
     if name == "tuple":
         combine = "lambda a, b: (halo.maximum(a[0], b[0]), a[1] + b[1])"
         parts = f'halo.reduce({combine}, (float("-inf"), 0.0), ({value.text}, {value.text} * 2), {listed})'
@@ -209,8 +82,16 @@ def tensors_in(draft, text):
 def mapping(draft, source, family):
     random, d = draft.random, Definition(draft, source)
     for extent in source.shape:
-        random.choice(_PATTERNS[family])(d, extent)
+        random.choice(PATTERNS[family])(d, extent)
     value = with_operands(draft, d.reads(), d.variables | d.axes)
+    if len(scope := [*d.variables, *d.axes]) > 1 and value.kind != "bool" and random.random() > 0.9:
+        left, right = random.sample(scope, 2)
+        mask = random.choice(("{} <= {}", "{} == {}", "{} + {} < 9", "({} + {}) % 2 == 0"))
+        value = Value(f"halo.where({mask.format(left, right)}, {value.text}, -1)", value.kind)
+    if len(d.axes) > 1 and random.random() > 0.7:
+        outer, *inner = d.axes
+        value = reduction(random, decorated(random, reduction(random, value, inner)), [outer])
+        return define(draft, d.variables, value)
     if d.axes:
         value = reduction(random, value, list(d.axes))
         value = with_operands(draft, [value], d.variables) if random.random() > 0.6 else value
@@ -289,6 +170,32 @@ def product(draft, source):
     return func
 
 
+def convolved(draft):
+    """A padded convolution of a new image, with the channels before or after its rows and columns."""
+    random = draft.random
+    dtype = random.choice(("float16", "float16", "bfloat16", "float32", "int8"))
+    batch, channels, filters = draft.extent(3), draft.extent(33), draft.extent(33)
+    rows, columns = draft.extent(17), draft.extent(17)
+    step, spread = random.choice((1, 1, 2)), random.choice((1, 1, 1, 2))
+    height, width = (Extent.of(random.choice((1, 2, 3, 3, 5))) for _ in range(2))
+    axes = {draft.axis(extent.text): extent for extent in (height, width, channels)}
+    r, t, c = axes
+    order = random.choice(((0, 1, 2, 3), (0, 3, 1, 2)))
+
+    def laid_out(*items):
+        return [items[position] for position in order]
+
+    image = draft.input(laid_out(batch, rows, columns, channels), dtype)
+    weights = draft.input(laid_out(filters, height, width, channels), dtype)
+    taps = [f"{step} * {v} + {spread} * {axis} - {axes[axis].least // 2}" for v, axis in (("j", r), ("k", t))]
+    window = f"halo.pad({image.name})[{', '.join(laid_out('i', *taps, c))}]"
+    total = f"halo.sum({window} * {weights.at(laid_out('m', r, t, c)).text}, [{r}, {t}, {c}])"
+    rows, columns = (each.mapped(f"({{0}} + {step - 1}) // {step}") for each in (rows, columns))
+    variables = dict(laid_out(("i", batch), ("j", rows), ("k", columns), ("m", filters)))
+    value = with_operands(draft, [Value(total, KIND_OF[dtype])], variables)
+    return define(draft, variables, value, axes)
+
+
 def updated(draft, source):
     """A Func, in place at times, with one or two updates."""
     random = draft.random
@@ -304,9 +211,11 @@ def updated(draft, source):
         func = define(draft, variables, decorated(random, source.at(list(variables))))
     for number in range(random.choice((1, 1, 1, 2))):
         draft.tensors.remove(func)  # An update reads its Func only where the rules allow.
-        indices, value, loops = random.choice(_UPDATES)(draft, func, dict(variables))
+        update = random.choice(_UPDATES)
+        indices, value, loops = update(draft, func, dict(variables))
         draft.lines.append(f"{func.at(indices).text} = {value.text}")
-        func.stages.append(Stage(f"s[{func.name}].update({number})", loops, tensors_in(draft, value.text)))
+        handle, reads = f"s[{func.name}].update({number})", tensors_in(draft, value.text)
+        func.stages.append(Stage(handle, loops, reads, scatters=update is scattering))
         draft.tensors.append(func)
     return func
 
@@ -379,7 +288,21 @@ def scattering(draft, func, variables):
     return indices, value, _loops(variables, {axis: count}, ordered=True)
 
 
-_UPDATES = (pointwise, accumulating, accumulating, scanning, scanning, scattering, scattering)
+def mixing(draft, func, variables):
+    """Each step reduces over the row that the step before wrote."""
+    if len(variables) < 2 or func.dtype == "bool" or elements(func.shape) > MOST_ELEMENTS // 8:
+        return scanning(draft, func, variables)
+    time, state = draft.random.sample(list(variables), 2)
+    steps, width = variables.pop(time), variables.pop(state)
+    step, lane, other = draft.axis("1", steps.text), draft.axis(width.text), draft.axis(width.text)
+    names = dict(zip(VARIABLES, VARIABLES[: len(func.shape)], strict=False))
+    earlier = func.at((names | {time: f"{step} - 1", state: other}).values())
+    axes = {step: steps, lane: width}
+    value = _step(draft, Value(f"halo.max({earlier.text}, {other})", earlier.kind), variables | axes)
+    return list((names | {time: step, state: lane}).values()), value, _loops(variables, axes, ordered=True)
+
+
+_UPDATES = (pointwise, accumulating, accumulating, scanning, scanning, scattering, scattering, mixing)
 _FAMILIES = (*["elementwise"] * 3, *["stencil"] * 3, *["layout"] * 3, *["reduction"] * 4, "gather")
 _COMPOSITES = (*[normalised] * 2, *[product] * 2, *[updated] * 3, flattened, concatenated)
 
@@ -388,7 +311,8 @@ def random_pipeline(random):
     """A `Draft`, and its outputs."""
     draft = Draft(random)
     latest = draft.input(draft.shape(random.choice((1, 2, 2, 2, 2, 3, 3, 4))))
-    for _ in range(random.choice((1, 1, 2, 2, 2, 3, 3, 4, 5))):
+    latest = convolved(draft) if random.random() > 0.97 else latest
+    for _ in range(random.choice((1, 1, 2, 2, 2, 3, 3, 4, 5)) - bool(latest.stages)):
         source = latest if random.random() < 0.8 else random.choice(draft.tensors)
         step = random.choice((*_FAMILIES, *_COMPOSITES))
         if isinstance(step, str) or not source.shape:

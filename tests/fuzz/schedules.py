@@ -4,8 +4,9 @@ import math
 import re
 from dataclasses import replace
 
+from tests.fuzz.blind import blind_directives
 from tests.fuzz.case import Case
-from tests.fuzz.draft import Stage
+from tests.fuzz.draft import Loop, Stage
 from tests.fuzz.pipelines import random_pipeline
 
 _FACTORS = (4, 1, 2, 3, 5, 7, 8, 16, 17, 32, 64, 100, 256)
@@ -146,6 +147,11 @@ class Scheduler:
         self.give("pack", tensor.name, [(self.random.choice(layout), self.random.choice((3, 16))), *layout])
         self.stage = replace(self.stage, reads=[each for each in self.stage.reads if each is not tensor])
 
+    def partition(self):
+        owner = Loop(self.draft.fresh("owner"), self.random.choice((2, 3, 8, 48)))
+        self.give("partition", owner.bound, made=[owner.name])
+        self.loops.insert(0, owner)
+
     def parallel(self):
         loops = []
         for loop in self.outer[: self.random.choice((1, 1, 2, 3))]:
@@ -162,6 +168,8 @@ class Scheduler:
         tensors = [tensor for tensor in self.stage.reads if tensor.shape]
         if tensors and not self.stage.product and random.random() > 0.95:
             self.pack(random.choice(tensors))
+        if self.stage.scatters and random.random() > 0.7:
+            self.partition()
         cube = self.stage.product and random.random() < 0.7
         if cube:
             self.tensorize()
@@ -268,7 +276,7 @@ def random_case(random):
             *special,
             *directives,
         ]
-    return Case(
+    case = Case(
         tuple(draft.lines),
         tuple(func.name for func in outputs),
         frozenset(draft.dims),
@@ -278,3 +286,5 @@ def random_case(random):
         replay=random.random() > 0.9,
         stand_ins=draft.stand_ins,
     ).pruned()
+    is_blind = directives and random.random() > 0.75
+    return replace(case, directives=blind_directives(random, case)) if is_blind else case

@@ -37,7 +37,8 @@ def test_every_directive_is_drawn():
     text = "".join(str(random_case(random.Random(seed))) for seed in range(300))
     directives = (
         "split tile fuse reorder skew unroll parallel vectorize tensorize double_buffer inline compute_root "
-        "compute_at store_at compute_with stage rfactor specialize update reduction write_back pack stagger"
+        "compute_at store_at compute_with stage rfactor specialize update reduction write_back pack stagger "
+        "partition detach"
     )
     assert [name for name in directives.split() if f".{name}(" not in text] == []
 
