@@ -23,10 +23,11 @@ from halo.sim.tasks import Side
 from halo.sim.toolchain import RUNTIME, Compiler, cache_folder, digest, prune, run_tool, work_folder
 
 # An instrumented kernel reports each load and store of its own, which only those that follow pointers need.
-Build = Literal["plain", "instrumented", "debug"]
+# An untimed one does not count its scalar work, so it needs no optimising and compiles in half the time.
+Build = Literal["untimed", "plain", "instrumented", "debug"]
 
 _FLAGS = (
-    *("-std=c++17", "-pipe", "-fPIC", "-fvisibility-inlines-hidden", "-fsanitize-coverage=trace-pc"),
+    *("-std=c++17", "-pipe", "-fPIC", "-fvisibility-inlines-hidden"),
     # As a device has it, whatever the host.
     *("-fno-exceptions", "-fno-rtti", "-fno-builtin", "-fno-threadsafe-statics", "-fno-stack-protector"),
     *("-fno-strict-aliasing", "-fwrapv", "-fsigned-char", "-ffp-contract=off", "-fno-math-errno"),
@@ -39,10 +40,12 @@ _GCC_FLAGS = (
     *("-fno-allocation-dce", "-Werror=narrowing", "-fmax-errors=5", "-fno-diagnostics-show-caret"),
 )
 _CLANG_FLAGS = ("-ferror-limit=5", "-fno-caret-diagnostics", "-fno-finite-loops", "-gdwarf-4")
+_COUNT_WORK = "-fsanitize-coverage=trace-pc"
 _BUILD_FLAGS = {
-    "plain": ("-O1", "-g1", "-fno-asynchronous-unwind-tables"),
-    "instrumented": ("-O1", "-g1", "-fno-asynchronous-unwind-tables", "-fsanitize=thread"),
-    "debug": ("-O0", "-g", "-fsanitize=thread"),
+    "untimed": ("-O0", "-g1", "-fno-asynchronous-unwind-tables"),
+    "plain": ("-O1", "-g1", "-fno-asynchronous-unwind-tables", _COUNT_WORK),
+    "instrumented": ("-O1", "-g1", "-fno-asynchronous-unwind-tables", _COUNT_WORK, "-fsanitize=thread"),
+    "debug": ("-O0", "-g", _COUNT_WORK, "-fsanitize=thread"),
 }
 _SIDE_MACROS = {
     "cube": ("-D__DAV_C220_CUBE__", "-D__DAV_CUBE__"),
@@ -147,8 +150,10 @@ def _build(compiler: Compiler, source: Source, text: str, flags: tuple[str, ...]
         made = work / "made"
         made.mkdir()
         (made / "symbols").write_text("\n".join(sorted(set(_TELLING_SYMBOL.findall(compiled.assembly)))))
-        # The weights leave out the simulator's own headers, which they know by their place in the package.
-        assembly = weigh_scalar_work(compiled.assembly.replace(str(include), str(RUNTIME / "include")))
+        assembly = compiled.assembly
+        if _COUNT_WORK in flags:
+            # The weights leave out the simulator's headers, which they know by their place in the package.
+            assembly = weigh_scalar_work(assembly.replace(str(include), str(RUNTIME / "include")))
         (work / "unit.s").write_text(assembly, encoding="utf-8")
         link = [*compiler.command, "-shared", "-nostdlib", "-Wl,-Bsymbolic", str(work / "unit.s")]
         if (result := run_tool([*link, "-o", made / "kernel.so"], work)).returncode:

@@ -21,7 +21,7 @@ from halo.sim.profile import Profile, read_profile
 from halo.sim.source import Source
 from halo.sim.toolchain import child
 
-__all__ = ["Launch", "Output", "Scratch", "run", "run_launches"]
+__all__ = ["Launch", "Output", "Scratch", "check_launches", "run", "run_launches"]
 
 ChipLike = Chip | str | os.PathLike[str]
 # The engine watches its own time. This much later it is killed.
@@ -79,6 +79,12 @@ def run_launches(
     return _run(Job(Source.of(source), launches, settings), values)
 
 
+def check_launches(source: str, launches: Sequence[Launch], *, chip: ChipLike = "910B2") -> None:
+    """As `run_launches`, for a caller that wants values and faults but no time. It starts sooner."""
+    settings = make_settings(chip, warm=False, auto_sync=False, timeout=None, tiling_key=0, trace=False)
+    _run(Job(Source.of(source), launches, settings), values=True, build="untimed")
+
+
 def make_launch(entry: str, args: Sequence[object], blocks: int) -> Launch:
     if not isinstance(args, list | tuple):
         raise ArgumentError(
@@ -99,9 +105,8 @@ def make_settings(
     return Settings(loaded, bool(warm), bool(auto_sync), seconds, int(tiling_key), trace)
 
 
-def _run(job: Job, values: bool) -> Profile:
+def _run(job: Job, values: bool, build: Build = "plain") -> Profile:
     mode: Mode = "check" if values else "time"
-    build: Build = "plain"
     while True:
         with open_files() as files:
             outcome = _attempt(job, files, mode, build)

@@ -94,9 +94,10 @@ class Job:
         """
         launches, modules = self._launch_words(build)
         settings, chip = self.settings, self.settings.chip
+        is_instrumented = build in ("instrumented", "debug")
         words: list[object] = [files.report.fileno(), parent]
         words += [max(1, round(settings.timeout * 1e6)) if settings.timeout else 0, path_of(files.record)]
-        words += [_MODES.index(mode), settings.auto_sync, build != "plain", settings.tiling_key]
+        words += [_MODES.index(mode), settings.auto_sync, is_instrumented, settings.tiling_key]
         words += [chip.cube_cores, chip.vector_cores, chip.scalar.queue_depth]
         words += [chip.memories[memory] for memory in _MEMORIES]
         words += [self.source.name, clock_parameters(chip) if settings.trace else clock_parameters(chip, 0)]
