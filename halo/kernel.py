@@ -25,7 +25,7 @@ from halo.lang.func import Func
 from halo.lang.nodes import Parameter, Tensor
 from halo.lang.pipeline import Pipeline
 from halo.lang.text import describe_shape
-from halo.sim.driver import Launch, run_launches
+from halo.sim.driver import Launch, check_launches, run_launches
 
 if TYPE_CHECKING:
     from halo.schedule.algorithm.bounds import BoundsCheck
@@ -151,9 +151,9 @@ class Kernel:
         memory = launching.memory_for_timing(program, arguments, steering)
         return launching.launches(self._compiled, arguments.values, memory)
 
-    def _run(self, arguments: Arguments, memory: launching.Memory) -> Profile:
+    def _run(self, arguments: Arguments, memory: launching.Memory) -> None:
         launches = launching.launches(self._compiled, arguments.values, memory)
-        return run_launches(self.source, launches, chip=self._chip, auto_sync=False)
+        check_launches(self.source, launches, chip=self._chip)
 
     def _build_alone(self, func: Func) -> Callable[..., Any]:
         with warnings.catch_warnings():
