@@ -91,11 +91,11 @@ def _accumulated(tile: Tile, values: tuple[Node, ...]) -> tuple[Node, ...]:
 
 def _lower(reader: Reader, tile: Tile, writes_last: bool) -> Lowered:
     code = reader.code
-    if scalars := as_scalars(reader, tile):
-        store_scalars(reader, tile, scalars)
-        return Lowered(code, code.take(), ())
     if adds_in_flight(tile):
         scatter_sum(reader, tile)
+        return Lowered(code, code.take(), ())
+    if scalars := as_scalars(reader, tile):
+        store_scalars(reader, tile, scalars)
         return Lowered(code, code.take(), ())
     space = without(reader.frame.axes, tile.reduced)
     places = [stores.place_of(reader, target) for target in tile.targets]
