@@ -7,7 +7,8 @@ the operands of comparisons are taken as exact integers.
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from functools import cached_property
 
 from halo.lang.indexing import (
     FALSE,
@@ -35,6 +36,7 @@ from halo.schedule.conditions import INTEGERS, flatten, is_equation, slack_of
 from halo.schedule.polyhedra import solver
 from halo.schedule.polyhedra.encoding import Encoder
 from halo.schedule.tiles import If, Loop, Parallel, Statement, Tile
+from halo.schedule.witnesses import Witness
 
 Range = tuple[int | None, int | None]
 _Interval = tuple[float, float]
@@ -55,6 +57,7 @@ class Facts:
         self._answers: dict[Node, bool] = {}
         self._intervals: dict[Node, _Interval] = {}
         self._ranges: dict[Poly, Range] = {}
+        self._find_witnesses: Callable[[], Iterable[Witness | None]] = Witness.anywhere
 
     def inside(self, statement: Statement) -> Facts:
         """The facts in the body of `statement`, or at the points of a tile."""
@@ -78,7 +81,8 @@ class Facts:
 
     def within(self, variable: Node, start: Index, stop: Index) -> Facts:
         first, last = poly(start), poly(stop) - 1
-        facts = self._adding([at_most(first, variable), less(variable, stop), *_nonempty(last - first + 1)])
+        added = [at_most(first, variable), less(variable, stop), *_nonempty(last - first + 1)]
+        facts = self._adding(added, (variable, first, last))
         facts._limits = {**self._limits, variable: (first, last)}
         if first.constant is not None and last.constant is not None and variable not in self._limits:
             facts._others = self._others
@@ -166,8 +170,13 @@ class Facts:
         point = None if solver.is_empty(text) else solver.sample(text)
         return None if point is None else dict(zip(encoder.names, point, strict=True))
 
-    def _adding(self, conditions: list[Node]) -> Facts:
+    @cached_property
+    def _witnesses(self) -> list[Witness]:
+        return [each for each in self._find_witnesses() if each]
+
+    def _adding(self, conditions: list[Node], limit: tuple[Node, Poly, Poly] | None = None) -> Facts:
         facts = Facts()
+        facts._find_witnesses = lambda: [each.narrowed(conditions, limit) for each in self._witnesses]
         facts.conditions = (*self.conditions, *(each for each in conditions if each is not TRUE))
         facts._limits, facts._least = self._limits, dict(self._least)
         facts._others = self._others.union(*(leaves(condition) for condition in conditions))
@@ -182,12 +191,14 @@ class Facts:
         if condition in self.conditions:
             return True
         slack = slack_of(condition)
-        if slack is not None:
-            if self._never_negative(slack, [_SEARCH_STEPS]):
-                return True
-            if self._is_box(slack):
-                return False
-        return solver.is_empty(self._encoder(negate(condition)).set_text())
+        if slack is not None and self._interval(slack)[0] >= 0:
+            return True
+        is_box = slack is not None and self._is_box(slack)
+        if not is_box and not all(each.value(condition) for each in self._witnesses):
+            return False
+        if slack is not None and self._never_negative(slack, [_SEARCH_STEPS]):
+            return True
+        return not is_box and solver.is_empty(self._encoder(negate(condition)).set_text())
 
     def _is_box(self, value: Poly) -> bool:
         """Whether `value` is linear in independent unknowns, so that intervals are exact."""
