@@ -50,3 +50,9 @@ def _left_wins(kind: str, left: Sequence[Node], right: Sequence[Node]) -> Node:
         better = bitwise("or", better, bitwise("and", a_nan, bitwise("not", b_nan)))
         tied = bitwise("or", tied, bitwise("and", a_nan, b_nan))
     return bitwise("or", better, bitwise("and", tied, compare("le", a_position, b_position)))
+
+
+def kind_of(update: Node) -> str | None:
+    """The combiner that `update`, such as `f[i] - e`, applies to its target. None if there is none."""
+    kinds = {"add": "sum", "sub": "sum", "min": "min", "max": "max"}
+    return kinds.get(update.name) if isinstance(update, Op) else None

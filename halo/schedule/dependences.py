@@ -58,7 +58,7 @@ def find_conflict(graph: Graph, stage: Stage, nest: Nest) -> Conflict | None:
     ordered = [
         variable for variable in stage.variables if variable in stage.ranges and variable is not stage.owner
     ]
-    if not stage.is_update or not ordered:
+    if not stage.is_update or not ordered or stage.is_atomic:
         return None
     twin: dict[Node, Node] = {variable: Variable(variable.name) for variable in ordered}
     facts, first, second = _two_iterations(stage, nest, twin)
@@ -174,12 +174,8 @@ def _fused_order(step: Fuse, values: Mapping[Variable, Poly], twin: dict[Node, N
 def _touches(graph: Graph, update: Stage, stage: Stage, given: dict[Node, Node]) -> Iterator[Touch]:
     """The accesses of `update` to its own target, those made by its pinned reductions included."""
     given = {**given, **{axis: Variable(axis.name) for axis in stage.axes}}
-    ranges = [
-        all_of([at_most(stage.ranges[axis][0], axis), less(axis, stage.ranges[axis][1])])
-        for axis in stage.axes
-    ]
     for element, cases, is_write, in_reduction in stage.accesses:
-        parts = flatten(all_of([as_condition(cases), *(ranges if in_reduction else ())]))
+        parts = flatten(all_of([as_condition(cases), stage.in_range(stage.axes if in_reduction else ())]))
         # What a loaded condition reads may change from one iteration to the next.
         condition, *indices = substitute(
             [all_of(part for part in parts if not is_loaded(part)), *element.args], given

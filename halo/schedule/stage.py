@@ -210,6 +210,15 @@ class Stage:
             draft.plan, owner = rewrites.partition(draft.plan, self._label, draft.args[0])
         return self._handles([owner])[0]
 
+    def atomic(self) -> Self:
+        """Lets the loops of `f[ids[r]] += e` be parallel: the copies to global memory do the adding.
+
+        The chip does not fix the order among cores, so a float sum may round differently from run to run.
+        """
+        with self._giving("atomic") as draft:
+            draft.plan = legality.with_nest(rewrites.atomic(draft.plan, self._label), self._label, self._nest)
+        return self
+
     def detach(self) -> Stage:
         """Makes the stage's one reduction a stage of its own, over just the variables that it depends on."""
         with self._giving("detach") as draft:

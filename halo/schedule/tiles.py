@@ -65,6 +65,7 @@ class Tile:
     combiner: Combiner | None = None
     reduced: frozenset[Variable] = frozenset()
     fresh: bool = False
+    atomic: bool = False  # Other cores may add into the same elements of GM meanwhile.
     known: tuple[Node, ...] = ()  # Conditions that hold at every point but are not affine.
     why_scalar: str = ""
     formula: str = ""  # The definition in the user's words, for a comment.

@@ -52,11 +52,13 @@ def main():
             counts.update(["cases", outcome.verdict])
             if case.directives:
                 counts["schedules"] += 1
-                counts["accepted whole"] += outcome.verdict != "refused" and not outcome.refusals
+                counts["accepted whole"] += outcome.verdict == "passed" and not outcome.refusals
                 counts["directives"] += len(outcome.case.directives) + outcome.refusals
                 counts["directives refused"] += outcome.refusals
             if outcome.verdict == "refused":
                 refusals.setdefault(outcome.cause, []).append(seed)
+            if outcome.verdict == "slow":
+                print(f"case {seed}: given up", flush=True)
             if outcome.verdict == "failed":
                 causes.setdefault(outcome.cause, []).append(seed)
                 print(f"case {seed}: {outcome.cause}", flush=True)
@@ -67,7 +69,7 @@ def main():
         print("Interrupted.")
     print(
         f"{counts['cases']} cases: {counts['passed']} passed, {counts['refused']} refused by build, "
-        f"{counts['failed']} failed.\n"
+        f"{counts['failed']} failed, {counts['slow']} given up as too slow.\n"
         f"{counts['accepted whole']} of {counts['schedules']} schedules were accepted whole; "
         f"{counts['directives refused']} of {counts['directives']} directives were refused and left out."
     )

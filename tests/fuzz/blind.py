@@ -48,6 +48,7 @@ def _directive(random, stages, inputs):
         (2, "rfactor", [random.choice(loops[-2:])]),
         (1, "detach", []),
         (0.5, "write_back", []),
+        (1, "atomic", []),
         (2, "partition", [random.choice((2, 3, 8))]),
     ]
     ((_, name, arguments),) = random.choices(weighted, [weight for weight, _, _ in weighted])

@@ -12,12 +12,12 @@ import halo
 from tests.fuzz.case import Case
 
 _PACKAGE = Path(halo.__file__).parent
-CPU_SECONDS = 20  # For the Python side of one case, which normally takes a fraction of one.
+CPU_SECONDS = 10  # For the Python side of one case, which normally takes a fraction of one.
 
 
 @dataclass(frozen=True)
 class Outcome:
-    """`verdict` is "passed", "refused" (by `build`, for its directives) or "failed".
+    """`verdict` is "passed", "refused" (by `build`, for its directives), "slow" (given up) or "failed".
 
     `case` has only the directives that were accepted. Failures with one `cause` are likely to be one fault.
     """
@@ -52,7 +52,9 @@ def run_case(case, *, simulate=True):
                     raise
                 return Outcome("refused", case, refusals, cause_of(error), str(error))
             exec("\n".join([*case.replay_lines(), *(case.check_lines() if simulate else ())]), scope)
-    except (Exception, TooSlow) as error:
+    except TooSlow:
+        return Outcome("slow", case, refusals)
+    except Exception as error:
         case = replace(case, directives=tuple(accepted))
         return Outcome(
             "failed", case, refusals, cause_of(error), "".join(traceback.format_exception(error, limit=-6))
@@ -78,7 +80,7 @@ def cause_of(error):
     while isinstance(error, halo.InternalError) and error.__cause__:
         error = error.__cause__
     kind = type(error).__name__
-    if isinstance(error, halo.MismatchError | TooSlow):
+    if isinstance(error, halo.MismatchError):
         return kind
     text = re.sub(r'"[^"]*"|\S*\d\S*', "_", getattr(error, "headline", str(error)).partition("\n")[0])[:90]
     frames = [

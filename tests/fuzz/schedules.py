@@ -152,6 +152,10 @@ class Scheduler:
         self.give("partition", owner.bound, made=[owner.name])
         self.loops.insert(0, owner)
 
+    def atomic(self):
+        self.give("atomic")
+        self.loops = [replace(loop, ordered=False) for loop in self.loops]
+
     def parallel(self):
         loops = []
         for loop in self.outer[: self.random.choice((1, 1, 2, 3))]:
@@ -169,7 +173,7 @@ class Scheduler:
         if tensors and not self.stage.product and random.random() > 0.95:
             self.pack(random.choice(tensors))
         if self.stage.scatters and random.random() > 0.7:
-            self.partition()
+            random.choice((self.partition, self.atomic))()
         cube = self.stage.product and random.random() < 0.7
         if cube:
             self.tensorize()

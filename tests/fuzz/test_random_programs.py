@@ -28,7 +28,7 @@ seeds = st.tuples(*[st.booleans()] * 24).map(lambda bits: sum(bit << at for at, 
 @given(seeds)
 def test_random_program_gives_the_right_values_or_is_refused(seed):
     outcome = run_case(random_case(random.Random(seed)))
-    if outcome.verdict == "failed" and outcome.cause != "TooSlow":  # Time depends on the machine.
+    if outcome.verdict == "failed":
         smallest = shrink(outcome)
         pytest.fail(f"{smallest.case}\n{smallest.report}", pytrace=False)
 
@@ -38,7 +38,7 @@ def test_every_directive_is_drawn():
     directives = (
         "split tile fuse reorder skew unroll parallel vectorize tensorize double_buffer inline compute_root "
         "compute_at store_at compute_with stage rfactor specialize update reduction write_back pack stagger "
-        "partition detach"
+        "partition atomic detach"
     )
     assert [name for name in directives.split() if f".{name}(" not in text] == []
 

@@ -109,6 +109,32 @@ def test_a_factored_histogram_runs_on_several_cores():
     np.testing.assert_array_equal(exact(counts, s)(ids=values), np.bincount(values, minlength=11))
 
 
+@pytest.mark.parametrize("vectorized", ["", "j", "r j"])
+def test_an_atomic_scatter_adds_every_row_from_several_cores(vectorized):
+    ids, x = halo.Input("ids", (90,), "int32"), halo.Input("x", (90, 19), "int32")
+    r = halo.RVar("r", 90)
+    y = halo.Func("y", (11, 19))
+    y[i, j] = 1
+    y[ids[r], j] -= x[r, j]
+    s = halo.Schedule(y)
+    update = s[y].update(0)
+    outer, inner = update.split(r, 7)
+    update.reorder(outer, inner, j)
+    with pytest.raises(halo.ScheduleError, match="use atomic"):
+        update.parallel(outer)
+    with pytest.raises(halo.ScheduleError, match="needs an update such as"):
+        s[y].atomic()
+    update.atomic().parallel(outer)
+    with pytest.raises(halo.ScheduleError, match="work on a copy"):
+        update.stage(y, "UB", at=outer)
+    if vectorized:
+        update.vectorize(*[inner, j][-len(vectorized.split()) :])
+    slots, values = np.arange(90, dtype="int32") ** 2 % 11, np.arange(1710, dtype="int32").reshape(90, 19)
+    expected = np.ones((11, 19), "int32")
+    np.subtract.at(expected, slots, values)
+    np.testing.assert_array_equal(exact(y, s)(ids=slots, x=values), expected)
+
+
 def test_a_partitioned_scatter_keeps_its_order_on_several_cores():
     ids, x = halo.Input("ids", (90,), "int32"), halo.Input("x", (90, 19), "int32")
     r = halo.RVar("r", 90)

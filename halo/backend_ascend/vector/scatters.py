@@ -41,14 +41,14 @@ def adds_in_flight(tile: Tile) -> bool:
     """Whether `tile` scatters a sum that atomic copies can make."""
     target = tile.targets[0]
     return (
-        tile.unit == "vector"
+        (tile.unit == "vector" or tile.atomic)
         and tile.combiner is not None
         and tile.combiner.kind == "sum"
         and not tile.fresh
         and buffer_of(target).memory == "GM"
         and target.dtype == tile.values[0].dtype
         and target.dtype in ("float32", "int32", *(() if tile.reduced else _NARROW))
-        and (any(map(is_loaded, target.args)) or bool(colliding_axes(tile)))
+        and (any(map(is_loaded, target.args)) or bool(colliding_axes(tile)) or tile.atomic)
         and not any(read.source is target.source for read in reads_in(*tile.values, *target.args))
     )
 

@@ -30,7 +30,6 @@ from halo.schedule.algorithm.wrapping import keep_wrapping
 from halo.schedule.conditions import ALWAYS, as_condition, guards
 
 MOST_STAGES = 20_000
-_COMMUTATIVE = {"add": "sum", "min": "min", "max": "max"}
 _FULL_WIDTH = ("float32", "int32", "int64")
 
 
@@ -238,7 +237,8 @@ def _with_free_order(stage: Stage) -> Stage:
     if operand is None:
         return stage
     (value,), inner = stage.values, stage.reduction
-    kind = _COMMUTATIVE[getattr(value, "name", "").replace("sub", "add")]
+    kind = combiners.kind_of(value)
+    assert kind
     stage = replace(stage, commutes=True)
     axes = _unindexed(stage)
     if not axes or (inner and (operand is not inner.results[0] or inner.combiner.kind != kind)):
@@ -259,7 +259,7 @@ def _combined_operand(stage: Stage) -> Node | None:
     """`e`, if the stage is `f[i] = f[i] + e`, or likewise, and reads `f` nowhere else."""
     (value,), (target,) = stage.values, stage.targets
     own = Read(target, stage.indices)
-    if not stage.is_update or value.dtype not in _FULL_WIDTH or not is_op(value, "sub", *_COMMUTATIVE):
+    if not stage.is_update or value.dtype not in _FULL_WIDTH or not combiners.kind_of(value):
         return None
     if value.args[0] is not own and (value.args[1] is not own or is_op(value, "sub")):
         return None

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
 
 from halo.errors import Location
-from halo.lang.indexing import TRUE, mentions
+from halo.lang.indexing import TRUE, all_of, at_most, less, mentions
 from halo.lang.nodes import Combiner, Node, Read, Tensor, Variable
 from halo.schedule.conditions import Cases, flatten, guarded_reads
 
@@ -55,6 +55,7 @@ class Stage:
     reduction: Reduction | None = None
     is_update: bool = False
     commutes: bool = False  # An update that only combines into its target, so that its order is free.
+    is_atomic: bool = False  # Several cores may add into one element.
     reductions: tuple[str, ...] = ()  # The labels of those that became stages of their own.
     owner: Variable | None = None  # Of a partitioned update: the part that `condition` gives an iteration to.
     condition: Node = TRUE
@@ -90,6 +91,11 @@ class Stage:
     def sources(self) -> tuple[Tensor, ...]:
         """What it reads, its own targets included."""
         return tuple(dict.fromkeys(each.element.source for each in self.accesses if not each.is_write))
+
+    def in_range(self, variables: Iterable[Variable]) -> Node:
+        """The condition that each `RVar` among `variables` lies in its range."""
+        ranged = [(each, *self.ranges[each]) for each in variables if each in self.ranges]
+        return all_of(all_of([at_most(start, each), less(each, stop)]) for each, start, stop in ranged)
 
     def mapped(self, change: Callable[[Sequence[Node]], Sequence[Node]]) -> Stage:
         """The stage with `change` applied to all its expressions, in one call."""

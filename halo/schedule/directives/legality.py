@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import replace
 
-from halo.lang.nodes import Variable
+from halo.lang.indexing import is_op
+from halo.lang.nodes import Variable, reads_in
 from halo.lang.text import describe
 from halo.schedule.algorithm.stages import Stage
 from halo.schedule.dependences import Conflict, find_conflict
@@ -37,6 +38,7 @@ def with_nest(plan: Plan, label: str, nest: Nest) -> Plan:
         raise Refusal(f"would make more than {MOST_LOOPS} loops")
     _check_positions(nest)
     _check_parallel(changed, stage, nest)
+    _check_atomic(stage, nest)
     if nest.tiled != plan.nest(label).tiled or len(nest.loops) < len(plan.nest(label).loops):
         _check_sites(plan, label, nest)
     check_dependences(plan, stage, nest)
@@ -98,6 +100,31 @@ def _check_parallel(plan: Plan, stage: Stage, nest: Nest) -> None:
         )
 
 
+def may_be_atomic(stage: Stage) -> bool:
+    """Whether `stage` is a scatter that only adds, in a type that atomic copies have."""
+    return (
+        stage.commutes
+        and stage.reduction is None
+        and owner_key(stage) is not None
+        and is_op(stage.values[0], "add", "sub")
+        and stage.targets[0].dtype in ("float32", "int32")
+        and not any(read.source in stage.targets for read in reads_in(*stage.indices))
+    )
+
+
+def _check_atomic(stage: Stage, nest: Nest) -> None:
+    if stage.is_atomic and not may_be_atomic(stage):
+        raise Refusal(
+            "needs an update such as f[ids[r]] += e, of float32 or int32 and with no reduction of its own",
+            "For any other scatter, use partition.",
+        )
+    if stage.is_atomic and any(copy.source in stage.targets for copy in nest.copies):
+        raise Refusal(
+            f'would have atomic additions work on a copy of "{stage.targets[0].name}"',
+            "They are made in global memory. Leave out either stage or atomic.",
+        )
+
+
 def _check_sites(plan: Plan, label: str, nest: Nest) -> None:
     """A loop that another directive refers to must remain a loop."""
     for loop, user in plan.users_of(label).items():
@@ -133,6 +160,8 @@ def _way_out(plan: Plan, stage: Stage, nest: Nest, conflict: Conflict) -> str:
         partial = "For partial results on each core, use rfactor. " if stage.commutes else ""
         if owner_key(stage) is not None and not stage.owner:
             partial += "To give each core its own elements, use partition. "
+        if may_be_atomic(stage):
+            partial += "To let the cores add in any order, use atomic. "
         return partial + _alternative(plan, stage, nest, "parallel")
     if conflict.breach == "vector":
         return _alternative(plan, stage, nest, "vectorized")

@@ -9,7 +9,6 @@ from halo.lang.indexing import (
     TRUE,
     Poly,
     all_of,
-    at_most,
     ceildiv,
     equal,
     index,
@@ -44,12 +43,7 @@ def detach(plan: Plan, label: str) -> tuple[Plan, Producer]:
             "The reduction reads the Func that it updates, so it is computed at each step.",
         )
     variables = needed_by(stage)
-    visited = [
-        all_of([at_most(stage.ranges[v][0], v), less(v, stage.ranges[v][1])])
-        for v in variables
-        if v in stage.ranges
-    ]
-    own = replace(reduction, guard=all_of([reduction.guard, *visited]))
+    own = replace(reduction, guard=all_of([reduction.guard, stage.in_range(variables)]))
     name = unique(f"{label}.reduction({len(stage.reductions)})", graph.labels)
     ranges = {axis: stage.ranges[axis] for axis in stage.axes}
     inner = reduction_stage(
@@ -130,6 +124,8 @@ def partition(plan: Plan, label: str, ways: int) -> tuple[Plan, Variable]:
     stage = plan.graph.stages[label]
     if not plan.nest(label).is_plain or plan.users_of(label) or len(plan.team(label)) > 1 or stage.owner:
         raise Refusal("must come before the other directives on the stage's loops")
+    if stage.is_atomic:
+        raise Refusal("does not apply to an atomic update", "Its own loops can be parallel.")
     key = owner_key(stage)
     if key is None:
         raise Refusal(
@@ -146,6 +142,11 @@ def partition(plan: Plan, label: str, ways: int) -> tuple[Plan, Variable]:
         condition=equal(key % ways, owner),
     )
     return replace(plan, graph=plan.graph.edited([changed], [], before="")), owner
+
+
+def atomic(plan: Plan, label: str) -> Plan:
+    changed = replace(plan.graph.stages[label], is_atomic=True)
+    return replace(plan, graph=plan.graph.edited([changed], [], before=""))
 
 
 def owner_key(stage: Stage) -> Poly | None:

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from halo.lang import combiners
-from halo.lang.indexing import TRUE, all_of, at_most, constant, index, is_op, less
+from halo.lang.indexing import TRUE, all_of, constant, index
 from halo.lang.nodes import Node, Op, Read, Tensor, Variable, substitute, variables_in
 from halo.lang.sizes import is_extent
 from halo.schedule.algorithm.graph import quoted, unique
@@ -27,6 +27,8 @@ Ranges = dict[Variable, tuple[Node, Node]]
 
 def rfactor(plan: Plan, label: str, loop: Variable) -> tuple[Plan, Producer]:
     stage, nest = plan.graph.stages[label], plan.nest(label)
+    if stage.is_atomic:
+        raise Refusal("does not apply to an atomic update", "Its own loops can be parallel.")
     scattered = [
         each for each in nest.loops if nest.origins(each) <= set(stage.ranges) and each not in nest.reducing
     ]
@@ -97,17 +99,12 @@ class _Factoring:
         assert reduction
         # Partial results for the lanes of a vector lie side by side; those for cores lie apart.
         variables = (*self.outer, loop) if self.rest and self.nest.loops[-1] is loop else (loop, *self.outer)
-        visited = [
-            all_of([at_most(stage.ranges[v][0], v), less(v, stage.ranges[v][1])])
-            for v in self.outer
-            if v in stage.ranges
-        ]
         inner = Reduction(
             reduction.combiner,
             substitute(reduction.values, self.values),
             self.rest,
             tuple(Variable("result", dtype=each.dtype) for each in reduction.results),
-            all_of([self.condition, *visited]),
+            all_of([self.condition, stage.in_range(self.outer)]),
             reduction.guard,
         )
         spelling = f"s[{quoted(self.label)}]"
@@ -129,7 +126,8 @@ class _Factoring:
         """Each value of the loop adds into a tensor of its own, and the stage adds those up."""
         stage, loop, (value,), (target,) = self.stage, self.loop, self.stage.values, self.stage.targets
         own = Read(target, stage.indices)
-        kind = "sum" if is_op(value, "add", "sub") else getattr(value, "name", "")
+        kind = combiners.kind_of(value)
+        assert kind
         combiner = combiners.builtin(kind, value.dtype)
         if target.shape is None or constant(self.ranges[loop][0]) != 0 or not is_extent(self.ranges[loop][1]):
             raise Refusal(f'needs a shape for "{target.name}", and a loop that runs from 0 to a size')

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from halo.errors import CapacityError
+from halo.lang.combiners import kind_of
 from halo.lang.indexing import TRUE, all_of, at_most, index, is_loaded, is_op, leaves, less, poly
 from halo.lang.nodes import Combiner, Node, Op, Read, Variable, substitute
 from halo.schedule.algorithm.graph import Graph
@@ -122,13 +123,10 @@ def _adds_into_target(cursor: Cursor, sizes: Sequence[int | None]) -> bool:
     stage = cursor.stage
     assert stage.reduction
     (value, *_), result = stage.values, stage.reduction.results[0]
-    combines = {"sum": ("add", "sub"), "min": ("min",), "max": ("max",)}.get(
-        stage.reduction.combiner.kind, ()
-    )
     if (
         not stage.commutes
         or cursor.nest.unit == "cube"
-        or not is_op(value, *combines)
+        or kind_of(value) != stage.reduction.combiner.kind
         or result not in value.args
     ):
         return False

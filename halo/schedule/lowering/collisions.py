@@ -4,18 +4,16 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from halo.lang.combiners import builtin
+from halo.lang.combiners import builtin, kind_of
 from halo.lang.indexing import is_op, leaves, poly
 from halo.lang.nodes import Op, Variable, reads_in
 from halo.schedule.tiles import Tile
-
-_KINDS = {"add": "sum", "sub": "sum", "min": "min", "max": "max"}
 
 
 def as_accumulation(tile: Tile) -> Tile | None:
     """`f[p] = f[p] + e` as `e` combined into `f[p]`, reduced along the axes where two `p` may meet."""
     target, value = tile.targets[0], tile.values[0]
-    if tile.combiner or len(tile.targets) > 1 or not isinstance(value, Op) or value.name not in _KINDS:
+    if tile.combiner or len(tile.targets) > 1 or not (kind := kind_of(value)):
         return None
     if target not in value.args[: 1 if is_op(value, "sub") else 2]:
         return None
@@ -32,6 +30,6 @@ def as_accumulation(tile: Tile) -> Tile | None:
         tile,
         role="accumulate",
         values=(Op("neg", (term,), term.dtype) if is_op(value, "sub") else term,),
-        combiner=builtin(_KINDS[value.name], value.dtype),
+        combiner=builtin(kind, value.dtype),
         reduced=frozenset(variables - distinct),
     )

@@ -119,7 +119,11 @@ class LoopBuilder:
             parts = replace(cursor, work=replace(cursor.work, rest=None)), cursor.skipping(*cursor.work.rest)
             return tuple(statement for part in parts if part for statement in self._tiles(part, place, depth))
         made = make_tile(cursor, place.facts)
-        if made and made[1] and _may_collide(cursor):
+        if made and made[1] and cursor.stage.is_atomic:
+            summed = as_accumulation(made[1])
+            assert summed or made[1].values == made[1].targets  # Its term was 0, so it writes nothing.
+            made = made[0], summed and replace(summed, atomic=True)
+        elif made and made[1] and _may_collide(cursor):
             summed = as_accumulation(made[1])
             made = (made[0], summed) if summed else None
         if made is None:
