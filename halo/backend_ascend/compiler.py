@@ -44,6 +44,8 @@ def selections(
     if any(tile.unit == "cube" for tile in own):
         yield from (cube.select(launch, chip, facts, squeeze) for squeeze in range(_MOST_SQUEEZES + 1))
         return
+    if (faster := vector.batched(launch.body, facts)) is not launch.body:
+        yield selected(faster)
     yield selected(launch.body)
     is_allowed = may_cut is None or any(tile.stage in may_cut for tile in own)
     if is_allowed and operand_bytes(launch.body) <= chip.memories["UB"]:

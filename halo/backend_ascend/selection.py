@@ -30,7 +30,10 @@ from halo.schedule.facts import Facts
 
 
 class Selector(Protocol):
-    """Chooses the instructions of one kind of core. One that meets a `Staging` also has `stage`."""
+    """Chooses the instructions of one kind of core.
+
+    One that meets a `Staging` also has `stage`, and one that meets a `Sifted` has `sift`.
+    """
 
     def locals_of(self, buffer: tiles.Buffer) -> tuple[Local, ...]: ...
 
@@ -46,6 +49,14 @@ class Embedded:
 
     statements: Block
     body: tuple[()] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Sifted(tiles.Loop):
+    """A loop from 0 over just the iterations at which `hits` holds 1. `count` holds how many those are."""
+
+    hits: tiles.Buffer
+    count: tiles.Buffer
 
 
 def translate(block: Iterable[tiles.Statement | Embedded], selector: Selector, facts: Facts) -> Block:
@@ -93,6 +104,8 @@ def _translate(statement: tiles.Statement | Embedded, selector: Any, facts: Fact
             return (If(selector.scalar(statement.condition), inner(facts.inside(statement)), otherwise),)
         case tiles.Parallel():
             return _deal(statement, inner(facts.inside(statement)), selector.scalar, facts)
+        case Sifted():
+            return tuple(selector.sift(statement, facts, inner(facts.inside(statement))))
         case tiles.Loop():
             return _serial(statement, inner(facts.inside(statement)), selector.scalar)
 

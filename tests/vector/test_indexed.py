@@ -108,3 +108,51 @@ def test_a_scan_along_rows(dtype):
     schedule[sums].update(0).reorder(r, t).vectorize(t)
     values = np.random.default_rng(0).integers(-9, 9, x.shape).astype(dtype)
     np.testing.assert_array_equal(build(y, schedule)(x=values), values.cumsum(axis=1))
+
+
+@pytest.mark.parametrize("dtype", ["int32", "int64"])
+@pytest.mark.parametrize("tokens", [0, 1, 70, 2100])
+def test_each_part_of_a_scatter_walks_its_own_rows_in_order(dtype, tokens):
+    n = halo.dim("N")
+    slot, new = halo.Input("slot", (n,), dtype), halo.Input("new", (n, 20), "float16")
+    cache, r = halo.Func("cache", inplace=halo.Input("old", (9, 4, 20), "float16")), halo.RVar("r", n)
+    place = halo.maximum(slot[r], 0) // 4, halo.maximum(slot[r], 0) % 4, d
+    cache[place] = halo.where(slot[r] >= 0, new[r, d], cache[place])
+    schedule = halo.Schedule(cache)
+    update = schedule[cache].update(0)
+    update.parallel(update.partition(3)).reorder(r, d).vectorize(d).double_buffer(r)
+    kernel, rng = build(cache, schedule), np.random.default_rng(0)
+    assert "GatherMask" in kernel.source and "slot_gm.GetValue" not in kernel.source
+    slots, rows = rng.integers(-1, 36, tokens, dtype), rng.normal(size=(tokens, 20)).astype("float16")
+    expected = np.ones((37, 20), "float16")
+    for at, row in zip(slots, rows, strict=True):
+        expected[at] = row
+    written = kernel(old=np.ones((9, 4, 20), "float16"), slot=slots, new=rows)
+    np.testing.assert_array_equal(written.reshape(36, 20), expected[:36])
+
+
+STEPS = {
+    "decay": lambda y, x, at, back: 0.75 * y[back, d] + 0.25 * y[at, d],
+    "two terms": lambda y, x, at, back: halo.exp(-abs(x[at, d])) * y[back, d] + x[at, 0] * y[at, d],
+    "own element kept": lambda y, x, at, back: (y[back, d] + y[at, d] * 0.5) * 0.25 - y[at, d],
+    "next element read": lambda y, x, at, back: y[back, d] * 0.5 + y[2 * at - back, d] * 0.25 + y[at, d] / 3,
+    "guarded": lambda y, x, at, back: y[back, d] * 0.5 + halo.where(at > 4, x[at - 5, d] * 2, 1.0),
+}
+
+
+@pytest.mark.parametrize("backward", [False, True])
+@pytest.mark.parametrize("step", STEPS)
+def test_terms_of_a_recurrence_are_computed_ahead_of_its_steps(step, backward):
+    x, r = halo.Input("x", (30, 21), "float32"), halo.RVar("r", 1, 29)
+    y = define(x.shape, (t, d), x[t, d])
+    at, back = (29 - r, 30 - r) if backward else (r, r - 1)
+    y[at, d] = STEPS[step](y, x, at, back)
+    schedule = halo.Schedule(y)
+    tile(schedule[y], {t: 30, d: 21})
+    chunk, turn = schedule[y].update(0).split(r, 12)
+    schedule[y].update(0).reorder(chunk, turn, d).vectorize(d).stage(y, "UB", at=chunk)
+    kernel = build(y, schedule)
+    kernel.check()
+    if step == "decay":
+        steps = kernel.source.partition('loop "r_inner"')[2].partition("}\n")[0]
+        assert "Axpy" in steps and "Muls" not in steps

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
@@ -37,6 +38,7 @@ from halo.schedule.tiles import Tile
 
 _NARROW = 16  # Lanes. With no more than these, another axis may make better ones.
 _RESERVE = 8192  # Bytes that Select may take.
+_DEFINITION = re.compile(r"\.(update|reduction)\(\d+\)")  # Temporaries are named after the Func alone.
 _OVERLAP = 0.25  # What the pipes that are not the busiest count for.
 
 
@@ -64,7 +66,7 @@ def lower(tile: Tile, layouts: Layouts, chip: Chip, facts: Facts, writes_last: b
         tile = replace(tile, values=values, combiner=None)
     options = []
     for frame, packed in _strategies(tile, layouts):
-        reader = Reader(Code(chip, facts, tile.stage), frame, layouts, tile, packed)
+        reader = Reader(Code(chip, facts, _DEFINITION.sub("", tile.stage)), frame, layouts, tile, packed)
         options.append(_lower(reader, tile, writes_last))
     return options[0] if len(options) == 1 else _best(options, chip.memories["UB"] - layouts.nbytes)
 

@@ -6,13 +6,16 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from halo.backend_ascend.program import Block, If, Local, Scope, Slow, Statement, loop
+from halo.backend_ascend.selection import Sifted
 from halo.backend_ascend.vector.access import buffer_of
+from halo.backend_ascend.vector.code import Code
 from halo.backend_ascend.vector.layouts import Layouts
 from halo.backend_ascend.vector.lowering import Lowered, lower
 from halo.backend_ascend.vector.pieces import pieces_of
 from halo.backend_ascend.vector.reader import element
 from halo.backend_ascend.vector.scatters import adds_in_flight, as_sum, colliding_axes
 from halo.backend_ascend.vector.shaping import coalesced, shaped
+from halo.backend_ascend.vector.sieves import through_hits
 from halo.backend_ascend.vector.strided import restricted, variables_of, without
 from halo.chips import Chip
 from halo.lang.indexing import TRUE, index
@@ -55,6 +58,9 @@ class Selector:
     def select(self, tile: Tile, facts: Facts) -> Block:
         """The instructions of `tile`, where `facts` hold just outside it."""
         return self.lowered(tile, facts)[0]
+
+    def sift(self, loop: Sifted, facts: Facts, body: Block) -> Block:
+        return through_hits(Code(self.chip, facts, loop.stage), self.layouts, loop, body)
 
     def lowered(self, tile: Tile, facts: Facts) -> tuple[Block, list[Lowered]]:
         tile = replace(tile, axes=tuple(replace(axis, extent=self.scalar(axis.extent)) for axis in tile.axes))

@@ -1,0 +1,31 @@
+"""Moves work out of the serial loops of a launch into tiles that do it for many iterations at once."""
+
+from __future__ import annotations
+
+import operator
+from dataclasses import replace
+
+from halo.backend_ascend.vector.recurrences import with_terms_ahead
+from halo.backend_ascend.vector.sieves import sifted
+from halo.lang.indexing import negate
+from halo.schedule.facts import Facts
+from halo.schedule.tiles import Block, If, Loop, Statement, Tile
+
+
+def batched(block: Block, facts: Facts) -> Block:
+    """The same results, from more of UB. `block` itself if there is nothing to move."""
+    changed = tuple(each for statement in block for each in _batched(statement, facts))
+    return block if len(changed) == len(block) and all(map(operator.is_, changed, block)) else changed
+
+
+def _batched(statement: Statement, facts: Facts) -> Block:
+    if isinstance(statement, Tile):
+        return (statement,)
+    body = batched(statement.body, facts.inside(statement))
+    statement = statement if body is statement.body else replace(statement, body=body)
+    if isinstance(statement, If):
+        otherwise = batched(statement.otherwise, facts.assuming(negate(statement.condition)))
+        return (statement if otherwise is statement.otherwise else replace(statement, otherwise=otherwise),)
+    if isinstance(statement, Loop) and statement.body:
+        return sifted(statement, facts) or with_terms_ahead(statement, facts) or (statement,)
+    return (statement,)
