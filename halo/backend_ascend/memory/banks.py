@@ -14,7 +14,9 @@ from typing import NamedTuple
 
 from halo.backend_ascend.program import BYTES, Block, Call, Local, Loop, View
 from halo.backend_ascend.traversal import blocks_in, views_of
-from halo.lang.indexing import constant, poly
+from halo.chips import Chip
+from halo.chips.chip import VectorInstruction
+from halo.lang.indexing import Poly, constant, poly
 
 # Addresses this far apart are in one bank group, and each region has banks of its own in every group.
 PERIOD = 512
@@ -38,24 +40,34 @@ class Meeting(NamedTuple):
 
 
 class Banks:
-    def __init__(self, block: Block, copies: Mapping[Local, int]) -> None:
+    def __init__(self, block: Block, copies: Mapping[Local, int], chip: Chip) -> None:
         self._copies = copies
         self._meetings: dict[Local, Counter[Meeting]] = defaultdict(Counter)
         for call, trips in _vector_calls(block, 1):
             views = views_of(call)[:3]
             nbytes = max(map(_bytes_touched, views), default=0)
             for view, other in itertools.permutations(views if nbytes >= PERIOD else (), 2):
-                self._note(view, other, trips * nbytes)
+                if view.buffer is not other.buffer:
+                    self._note(view, other, trips * nbytes, chip.instruction(call.name))
 
-    def _note(self, view: View, other: View, weight: int) -> None:
+    def _note(self, view: View, other: View, weight: int, costs: VectorInstruction) -> None:
         assert isinstance(view.buffer, Local) and isinstance(other.buffer, Local)
         shorter, longer = sorted(map(_bytes_touched, (view, other)))
-        in_step = BYTES[view.dtype] == BYTES[other.dtype] and 4 * shorter > longer
-        both_read = view.access == other.access == "read"
-        if view.buffer is not other.buffer and (in_step or not both_read):
-            clash = Clash.READS if both_read else Clash.WRITE_IN_STEP if in_step else Clash.WRITE_OUT_OF_STEP
-            shift = (_start(other) - _start(view)) % PERIOD
-            self._meetings[view.buffer][Meeting(other.buffer, shift, clash)] += weight
+        apart = _start(other) - _start(view)
+        in_step = (
+            BYTES[view.dtype] == BYTES[other.dtype]
+            and 4 * shorter > longer
+            and not any(factor % PERIOD for factor in (apart - apart.offset).terms.values())
+        )
+        meetings, accesses = self._meetings[view.buffer], (view.access, other.access)
+        if in_step and "write" not in accesses:
+            meetings[Meeting(other.buffer, apart.offset % PERIOD, Clash.READS)] += round(
+                weight * costs.conflict_cycles
+            )
+        # A slower instruction leaves its writes time to get out of the way.
+        if accesses != ("read", "read") and costs.b32_cycles <= 1:
+            clash = Clash.WRITE_IN_STEP if in_step else Clash.WRITE_OUT_OF_STEP
+            meetings[Meeting(other.buffer, apart.offset % PERIOD, clash)] += weight
 
     def loss(self, buffer: Local, address: int, addresses: Mapping[Local, int]) -> float:
         """In proportion to the cycles that `buffer` loses at `address`, against those with `addresses`."""
@@ -81,8 +93,8 @@ class Banks:
         return ((address + at) // REGION for at in (early, late, last + early, last + late))
 
 
-def _start(view: View) -> int:
-    return poly(view.offset).offset * BYTES[view.dtype]
+def _start(view: View) -> Poly:
+    return poly(view.offset) * BYTES[view.dtype]
 
 
 def _bytes_touched(view: View) -> int:

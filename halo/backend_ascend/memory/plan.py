@@ -27,7 +27,7 @@ def plan_memory(routine: Routine, chip: Chip, *, avoid_conflicts: bool = True) -
         for memory in dict.fromkeys(buffer.memory for buffer in lifetimes.of):
             layout = _fitted(lifetimes, routine.copies, memory, _capacity(block, memory, chip), chip)
             if memory == "UB" and avoid_conflicts:
-                layout.avoid_conflicts(Banks(block, routine.copies))
+                layout.avoid_conflicts(Banks(block, routine.copies, chip))
             addresses |= layout.addresses
     return replace(routine, addresses=addresses)
 
