@@ -56,7 +56,11 @@ def share_windows(reader: Reader, values: Sequence[Node]) -> tuple[tuple[Node, .
 
 def _is_only_widened(node: Node, users: dict[Node, list[Node]], roots: Sequence[Node]) -> bool:
     casts = [is_op(user, "cast") and user.dtype == "float32" for user in users[node]]
-    return node.dtype in ("float16", "bfloat16") and casts == [True] and node not in roots
+    if node.dtype not in ("float16", "bfloat16") or casts != [True] or node in roots:
+        return False
+    # One operation that is rounded straight back can run in float16, on twice the lanes.
+    results = [result for operation in users[users[node][0]] for result in users[operation] or [operation]]
+    return node.dtype == "bfloat16" or not all(each.dtype == "float16" for each in results)
 
 
 @dataclass(frozen=True)
