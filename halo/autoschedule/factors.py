@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from halo import backend_ascend
@@ -15,7 +15,9 @@ from halo.schedule.log import Directive
 from halo.schedule.schedule import Schedule
 
 _ANY_FACTOR = tuple(1 << power for power in range(15))
-_MOST_ATTEMPTS = 24
+_MOST_ATTEMPTS = 6
+_FEW = 4  # So many factors are all tried.
+_WORTHWHILE = 0.995
 
 Slot = tuple[int, int]  # A directive's identity, and the position of one of its arguments.
 
@@ -23,7 +25,7 @@ Slot = tuple[int, int]  # A directive's identity, and the position of one of its
 def resolutions(schedule: Schedule, target: Target) -> Iterator[Schedule]:
     """`schedule` with a number for every factor, best first."""
     slots = {
-        (id(directive), position): directive.args[position] or _ANY_FACTOR
+        (id(directive), position): sorted(set(directive.args[position] or _ANY_FACTOR))
         for directive in _directives(schedule)
         for position in directive.open_factors
     }
@@ -41,11 +43,34 @@ def resolutions(schedule: Schedule, target: Target) -> Iterator[Schedule]:
 
     for _ in range(1 + (len(slots) > 1)):
         for slot, options in slots.items():
-            current = min(({**current, slot: each} for each in options), key=score)
-    smallest = tuple(min(options) for options in slots.values())
-    for key in (*sorted(scores, key=scores.__getitem__)[:_MOST_ATTEMPTS], smallest):
-        if key == smallest or math.isfinite(scores[key]):
-            yield _with(schedule, dict(zip(slots, key, strict=True)))
+            current = _downhill(current, slot, options, score)
+    # What fits is only estimated, so smaller factors follow, down to the least.
+    tried = [key for key in sorted(scores, key=scores.__getitem__) if math.isfinite(scores[key])][
+        :_MOST_ATTEMPTS
+    ]
+    smaller = (
+        tuple(options[max(0, options.index(current[slot]) - step)] for slot, options in slots.items())
+        for step in (1, 2, 4, max(map(len, slots.values())))
+    )
+    for key in dict.fromkeys((*tried[:1], *smaller, *tried)):
+        yield _with(schedule, dict(zip(slots, key, strict=True)))
+
+
+def _downhill(
+    values: dict[Slot, int], slot: Slot, options: Sequence[int], score: Callable[[Mapping[Slot, int]], float]
+) -> dict[Slot, int]:
+    """`values` with the best of `options`, which ascend, for `slot`. Each score takes a draft."""
+
+    def at(position: int) -> float:
+        return score({**values, slot: options[position]})
+
+    here = options.index(values[slot])
+    if len(options) <= _FEW or not math.isfinite(at(here)):
+        here = min(range(0, len(options), 1 if len(options) <= _FEW else 3), key=at)
+    for step in (3, -3, 1, -1):
+        while 0 <= here + step < len(options) and at(here + step) < at(here) * _WORTHWHILE:
+            here += step
+    return {**values, slot: options[here]}
 
 
 def with_remedy(error: CapacityError, schedule: Schedule, target: Target) -> CapacityError:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import replace
 from functools import partial
 
@@ -10,33 +10,67 @@ from halo import backend_ascend
 from halo.autoschedule.draft import Draft, Steering
 from halo.autoschedule.vector.launches import Caution
 from halo.autoschedule.vector.search import Choice
-from halo.backend_ascend.compiler import Select, selections
+from halo.backend_ascend.compiler import Compiled, selections
+from halo.backend_ascend.fingerprints import fingerprint
+from halo.backend_ascend.program import Routine
 from halo.chips import Chip
 from halo.errors import CapacityError, HaloError, ScheduleError, UnsupportedError
 from halo.schedule.facts import Facts
 from halo.schedule.lowering.lower import lower_part
 from halo.schedule.schedule import Schedule
+from halo.schedule.tiles import Launch, TileProgram
 
 _LEAST_ROOM = 0.08
 _MOST_SKIPPED = 6
 _ALL_SKIPPED = 1 << 20
 
 
-def selection_for(given: Schedule) -> Select:
-    """Only the user's own tiles are cut into strips. The scheduler's are resized, which fills UB better."""
-    plans = (variant._plan for _, _, variant in given._cases())
-    return partial(
-        selections, may_cut={label for plan in plans for label, nest in plan.nests.items() if nest.tiled}
-    )
+class Fitting:
+    """Remembers which launches fit, so that each is tried once however often it recurs."""
 
+    def __init__(self, given: Schedule, chip: Chip) -> None:
+        plans = (variant._plan for _, _, variant in given._cases())
+        # Only the user's own tiles are cut into strips. The scheduler's are resized, which fills UB better.
+        may_cut = {label for plan in plans for label, nest in plan.nests.items() if nest.tiled}
+        self._select, self._chip = partial(selections, may_cut=may_cut), chip
+        self._verdicts: dict[Hashable, HaloError | None] = {}
 
-def troubles(draft: Draft, chip: Chip, facts: Facts, select: Select) -> Iterator[tuple[Choice, HaloError]]:
-    plan = draft.schedule._plan
-    for choice in draft.choices:
+    def compile(self, program: TileProgram) -> Compiled:
+        begun: list[tuple[Launch, Facts]] = []
+
+        def select(launch: Launch, chip: Chip, facts: Facts) -> Iterable[Routine]:
+            begun.append((launch, facts))
+            return self._select(launch, chip, facts)
+
         try:
-            backend_ascend.fit(lower_part(plan, facts, choice.group.root.label), chip, select)
+            return backend_ascend.compile(program, self._chip, select)
         except (ScheduleError, UnsupportedError) as error:
-            yield choice, error
+            self._verdicts |= {_identity([each], facts): None for each, facts in begun}
+            self._verdicts |= {_identity([each], facts): error for each, facts in begun[-1:]}
+            raise
+
+    def troubles(self, draft: Draft, facts: Facts) -> Iterator[tuple[Choice, HaloError]]:
+        for choice in draft.choices:
+            if error := self._verdict(draft, facts, choice.group.root.label):
+                yield choice, error
+
+    def _verdict(self, draft: Draft, facts: Facts, label: str) -> HaloError | None:
+        try:
+            part = lower_part(draft.schedule._plan, facts, label)
+        except (ScheduleError, UnsupportedError) as error:
+            return error
+        key = _identity(part.variants[0].launches, facts)
+        if key not in self._verdicts:
+            try:
+                backend_ascend.fit(part, self._chip, self._select)
+                self._verdicts[key] = None
+            except (ScheduleError, UnsupportedError) as error:
+                self._verdicts[key] = error
+        return self._verdicts[key]
+
+
+def _identity(launches: Iterable[Launch], facts: Facts) -> Hashable:
+    return tuple(fingerprint(each)[0] for each in launches), frozenset(facts.conditions)
 
 
 def steered(steering: Steering, draft: Draft, choice: Choice, error: HaloError | None) -> Steering:

@@ -9,7 +9,7 @@ from halo import backend_ascend
 from halo.autoschedule import factors, variants
 from halo.autoschedule.draft import Draft, Steering, draft, written
 from halo.autoschedule.explanation import explain
-from halo.autoschedule.repair import selection_for, steered, troubles
+from halo.autoschedule.repair import Fitting, steered
 from halo.autoschedule.target import Target
 from halo.autoschedule.vector.launches import Caution
 from halo.autoschedule.vector.search import Choice, Search
@@ -18,6 +18,7 @@ from halo.lang.pipeline import Pipeline
 from halo.schedule.schedule import Schedule
 
 _MOST_REPAIRS = 40
+_MOST_REFUSALS = 3  # Other factors seldom help with anything but capacity.
 _TOLERABLE = 1.5  # If smaller tiles cost more than this, other placements may be better.
 
 
@@ -34,7 +35,7 @@ class Result:
 
 def complete(schedule: Schedule, pipeline: Pipeline, target: Target, *, auto: bool) -> Result:
     """`schedule` is not changed."""
-    failure: HaloError | None = None
+    failures: list[ScheduleError] = []
     for given in factors.resolutions(schedule, target):
         try:
             if auto and not given._is_manual:
@@ -44,8 +45,10 @@ def complete(schedule: Schedule, pipeline: Pipeline, target: Target, *, auto: bo
                 _closed(given), backend_ascend.compile(given._lower(pipeline), target.chip), explain((), ())
             )
         except ScheduleError as error:
-            failure = failure or error
-    assert failure
+            failures.append(error)
+            if sum(not isinstance(each, CapacityError) for each in failures) == _MOST_REFUSALS:
+                break
+    failure = failures[0]
     if isinstance(failure, CapacityError):
         raise factors.with_remedy(failure, schedule, target) from None
     raise failure
@@ -59,13 +62,13 @@ def _finish(
 ) -> Result:
     """Drafts every case of `outline` and compiles the whole."""
     steerings, drafts, repairs = [Steering()] * len(cases), [case.first for case in cases], _MOST_REPAIRS
-    select = selection_for(outline)
+    fitting = Fitting(outline, target.chip)
     while True:
         schedule = assembled(outline, drafts)
         failure: HaloError | None = None
         if not any(each.refused for each in drafts):
             try:
-                compiled = backend_ascend.compile(schedule._lower(pipeline), target.chip, select)
+                compiled = fitting.compile(schedule._lower(pipeline))
                 return Result(schedule, compiled, explain(cases, drafts), outline, cases, drafts, steerings)
             except (ScheduleError, UnsupportedError) as error:
                 failure = error
@@ -76,7 +79,7 @@ def _finish(
                 for choice in each.choices
                 if (label := choice.group.root.label) in each.refused
             ]
-            for choice, fault in faults or troubles(each, target.chip, case.facts, select):
+            for choice, fault in faults or fitting.troubles(each, case.facts):
                 steerings[number] = steered(steerings[number], each, choice, fault)
         if steerings == before and repairs:  # The fault lies between launches, or is the user's.
             for number, each in enumerate(drafts):

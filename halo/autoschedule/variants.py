@@ -15,6 +15,7 @@ from halo.lang.arguments import evaluate
 from halo.lang.indexing import TRUE, all_of, at_most, leaves
 from halo.lang.nodes import Node
 from halo.schedule import size_conditions
+from halo.schedule.algorithm.graph import Graph
 from halo.schedule.facts import Facts
 from halo.schedule.schedule import Schedule
 
@@ -93,11 +94,7 @@ def _with_variants(given: Schedule, target: Target) -> tuple[Schedule, list[Case
 
 def _condition(given: Schedule, point: Sizes, points: Sequence[Sizes]) -> Node:
     """A size that is reduced over is bounded tightly, to keep a row on chip. Others reach halfway up."""
-    stages = given._plan.graph.stages.values()
-    reduced = {
-        leaf for stage in stages for ends in stage.ranges.values() for end in ends for leaf in leaves(end)
-    }
-    parts = []
+    reduced, parts = _row_lengths(given._plan.graph), []
     for size, value in point.items():
         larger = [each[size] for each in points if each[size] > value]
         if size in reduced and value <= 1 << 16:
@@ -105,6 +102,17 @@ def _condition(given: Schedule, point: Sizes, points: Sequence[Sizes]) -> Node:
         elif larger:
             parts.append(at_most(size, math.isqrt(max(value, 1) * min(larger))))
     return all_of(parts)
+
+
+def _row_lengths(graph: Graph) -> set[Node]:
+    """The sizes that are reduced over, along rows in memory or on the way to another stage."""
+    found: set[Node] = set()
+    for stage in graph.stages.values():
+        innermost = {leaf for each in stage.accesses for at in each.element.args[-1:] for leaf in leaves(at)}
+        for variable, ends in stage.ranges.items():
+            if graph.readers[stage.producer] or (variable in innermost and variable in stage.axes):
+                found.update(*map(leaves, ends))
+    return found
 
 
 def _cycles_at(serving: Case, own: Case) -> float:

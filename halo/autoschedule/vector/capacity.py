@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 
 from halo.autoschedule.vector.groups import Member
 from halo.autoschedule.vector.operands import BLOCK, lanes_of, moved_box, reshaping
+from halo.autoschedule.vector.remembering import remembered
 from halo.autoschedule.vector.shapes import Shape, Shapes
 from halo.lang import dtypes
 from halo.lang.nodes import Tensor
@@ -32,16 +33,22 @@ def ub_bytes(shapes: Shapes) -> float:
 
 def _copied_bytes(shapes: Shapes) -> Iterator[float]:
     group, depth = shapes.group, shapes.tiling.depth
-    for tensor in shapes.staged:
-        boxes = shapes.footprint(group.readers[tensor], shapes.structure.levels[tensor])
+    for tensor, boxes in shapes.copies.items():
         yield from (_box_bytes(box, tensor) * depth for box in boxes)
     yield from (_held_bytes(shapes, member) * depth for member in group.members if _is_copied(member))
     for shape in shapes.on_vector_cores:
-        for pattern in shape.sketch.patterns:
-            if not shapes.is_on_chip(pattern.tensor):
-                spans = shape.tile if shape.sketch.is_chunked(pattern.tensor) else shape.lanes
-                box = moved_box(shapes, shape.sketch, pattern, spans)
-                yield _box_bytes(box, pattern.tensor) * (depth if pattern.variables else 1)
+        yield _operand_bytes(shape, shape.sketch.tensors - shapes.on_chip, depth)
+
+
+@remembered
+def _operand_bytes(shape: Shape, moved: frozenset[Tensor], depth: int) -> float:
+    total = 0.0
+    for pattern in (each for each in shape.sketch.patterns if each.tensor in moved):
+        spans = shape.tile if shape.sketch.is_chunked(pattern.tensor) else shape.lanes
+        total += _box_bytes(moved_box(shape, pattern, spans), pattern.tensor) * (
+            depth if pattern.variables else 1
+        )
+    return total
 
 
 def _is_copied(member: Member) -> bool:
@@ -54,10 +61,11 @@ def _held_bytes(shapes: Shapes, member: Member) -> float:
     )
 
 
+@remembered
 def _temporary_bytes(shape: Shape) -> float:
     sketch = shape.sketch
     lanes = lanes_of(shape, range(len(shape.tile)))
-    rearranged = max(reshaping(shape, each, is_on_chip=False).temporary_bytes for each in sketch.patterns)
+    rearranged = max(reshaping(shape, each, False).temporary_bytes for each in sketch.patterns)
     computed = sketch.arithmetic.temporary_bytes + (4 if sketch.stage.reduction else 0)
     return (
         lanes * computed

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Collection
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from halo.autoschedule.vector.capacity import ub_bytes
 from halo.autoschedule.vector.groups import Group, Level, Tiling
-from halo.autoschedule.vector.operands import REPEAT, lanes_of, moved_box, reshaping
+from halo.autoschedule.vector.instructions import tile_work
+from halo.autoschedule.vector.operands import Reshaping, lanes_of, moved_box, off_blocks
 from halo.autoschedule.vector.shapes import Shape, Shapes
 from halo.autoschedule.vector.traffic import Traffic
 from halo.autoschedule.vector.work import Pattern
@@ -17,7 +18,8 @@ from halo.autoschedule.vector.work import Pattern
 _HBM_SUSTAINED, _L2_SUSTAINED = 0.88, 0.93
 _OVERLAP_LOSS = 0.08  # The share of the shorter of copying and computing that still shows.
 _SINGLE_BUFFER_LOSS = 0.12  # Bandwidth that is lost while cores wait for their one buffer.
-_BURST_PREFERENCE = 0.03  # Among tilings that are otherwise equal, this picks the longest bursts.
+_BURST_PREFERENCE = 0.08  # Among tilings that are otherwise equal, this picks the longest bursts.
+_CONFLICTS = 1.12  # An instruction of two operands that works in place meets itself in a bank.
 _LOOP_CYCLES = 20  # Scalar work around one tile.
 
 
@@ -26,7 +28,6 @@ class Estimate:
     cycles: float
     ub_bytes: float
     cores: int
-    moved_bytes: float
     jobs: float  # Iterations of the parallel loops.
     pipes: dict[str, float]  # The cycles of the busiest core, and of "HBM", "L2" and the "launch".
 
@@ -35,11 +36,14 @@ class Estimate:
         return max(self.pipes, key=self.pipes.__getitem__)
 
 
-def estimate(group: Group, tiling: Tiling) -> Estimate:
+def estimate(group: Group, tiling: Tiling, capacity: float = math.inf) -> Estimate:
+    """Past `capacity`, only the bytes of UB are worked out."""
     setting = group.root.setting
     largest = Shapes(group, tiling, setting.bounds)
+    if (needed := ub_bytes(largest)) > capacity:
+        return Estimate(math.inf, needed, 0, 0, {})
     shapes = largest if setting.bounds is setting.typical else Shapes(group, tiling, setting.typical, largest)
-    return _Job(shapes).estimate(ub_bytes(largest))
+    return _Job(shapes).estimate(needed)
 
 
 class _Job:
@@ -58,10 +62,11 @@ class _Job:
         )
         for shape in shapes.on_vector_cores:
             self._add_stage(shape)
-        for tensor in shapes.staged:
-            level, readers = shapes.structure.levels[tensor], self.group.readers[tensor]
-            for box in shapes.footprint(readers, level):
-                self.traffic.add(*readers[0], box, box, shapes.runs(level))
+        for tensor, boxes in shapes.copies.items():
+            for box in boxes:
+                self.traffic.add(
+                    *self.group.readers[tensor][0], box, box, shapes.runs(shapes.structure.levels[tensor])
+                )
 
     def estimate(self, ub_bytes: float) -> Estimate:
         chip, root, traffic = self.chip, self.root, self.traffic
@@ -87,9 +92,7 @@ class _Job:
             + chip.launch.core_start_cycles,
         }
         cycles = pipes["launch"] + self._overlapped(pipes, most * self.rounds) + turns * self.stalls
-        return Estimate(
-            cycles + _BURST_PREFERENCE * pipes["copies"], ub_bytes, cores, moved, self.jobs, pipes
-        )
+        return Estimate(cycles + _BURST_PREFERENCE * pipes["copies"], ub_bytes, cores, self.jobs, pipes)
 
     def _overlapped(self, pipes: dict[str, float], tiles: float) -> float:
         """The time of `tiles` on one core. The first load and the last store overlap nothing."""
@@ -120,7 +123,7 @@ class _Job:
             n for n, reducing in zip(shape.counts, sketch.reducing, strict=True) if reducing
         )
         for pattern in sketch.patterns:
-            if not shapes.is_on_chip(pattern.tensor):
+            if pattern.tensor not in shapes.on_chip:
                 self._add_access(shape, pattern, tiles if pattern.in_reduction else results)
             elif pattern.is_write and member and member.is_output and boxes:
                 self.traffic.add(
@@ -128,72 +131,44 @@ class _Job:
                 )
             if pattern.tensor not in self.group.held:
                 self.rounds = max(self.rounds, tiles)
-        instructions, cycles = self._arithmetic(shape)
+        is_root, structure = shape is self.root, shapes.structure
+        serial = tuple(structure.orders[sketch.label][structure.top.depth * is_root :])
+        instructions, cycles = tile_work(
+            shape, serial, is_root and self.jobs > 1, sketch.tensors & shapes.on_chip
+        )
+        for pattern, shift in self._shifts(shape) if self.group.members else ():
+            instructions += shift.instructions
+            cycles += shift.cycles and shift.cycles * lanes_of(shape, pattern.variables)
         gap = self.chip.instruction("Add").latency_cycles + self.chip.vector.drain_cycles
         issue = scalar.call_cycles + scalar.count_form_cycles + 2 * scalar.sync_cycles
-        self.vector += tiles * shape.steps * (cycles + instructions * gap)
-        self.scalar += tiles * shape.steps * (instructions * issue + _LOOP_CYCLES)
+        self.vector += tiles * (cycles * _CONFLICTS + instructions * gap)
+        self.scalar += tiles * (instructions * issue + shape.steps * _LOOP_CYCLES)
 
-    def _arithmetic(self, shape: Shape) -> tuple[float, float]:
-        """The instructions of one step of a tile, and their cycles."""
-        sketch = shape.sketch
-        instructions, cycles = self._combining(shape)
-        for each in sketch.arithmetic.groups:
-            if not (shape is self.root and self.jobs > 1 and _is_invariant(shape, each.positions)):
-                instructions += each.count
-                cycles += each.cycles * max(REPEAT, lanes_of(shape, each.positions))
-        sharing = (
-            math.sqrt(shape.steps) if any(sketch.taps) else 1
-        )  # The rows of a window share their shifts.
-        for pattern in sketch.patterns:
-            is_on_chip = self.shapes.is_on_chip(pattern.tensor) or "steps" in sketch.roles
-            if extra := reshaping(shape, pattern, is_on_chip=is_on_chip).cycles:
-                instructions += 2 / shape.steps
-                cycles += extra * lanes_of(shape, pattern.variables) / sharing
-        return instructions + 1, cycles
-
-    def _combining(self, shape: Shape) -> tuple[float, float]:
-        """What it takes to bring a tile's terms down to its results."""
-        reduction, count = shape.sketch.stage.reduction, len(shape.sketch.stage.variables)
-        if reduction is None:
-            return 0, 0
-        rows, terms = math.prod(shape.lanes[:count]), math.prod(shape.lanes[count:])
-        if reduction.combiner.kind == "custom":  # The terms are halved again and again.
-            return math.log2(terms) * shape.sketch.arithmetic.combining, 0
-        parts = len(reduction.values) ** 2
-        if shape.lane is None or shape.lane < count:
-            return math.log2(terms) * parts, 0
-        across = self.chip.cycles_per_repeat("WholeReduceSum", 4) * min(1, terms / REPEAT + 0.2)
-        return (math.log2(max(1.0, terms / REPEAT)) / 2 + 2) * parts, rows * across * parts
+    def _shifts(self, shape: Shape) -> Iterator[tuple[Pattern, Reshaping]]:
+        """Of what it reads on chip, where the box has a margin for another stage."""
+        shapes, sketch = self.shapes, shape.sketch
+        for pattern in (each for each in sketch.patterns if each.tensor in shapes.on_chip):
+            if len(self.group.readers.get(pattern.tensor, ())) > 1 and not pattern.is_write:
+                holder = self.group.holders.get(pattern.tensor)
+                boxes = shapes.boxes.get(holder.label) if holder else shapes.copies[pattern.tensor]
+                yield pattern, off_blocks(shape, pattern, boxes[0] if boxes else ())
 
     def _add_access(self, shape: Shape, pattern: Pattern, runs: float) -> None:
-        shapes, sketch, spans = self.shapes, shape.sketch, shape.tile
+        sketch, spans = shape.sketch, shape.tile
         if sketch.stage.owner and sketch.is_chunked(pattern.tensor):
             runs *= self.jobs
         elif sketch.stage.owner:
             runs, spans = runs * shape.steps, shape.lanes
         if pattern.tensor in sketch.stage.targets and "steps" in sketch.roles:
-            if shapes.box(sketch, pattern, spans) != moved_box(shapes, sketch, pattern, spans):
+            if shape.box(pattern, spans) != moved_box(shape, pattern, spans):
                 runs, spans = runs * shape.steps, shape.lanes  # Too scattered for a working copy.
             self.stalls += 0 if pattern.is_write else runs * self.round_trip
         elif self._is_loaded_once(shape, pattern):
             runs = min(1.0, self.chip.vector_cores / self.jobs)
-        self.traffic.add(
-            sketch,
-            pattern,
-            moved_box(shapes, sketch, pattern, spans),
-            shapes.box(sketch, pattern, spans),
-            runs,
-        )
+        self.traffic.add(sketch, pattern, moved_box(shape, pattern, spans), shape.box(pattern, spans), runs)
 
     def _is_loaded_once(self, shape: Shape, pattern: Pattern) -> bool:
         if shape is self.root:
-            return _is_invariant(shape, pattern.variables)
+            return shape.is_invariant(pattern.variables)
         count = len(shape.sketch.stage.variables)
         return math.prod(shape.counts) == 1 and all(position >= count for position in pattern.variables)
-
-
-def _is_invariant(shape: Shape, positions: Collection[int]) -> bool:
-    """Whether every tile covers the same values of the variables at `positions`."""
-    pairs = zip(shape.counts, shape.sketch.origins, strict=True)
-    return all(count == 1 or origins.isdisjoint(positions) for count, origins in pairs)

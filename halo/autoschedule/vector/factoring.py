@@ -16,7 +16,9 @@ from halo.schedule.algorithm.regions import region_of
 from halo.schedule.directives.rewrites import needed_by
 from halo.schedule.schedule import Schedule
 
-_LEAST_SHARE = 2048  # Terms for one core.
+_LEAST_SHARE = 64  # Cycles for one core.
+_LONG_PARTS = 0.95  # Few long parts are preferred, since there is less to combine.
+_BUSY = 0.94  # The share of the cores that must have work in the last turn too, on average.
 _MOST_RESULTS = 1 << 16
 _TILE = 8192
 _MOST_LANES = 2048
@@ -59,19 +61,25 @@ def option(
     reducing = [n for n, each in enumerate(sketch.reducing) if each]
     terms = math.prod(extents[n] for n in reducing)
     results = math.prod(extents) / terms
-    if terms < 64 or results * terms < 8 * _LEAST_SHARE or results > _MOST_RESULTS:
-        return None
     launch = chip.launch.base_us * chip.clock_mhz + chip.launch.core_start_cycles
+    shares = min(stored.cycles * min(jobs, cores), 1e18) // _LEAST_SHARE
+    if terms < 64 or stored.cycles < 2.5 * launch or results > _MOST_RESULTS:
+        return None
     found = []
     for position in [n for n in reducing if extents[n] > 1][:2]:
-        ways = max(2, min(chip.vector_cores, int(results * terms // _LEAST_SHARE), int(extents[position])))
-        trial = launches.schedule._fork()
-        with suppress(ScheduleError):
-            label = _factor(trial, sketch, position, ways)
-            partial = launches.searched(Group(launches.sketch(trial._plan.graph.stages[label], trial._plan)))
-            combining = _COMBINING + results * ways / 25 / min(chip.vector_cores, results / 128 + 1)
-            found.append((partial.cycles + combining + (0 if is_read else launch), position, ways))
-        if ways * results >= chip.vector_cores and ways > chip.vector_cores // 2:
+        most = max(2, int(min(cores, shares, extents[position])))
+        fewest = _fewest_ways(sketch, position, most)
+        for ways in (fewest,) if _has_lanes_to_spare(sketch, fewest) else dict.fromkeys((fewest, most)):
+            trial = launches.schedule._fork()
+            with suppress(ScheduleError):
+                label = _factor(trial, sketch, position, ways)
+                partial = launches.searched(
+                    Group(launches.sketch(trial._plan.graph.stages[label], trial._plan))
+                )
+                combining = _COMBINING + results * ways / 25 / min(cores, results / 128 + 1)
+                cycles = partial.cycles * (_LONG_PARTS if ways < most else 1) + combining
+                found.append((cycles + (0 if is_read else launch), position, ways))
+        if most * results >= cores and most > cores // 2:
             break
     if not found:
         return None
@@ -79,19 +87,32 @@ def option(
     return cycles, lambda: _factor(launches.schedule, sketch, position, ways)
 
 
+def _fewest_ways(sketch: Sketch, position: int, most: int) -> int:
+    """The fewest parts that, with the rows outside the loop at `position`, keep all cores busy."""
+    extents, cores = sketch.measures(sketch.setting.typical).extents, sketch.setting.chip.vector_cores
+    outside = sketch.by_stride[sketch.by_stride.index(position) + 1 :]
+    rows = math.prod(extents[n] for n in outside if not sketch.reducing[n])
+    return next((n for n in range(2, most) if rows * n >= _BUSY * cores * math.ceil(rows * n / cores)), most)
+
+
+def _has_lanes_to_spare(sketch: Sketch, ways: int = 1) -> bool:
+    """Whether it is a tuple reduction along rows that are long, even in `ways` parts."""
+    reduction = sketch.stage.reduction
+    if not sketch.is_free or not reduction or reduction.combiner.kind != "custom":
+        return False
+    dense = sketch.by_stride[0]
+    return (
+        sketch.reducing[dense]
+        and sketch.measures(sketch.setting.typical).extents[dense] > 2 * _MOST_LANES * ways
+    )
+
+
 def keep_lanes_apart(schedule: Schedule, sketch: Sketch) -> bool:
     """Give each lane of a long tuple reduction a result of its own, since crossing the lanes is slow."""
-    reduction, dense = sketch.stage.reduction, sketch.by_stride[:1]
-    if (
-        not sketch.is_free
-        or not reduction
-        or reduction.combiner.kind != "custom"
-        or not sketch.reducing[dense[0]]
-    ):
+    if not _has_lanes_to_spare(sketch):
         return False
+    dense = sketch.by_stride
     extent = sketch.measures(sketch.setting.typical).extents[dense[0]]
-    if extent <= 2 * _MOST_LANES:
-        return False
     stage, before = schedule[sketch.label], (schedule._plan, schedule._log)
     try:
         stage.rfactor(

@@ -39,12 +39,12 @@ class Member:
     def tensors(self) -> tuple[Tensor, ...]:
         return self.sketches[0].stage.targets
 
-    @property
+    @cached_property
     def whole_axes(self) -> frozenset[int]:
         first = self.sketches[0]
         return first.plan.graph.producers[first.stage.producer].whole_axes - {self.scan}
 
-    @property
+    @cached_property
     def label(self) -> str:
         return self.sketches[0].label
 
@@ -69,7 +69,7 @@ Reader = tuple[Sketch, Pattern]
 
 @dataclass(frozen=True, eq=False)
 class Group:
-    """`members` stand after their readers. Another launch pays for bringing the inputs in `warm` into L2."""
+    """`members` stand after their readers. An earlier launch has brought the inputs in `warm` into L2."""
 
     root: Sketch
     members: tuple[Member, ...] = ()
@@ -97,11 +97,13 @@ class Group:
         return {sketch.label: member for member in self.members for sketch in member.sketches}
 
     @cached_property
+    def holders(self) -> dict[Tensor, Member]:
+        return {tensor: each for each in self.members if each.kind != "sibling" for tensor in each.tensors}
+
+    @cached_property
     def held(self) -> frozenset[Tensor]:
         """The tensors that are computed on chip."""
-        return frozenset(
-            tensor for member in self.members if member.kind != "sibling" for tensor in member.tensors
-        )
+        return frozenset(self.holders)
 
     @cached_property
     def readers(self) -> dict[Tensor, list[Reader]]:
@@ -119,7 +121,7 @@ class Group:
     @cached_property
     def cold(self) -> frozenset[Tensor]:
         """What it reads from HBM."""
-        read = {pattern.tensor for sketch in self.sketches.values() for pattern in sketch.patterns}
+        read = frozenset().union(*(sketch.tensors for sketch in self.sketches.values()))
         inputs = self.root.plan.graph.pipeline.inputs
         return frozenset(tensor for tensor in read - self.warm if tensor.inplace or tensor in inputs)
 
@@ -130,7 +132,7 @@ class Group:
 
     @cached_property
     def shared_inputs(self) -> list[Tensor]:
-        """What several stages read from global memory, at regular indices."""
+        """What several stages read from global memory, at regular indices and with no border to fill."""
         written = {target for sketch in self.sketches.values() for target in sketch.stage.targets}
         given = {copy.source for sketch in self.sketches.values() for copy in sketch.nest.copies}
         return [
@@ -142,6 +144,7 @@ class Group:
             and not any(
                 atom.args for _, pattern in readers for each in pattern.indices for atom in each.atoms
             )
+            and not any(pattern.has_border for _, pattern in readers)
             and any(pattern.variables for _, pattern in readers)
         ]
 
@@ -153,7 +156,13 @@ class Group:
         flat = Structure(self, frozenset())
         if flat.paced:
             flat = Structure(self, flat.paced)
-        idle = frozenset().union(*(flat.idle_loops(member) for member in self.members))
+        inside = [member for member in self.members if member.kind == "open"]
+        costly = [
+            each for each in inside if any(s.stage.reduction or s.stage.is_update for s in each.sketches)
+        ]
+        idle = frozenset().union(*map(flat.idle_loops, costly))
+        if not idle and (repeated := [loops for each in inside if (loops := flat.idle_loops(each))]):
+            idle = repeated[0] if len(repeated[0]) < len(flat.parallel) else idle
         return {False: flat, True: Structure(self, idle | flat.paced) if idle else flat}
 
 
@@ -202,11 +211,7 @@ class Structure:
         return self.top.depth > 0 or (level.stage == self.top.stage and level.depth > 0)
 
     def idle_loops(self, member: Member) -> frozenset[int]:
-        """The parallel loops along which a reduction in `member` would be repeated."""
-        if member.kind != "open" or not any(
-            sketch.stage.reduction or sketch.stage.is_update for sketch in member.sketches
-        ):
-            return frozenset()
+        """The parallel loops along which `member` would be repeated."""
         moving = frozenset().union(*self._moved_by[member.label])
         return frozenset(n for n in self.parallel if (self.group.root.label, n) not in moving)
 

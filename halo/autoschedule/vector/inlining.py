@@ -37,6 +37,13 @@ def may_inline(plan: Plan, producer: Producer) -> bool:
     )
 
 
+def joins_reductions(plan: Plan, producer: Producer) -> bool:
+    """Whether it reads several reductions, which could share their data if it had a launch of its own."""
+    graph = plan.graph
+    read = (graph.producers[label].stages[0] for label in graph.producers_read_by(producer.stages[0]))
+    return sum(stage.reduction is not None for stage in read) > 1
+
+
 def inline_obvious(schedule: Schedule) -> None:
     """Inline what is read once, and what only moves data."""
     graph = schedule._plan.graph
@@ -110,6 +117,8 @@ def _is_obvious(plan: Plan, producer: Producer, operations: int, reads: int) -> 
     ):
         return False
     stage, access = uses[0]
+    if access.in_reduction and joins_reductions(plan, producer):
+        return False
     if stage.is_update and len(stage.plain) < len(stage.variables) and not stage.commutes:
         return operations <= 1  # Outside the steps of a scan it can be computed for many of them at once.
     return operations <= _CHEAP or not _is_reused(stage, access) or any(map(is_loaded, access.element.args))

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+import math
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from halo.autoschedule.vector import dense
@@ -10,13 +11,14 @@ from halo.autoschedule.vector.groups import Group
 from halo.autoschedule.vector.search import MOST_ROUNDS, Choice, Search
 from halo.autoschedule.vector.sketch import Setting, Sketch
 from halo.lang.nodes import Tensor
+from halo.schedule.algorithm.graph import Graph
 from halo.schedule.algorithm.inlining import inline
 from halo.schedule.algorithm.stages import Producer, Stage
 from halo.schedule.plan import Plan
 from halo.schedule.schedule import Schedule
 
 _MOST_MEMBERS = 48
-_RECENT = 6  # So many launches are taken to find each other's inputs in L2.
+_WITH_RESULTS = 1.5  # What a launch leaves in L2, over the inputs that it reads.
 # By the number of members. An estimate costs in proportion to them, and each launch's last search is full.
 _ROUNDS = (MOST_ROUNDS, 6, 6, 2, 2, 2, 0)
 
@@ -42,6 +44,7 @@ class Launches:
         self.launch_of: dict[str, str] = {}  # By stage.
         self.inlined: dict[Tensor, Stage] = {}
         self._cautions = cautions
+        self._input_readers: dict[Graph, dict[Tensor, list[Stage]]] = {}
         self._feeds: dict[str, set[str]] = {}  # By launch, those that read what it writes.
 
     def caution(self, label: str) -> Caution:
@@ -51,14 +54,15 @@ class Launches:
         plan = plan or self.schedule._plan
         return Sketch(plan, inline(stage, self.inlined), plan.nest(stage.label), self.setting)
 
-    def searched(self, group: Group, like: Choice | None = None) -> Choice:
-        """The best tiling of `group`, sought from that of `like`."""
-        label, chip = group.root.label, self.setting.chip
-        caution, cached = self.caution(label), chip.memories["L2"] * chip.gm.dirty_share
-        recent = [each for name, each in list(self.choices.items())[-_RECENT:] if name != label]
-        warm = frozenset().union(*(each.group.cold for each in recent if each.estimate.moved_bytes < cached))
-        group = replace(group if caution.level else dense.fused(group), warm=warm)
-        search, key = Search(group, caution.room), (group.identity, caution.room)
+    def search(self, group: Group, absorbed: Container[Tensor] = ()) -> Search:
+        caution = self.caution(group.root.label)
+        group = group if caution.level else dense.fused(group)
+        return Search(replace(group, warm=self._warm(group, absorbed)), caution.room)
+
+    def searched(self, group: Group, like: Choice | None = None, absorbed: Container[Tensor] = ()) -> Choice:
+        """The best tiling of `group`, sought from that of `like`. It has the `absorbed` producers inline."""
+        search = self.search(group, absorbed)
+        group, key = search.group, (search.group.identity, self.caution(group.root.label).room)
         if key not in self.setting.tilings:
             start = like.tiling if like and like.group.root.nest.loops == group.root.nest.loops else None
             rounds = _ROUNDS[min(len(group.members), len(_ROUNDS) - 1)]
@@ -67,7 +71,9 @@ class Launches:
 
     def readers_of(self, producer: Producer) -> list[str]:
         """The launches that read it, once all that is inline has been."""
-        return list(dict.fromkeys(self.launch_of[label] for label in self._reading_stages(producer)))
+        graph = self.schedule._plan.graph
+        stages = self._past_inline(graph, graph.readers[producer.label])
+        return list(dict.fromkeys(self.launch_of[label] for label in stages if label in self.launch_of))
 
     def accept(self, producer: Producer, changed: Mapping[str, Choice], readers: Sequence[str]) -> None:
         self.choices.update(changed)
@@ -105,14 +111,36 @@ class Launches:
             for label, each in reversed(self.choices.items())
         ]
 
-    def _reading_stages(self, producer: Producer) -> Iterator[str]:
-        graph, seen, pending = self.schedule._plan.graph, set(), [producer.label]
+    def _warm(self, group: Group, absorbed: Container[Tensor]) -> frozenset[Tensor]:
+        """The inputs that a stage of an earlier launch reads too, if L2 can hold them."""
+        graph, chip = self.schedule._plan.graph, self.setting.chip
+        graph = graph if group.root.label in graph.stages else group.root.plan.graph
+        if graph not in self._input_readers:
+            self._input_readers[graph] = {tensor: [] for tensor in graph.pipeline.inputs}
+            for stage in graph.stages.values():
+                for source in self._input_readers[graph].keys() & stage.sources:
+                    self._input_readers[graph][source].append(stage)
+        readers, nbytes, warm = self._input_readers[graph], 0.0, set()
+        for tensor in (each for each in group.readers if each in readers):
+            sketch, pattern = group.readers[tensor][0]
+            nbytes += math.prod(sketch.measures(self.setting.typical).shapes[tensor]) * pattern.itemsize
+            first = min(
+                self._past_inline(graph, readers[tensor], absorbed), key=graph.ranks.get, default=None
+            )  # type: ignore[arg-type]
+            warm.update([tensor] if first and first not in group.sketches else [])
+        return frozenset(warm if nbytes * _WITH_RESULTS < chip.memories["L2"] * chip.gm.dirty_share else ())
+
+    def _past_inline(
+        self, graph: Graph, stages: Iterable[Stage], absorbed: Container[Tensor] = ()
+    ) -> Iterator[str]:
+        """`stages`, with each that is inline replaced by those that read it."""
+        seen, pending = set(), [stages]
         while pending:
-            for stage in graph.readers[pending.pop()]:
+            for stage in pending.pop():
                 if stage.label in seen:
                     continue
                 seen.add(stage.label)
-                if stage.targets[0] in self.inlined:
-                    pending.append(stage.producer)
-                elif stage.label in self.launch_of:
+                if stage.targets[0] in self.inlined or stage.targets[0] in absorbed:
+                    pending.append(graph.readers[stage.producer])
+                else:
                     yield stage.label

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -19,6 +20,7 @@ from halo.schedule.directives.rewrites import owner_key
 from halo.schedule.schedule import Schedule
 
 _UNFIT = 1e30  # The cycles of a launch that does not fit, where it must still be compared.
+_RETILED = 0.8  # Other tiles win back no more than this, after inlining has added work.
 _MOST_HOSTS, _RECENT_HOSTS = 3, 12  # How many launches are tried as company, and of how many.
 _MOST_INLINED_READERS, _MOST_INLINED_ACCESSES = 8, 256
 
@@ -51,10 +53,10 @@ class Options:
         ):
             yield Option("factored", {}, *found)
         yield from self._partitioned()
-        if self._readers and is_open(self._plan, self._producer):
-            yield from self._attached()
+        attached = list(self._attached()) if self._readers and is_open(self._plan, self._producer) else []
+        yield from attached
         if self._readers and may_inline(self._plan, self._producer):
-            yield from self._substituted()
+            yield from self._substituted(min(each.added for each in (stored, *attached)))
         if not updates and first.is_free:
             yield from self._joined(stored.added)
 
@@ -114,8 +116,27 @@ class Options:
             choice = launches.searched(group, old)
             if choice.structure.has_site(member) and (not is_output or siblings.covers(choice, member)):
                 yield Option("attached", {first: choice}, self._extra(first, choice), shares=True)
+        elif not is_output and self._may_float(old):
+            choice = launches.searched(old.group.adding(Member(self._sketches, "floating")), old)
+            yield Option(
+                "inline",
+                {first: choice},
+                self._extra(first, choice),
+                launches.schedule[member.label].inline,
+                True,
+            )
 
-    def _substituted(self) -> Iterator[Option]:
+    def _may_float(self, reader: Choice) -> bool:
+        """A stage without loops has no site for a reduction, but that can stand ahead of its tile."""
+        sketch, *updates = self._sketches
+        reads = [
+            each for tensor in self._producer.tensors for each, _ in reader.group.readers.get(tensor, ())
+        ]
+        is_read_once = len(set(reads)) == 1 and not reads[0].variables and not reads[0].stage.reduction
+        return not updates and sketch.is_free and sketch.stage.reduction is not None and is_read_once
+
+    def _substituted(self, rival: float) -> Iterator[Option]:
+        """`rival` is the least that another option adds."""
         launches, producer = self._launches, self._producer
         definitions = {**launches.inlined, producer.tensors[0]: producer.stages[0]}
 
@@ -143,11 +164,15 @@ class Options:
                 members = tuple(
                     replace(each, sketches=tuple(map(expanded, each.sketches))) for each in group.members
                 )
-                changed[launch] = launches.searched(
-                    Group(expanded(group.root), members), launches.choices[launch]
-                )
+                group, old = Group(expanded(group.root), members), launches.choices[launch]
             except ScheduleError:  # The expression has grown too large.
                 return
+            if not old.group.root.is_fused and math.isfinite(old.cycles):
+                search = launches.search(group, producer.tensors)
+                is_like = not search.root.is_fused
+                if is_like and search.choice(old.tiling).estimate.cycles * _RETILED > old.cycles + rival:
+                    return
+            changed[launch] = launches.searched(group, old, producer.tensors)
         yield Option("inline", changed, sum(self._extra(*each) for each in changed.items()), give)
 
     def _joined(self, alone: float) -> Iterator[Option]:
@@ -167,7 +192,9 @@ class Options:
         for launch in sorted(hosts, key=lambda each: not shares(each))[:_MOST_HOSTS]:
             old = launches.choices[launch]
             group = siblings.joined(dense.unfused(old.group), sketch, is_larger=alone > 2 * old.cycles)
-            if group and (choice := launches.searched(group, old)).structure.parallel:
+            if group and (
+                (choice := launches.searched(group, old)).structure.parallel or not any(sketch.spreadable)
+            ):
                 yield Option(
                     f"beside {launch}", {launch: choice}, self._extra(launch, choice), shares=shares(launch)
                 )

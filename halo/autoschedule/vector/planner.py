@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from halo.autoschedule.vector import dense, factoring
 from halo.autoschedule.vector.groups import Level, Member
-from halo.autoschedule.vector.inlining import follow_given_sites, inline_obvious
+from halo.autoschedule.vector.inlining import follow_given_sites, inline_obvious, joins_reductions
 from halo.autoschedule.vector.launches import Launches
 from halo.autoschedule.vector.options import Option, Options
 from halo.autoschedule.vector.search import Choice
@@ -85,8 +85,20 @@ class Planner:
                 (each for each in possible if each.shares and each.added - best.added < allowance), None
             ):
                 best, self.overruled = fused, True
+        elif self._is_eager and producer.label not in self._forced and self._crowds(producer, best):
+            best, self.overruled = next(each for each in options if each.name == "stored"), True
         self.alternatives[producer.label] = [best.name, *(each.name for each in possible if each is not best)]
         return best
+
+    def _crowds(self, producer: Producer, option: Option) -> bool:
+        """Whether `option` would leave the reductions that `producer` reads to a launch of few cores."""
+        few = self._launches.setting.chip.vector_cores // 4
+        return (
+            option.name == "inline"
+            and all(choice.estimate.cores <= few for choice in option.changed.values())
+            and not producer.stages[0].reduction
+            and joins_reductions(self.schedule._plan, producer)
+        )
 
     def _take_given(self, producer: Producer, sketches: tuple[Sketch, ...], readers: list[str]) -> None:
         launches, plan = self._launches, self.schedule._plan

@@ -15,6 +15,7 @@ from halo.autoschedule.vector.spans import loop_extents
 _MOST_ELEMENTS = 1 << 16
 MOST_ROUNDS = 24
 _WORTHWHILE = 0.998
+_OVERFLOW = 1e18  # More cycles than any tiling that fits.
 # The elements of a first tile, and the most that its densest loop takes of them.
 _STARTS = ((2, 2), (512, 512), (4096, 4096), (16384, 16384), (8192, 128), (8192, 512))
 
@@ -55,7 +56,7 @@ class Search:
             and not self.root.single[n]
             and not self.root.taps[n]
         ]
-        self._scores: dict[Tiling, tuple[float, Estimate]] = {}
+        self._estimates: dict[Tiling, Estimate] = {}
 
     def best(self, start: Tiling | None = None, rounds: int = MOST_ROUNDS) -> Choice:
         starts = sorted(self._starts(start), key=self._score)
@@ -63,8 +64,9 @@ class Search:
         return self.choice(min((self._descend(each, rounds) for each in distinct), key=self._score))
 
     def choice(self, tiling: Tiling) -> Choice:
-        self._score(tiling)
-        found = self._scores[tiling][1]
+        found = self._estimates.get(tiling)
+        if found is None or not found.pipes:
+            found = self._estimates[tiling] = estimate(self.group, tiling)
         return Choice(
             self.group, tiling, found, found.cycles if found.ub_bytes <= self._capacity else math.inf
         )
@@ -107,9 +109,9 @@ class Search:
                     min(each, row) if [n] == self._open[:1] else each for n, each in enumerate(extents)
                 ]
                 sizes = tuple(int(min(each, 2**31)) for each in filled(self.root, shorter, elements))
-                yield Tiling(sizes, max(8192, elements), nested=nested)
-                if self.group.shared_inputs:
-                    yield Tiling(sizes, max(8192, elements), nested=nested, staged=False)
+                yield (tiling := Tiling(sizes, max(8192, elements), nested=nested))
+                if self.group.shared_inputs and self._score(tiling) >= _OVERFLOW:
+                    yield replace(tiling, staged=False)
 
     def _descend(self, tiling: Tiling, rounds: int) -> Tiling:
         for _ in range(rounds):
@@ -123,13 +125,14 @@ class Search:
         return tiling
 
     def _score(self, tiling: Tiling) -> float:
-        if tiling not in self._scores:
-            found = estimate(self.group, tiling)
-            # An overflow is scored by its size, so that the walk finds its way back.
-            overflow = found.ub_bytes / self._capacity if found.ub_bytes > self._capacity else 0
-            score = 1e18 * overflow if overflow else found.cycles
-            self._scores[tiling] = (math.inf if math.isnan(score) else score), found
-        return self._scores[tiling][0]
+        found = self._estimates.get(tiling)
+        if found is None:
+            found = self._estimates[tiling] = estimate(self.group, tiling, self._capacity)
+        # An overflow is scored by its size, so that the walk finds its way back.
+        score = (
+            _OVERFLOW * found.ub_bytes / self._capacity if found.ub_bytes > self._capacity else found.cycles
+        )
+        return math.inf if math.isnan(score) else score
 
     def _limit(self, position: int) -> float:
         """The largest size worth trying."""

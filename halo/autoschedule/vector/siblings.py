@@ -19,12 +19,13 @@ def joined(group: Group, sketch: Sketch, *, is_larger: bool) -> Group | None:
     A stage that `is_larger` than the group joins only if those loops can divide it as it would itself.
     """
     root = group.root
-    if not any(sketch.spreadable) or not any(root.spreadable):
-        return None
-    if _is_twin(root, sketch):
+    is_serial = not any(sketch.spreadable) and not any(root.spreadable)
+    if _is_twin(root, sketch) and (is_serial or not set(root.stage.sources).isdisjoint(sketch.stage.sources)):
         return group.adding(
             Member((sketch,), "sibling", shared={n: n for n in range(len(sketch.variables))}, is_twin=True)
         )
+    if not any(sketch.spreadable) or not any(root.spreadable):
+        return None
     shared: dict[int, int] = {}
     for pair in (*_reading_alike(group, sketch), *_in_order(root, sketch)):
         if (
@@ -123,7 +124,7 @@ def _is_twin(root: Sketch, sketch: Sketch) -> bool:
         ]
         return list(substitute(ends, dict(zip(each.variables, root.variables, strict=True))))
 
-    return ranges(root) == ranges(sketch) and not set(root.stage.sources).isdisjoint(sketch.stage.sources)
+    return ranges(root) == ranges(sketch) and root.spreadable == sketch.spreadable
 
 
 def _reading_alike(group: Group, sketch: Sketch) -> list[tuple[int, int]]:

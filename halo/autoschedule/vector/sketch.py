@@ -7,8 +7,9 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal
 
-from halo.autoschedule.vector.spans import Scale, Span, Spans, span_of
-from halo.autoschedule.vector.work import Arithmetic, Pattern, arithmetic_of, patterns_of
+from halo.autoschedule.vector.remembering import remembered
+from halo.autoschedule.vector.spans import Box, Scale, Span, Spans, span_of
+from halo.autoschedule.vector.work import Arithmetic, Pattern, arithmetic_of, patterns_of, sliding_axes
 from halo.chips import Chip
 from halo.lang.indexing import is_loaded, leaves, mentions, poly
 from halo.lang.nodes import Tensor, Variable, reads_in
@@ -29,7 +30,7 @@ _MOST_TAPS = 64
 
 @dataclass(frozen=True)
 class Setting:
-    """What all the sketches of one plan share.."""
+    """What all the sketches of one plan share."""
 
     chip: Chip
     typical: Scale
@@ -43,7 +44,7 @@ class Measures:
 
     extents: Spans  # Of its variables over the producer's whole region.
     spans: dict[Pattern, list[Span]]
-    shapes: dict[Tensor, list[float]]
+    shapes: dict[Tensor, Box]
 
 
 class Sketch:
@@ -59,7 +60,7 @@ class Sketch:
         self.is_fused = nest.steps != given.steps
 
         self.roles = self._roles()
-        self._measures: dict[Scale, Measures] = {}
+        self.memo: dict[object, Any] = {}
 
     def with_nest(self, nest: Nest) -> Sketch:
         return Sketch(self.plan, self.stage, nest, self.setting)
@@ -193,21 +194,43 @@ class Sketch:
             ),
         )
 
+    @cached_property
+    def tensors(self) -> frozenset[Tensor]:
+        return frozenset(pattern.tensor for pattern in self.patterns)
+
+    @cached_property
+    def sliding(self) -> list[bool]:
+        """For each loop, whether it is a reduction's whose start moves with the stage's variables."""
+        axes = sliding_axes(self.stage)
+        return [loop in axes for loop in self.nest.loops]
+
+    @remembered
     def measures(self, scale: Scale) -> Measures:
-        if scale not in self._measures:
-            graph = self.plan.graph
-            region = region_of(self.stage.targets[0], graph)
-            shapes = {
-                tensor: [_length(each, scale) for each in region_of(tensor, graph).box]
-                for tensor in dict.fromkeys(pattern.tensor for pattern in self.patterns)
-            }
-            spans = {
-                each: [span_of(position, self.variables, scale) for position in each.indices]
-                for each in self.patterns
-            }
-            extents = [max(1, self._extent(variable, region, scale)) for variable in self.variables]
-            self._measures[scale] = Measures(extents, spans, shapes)
-        return self._measures[scale]
+        graph = self.plan.graph
+        region = region_of(self.stage.targets[0], graph)
+        shapes = {
+            tensor: tuple(_length(each, scale) for each in region_of(tensor, graph).box)
+            for tensor in self.tensors
+        }
+        spans = {
+            each: [span_of(position, self.variables, scale) for position in each.indices]
+            for each in self.patterns
+        }
+        extents = tuple(max(1, self._extent(variable, region, scale)) for variable in self.variables)
+        return Measures(extents, spans, shapes)
+
+    @remembered
+    def box(self, scale: Scale, pattern: Pattern, spans: Spans) -> Box:
+        """What `pattern` reaches while the variables cover `spans`."""
+        measures, box = self.measures(scale), []
+        for span, gaps, whole in zip(
+            measures.spans[pattern], pattern.gaps, measures.shapes[pattern.tensor], strict=True
+        ):
+            extent = span(spans)
+            if gaps:
+                extent += sum(min(gap, max(extent, 8)) for gap in gaps)
+            box.append(1 if whole < 1 else extent if extent < whole else whole)
+        return tuple(box)
 
     def _extent(self, variable: Variable, region: Region, scale: Scale) -> float:
         if variable in self.stage.plain:

@@ -16,7 +16,8 @@ from halo.lang.nodes import Node, Variable
 from halo.schedule.facts import Facts
 from halo.schedule.nest import Fuse, Nest, Split
 
-Spans = Sequence[float]  # One for each variable of a stage.
+Spans = tuple[float, ...]  # One for each variable of a stage.
+Box = tuple[float, ...]  # An extent for each axis of a tensor.
 Span = Callable[[Spans], float]
 _UNKNOWN_EXTENT = 256
 
@@ -120,4 +121,4 @@ def variable_spans(
         else:
             slant = abs(step.factor) * (found[step.outer] - 1) if step.factor else 0
             found[step.inner] = min(extents[step.inner], found[step.skewed] + slant)
-    return [found[variable] for variable in variables]
+    return tuple([found[variable] for variable in variables])

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
 from typing import NamedTuple
 
+from halo.autoschedule.vector.remembering import remembered
 from halo.autoschedule.vector.shapes import Shapes
 from halo.autoschedule.vector.sketch import Sketch
+from halo.autoschedule.vector.spans import Box, Scale
 from halo.autoschedule.vector.work import Pattern
 from halo.lang.nodes import Tensor
 
@@ -21,11 +22,8 @@ class _Bursts(NamedTuple):
     calls: float
     is_regular: bool  # Whether their addresses need no loads.
     is_aligned: bool
-
-    @property
-    def requests(self) -> float:
-        straddled = 0 if self.is_aligned else min(2.0, 2 * self.nbytes / _LINE)
-        return self.number * (math.ceil(self.nbytes / _LINE) + straddled)
+    requests: float
+    tensor_bytes: float
 
 
 class Traffic:
@@ -44,20 +42,15 @@ class Traffic:
         spilled = max(0.0, 1 - gm.dirty_share * self._chip.memories["L2"] / (1 + self._written + missed))
         return missed + self._straddled + self._written * spilled * gm.write_back_factor
 
-    def add(
-        self, sketch: Sketch, pattern: Pattern, box: Sequence[float], reach: Sequence[float], runs: float
-    ) -> None:
+    def add(self, sketch: Sketch, pattern: Pattern, box: Box, reach: Box, runs: float) -> None:
         """`runs` copies of `box`, whose rows are picked from within `reach`."""
-        chip, whole = self._chip, sketch.measures(self._shapes.scale).shapes[pattern.tensor]
-        bursts = _bursts(pattern, box, reach, whole, is_flat=bool(sketch.nest.steps))
+        chip, bursts = self._chip, _bursts(sketch, self._shapes.scale, pattern, box, reach)
         nbytes = bursts.number * bursts.nbytes
         path, missing = chip.paths["ub_to_gm" if pattern.is_write else "gm_to_ub"], 0.0
         if pattern.is_write:
             self._written += self._jobs * runs * nbytes
         else:
-            missing = self._share_missed(
-                pattern, self._jobs * runs * nbytes, math.prod(whole) * pattern.itemsize
-            )
+            missing = self._share_missed(pattern, self._jobs * runs * nbytes, bursts.tensor_bytes)
         if not bursts.is_aligned:
             extra = min(bursts.nbytes, chip.gm.straddle_bytes) / 2
             self._straddled += missing * self._jobs * runs * bursts.number * extra
@@ -81,9 +74,9 @@ class Traffic:
         return (self._missed[tensor] - before) / max(1.0, nbytes)
 
 
-def _bursts(
-    pattern: Pattern, box: Sequence[float], reach: Sequence[float], whole: Sequence[float], *, is_flat: bool
-) -> _Bursts:
+@remembered
+def _bursts(sketch: Sketch, scale: Scale, pattern: Pattern, box: Box, reach: Box) -> _Bursts:
+    whole, is_flat = sketch.measures(scale).shapes[pattern.tensor], bool(sketch.nest.steps)
     axis, nbytes = len(box), float(pattern.itemsize)
     while axis > 0 and reach[axis - 1] <= box[axis - 1]:
         axis -= 1
@@ -98,4 +91,8 @@ def _bursts(
     rows_line_up = is_flat or pitch % min(_LINE, nbytes) == 0 or math.prod(whole[:axis]) == 1
     starts_on_line = not box or pattern.offsets[0][-1] * pattern.itemsize % _LINE == 0
     calls = number / box[rows] if rows is not None and is_regular else number
-    return _Bursts(nbytes, number, calls, is_regular, fills_lines and rows_line_up and starts_on_line)
+    is_aligned = fills_lines and rows_line_up and starts_on_line
+    requests = number * (math.ceil(nbytes / _LINE) + (0 if is_aligned else min(2.0, 2 * nbytes / _LINE)))
+    return _Bursts(
+        nbytes, number, calls, is_regular, is_aligned, requests, math.prod(whole) * pattern.itemsize
+    )

@@ -5,16 +5,17 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from itertools import pairwise
 
 from halo.backend_ascend.vector.elementwise import Lanes, Primitive, Scalar, legalize
 from halo.backend_ascend.vector.elementwise.legalize import lane_bytes, primitive_cycles
 from halo.chips import Chip
 from halo.lang import dtypes
-from halo.lang.indexing import Poly, is_op, leaves, poly
-from halo.lang.nodes import Node, Op, Parameter, Read, Size, Tensor, Variable, walk
+from halo.lang.indexing import Poly, at, is_loaded, is_op, leaves, mentions, poly
+from halo.lang.nodes import Node, Op, Parameter, Read, Size, Tensor, Variable, rewrite, walk
 from halo.schedule.algorithm.stages import Stage
+from halo.schedule.conditions import ALWAYS, flatten, slack_of
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +28,7 @@ class Pattern:
     indices: tuple[Poly, ...]
     offsets: tuple[tuple[int, ...], ...]  # One tuple for each access.
     moving: tuple[tuple[int, ...], ...]  # For each axis, the positions of the variables in its index.
+    has_border: bool  # Whether some of them are clamped or padded.
 
     @cached_property
     def variables(self) -> frozenset[int]:
@@ -47,6 +49,12 @@ class Pattern:
     def is_regular(self) -> list[bool]:
         """For each axis, whether its index is a plain sum."""
         return [not any(atom.args for atom in position.atoms) for position in self.indices]
+
+    @cached_property
+    def irregular(self) -> frozenset[Node]:
+        """What its indices use other than in plain sums."""
+        atoms = (atom for position in self.indices for atom in position.atoms if atom.args)
+        return frozenset().union(*map(leaves, atoms))
 
     @cached_property
     def shifts(self) -> list[int]:
@@ -74,10 +82,21 @@ class Arithmetic:
     combining: int  # The operations in one step of the reduction.
 
 
+def sliding_axes(stage: Stage) -> list[Variable]:
+    """The axes of the reduction whose start moves with the stage's variables. Loops count them from there."""
+    starts = ((axis, stage.ranges[axis][0]) for axis in stage.axes)
+    return [axis for axis, start in starts if mentions(start, stage.variables) and not is_loaded(start)]
+
+
 def patterns_of(stage: Stage, variables: Sequence[Variable]) -> list[Pattern]:
     found: dict[tuple[Tensor, bool, bool, tuple[Poly, ...]], dict[tuple[int, ...], None]] = {}
-    for element, _, is_write, in_reduction in stage.accesses:
-        indices = [_unclamped(poly(position)) for position in element.args]
+    from_start = {axis: poly(stage.ranges[axis][0]) + axis for axis in sliding_axes(stage)}
+    bordered: set[Tensor] = set()
+    for element, cases, is_write, in_reduction in stage.accesses:
+        indices = [_unclamped(at(each, from_start) if from_start else poly(each)) for each in element.args]
+        is_padded = cases != ALWAYS and any(each.offset < 0 for each in indices)
+        if is_padded or any(is_op(each, "min", "max") for each in element.args):
+            bordered.add(element.source)
         varying = tuple(position - position.offset for position in indices)
         found.setdefault((element.source, is_write, in_reduction, varying), {})[
             tuple(each.offset for each in indices)
@@ -90,6 +109,7 @@ def patterns_of(stage: Stage, variables: Sequence[Variable]) -> list[Pattern]:
                 tuple(n for n, variable in enumerate(variables) if variable in leaves(each))
                 for each in key[-1]
             ),
+            key[0] in bordered,
         )
         for key, offsets in found.items()
     ]
@@ -110,9 +130,8 @@ def _unclamped(position: Poly) -> Poly:
 @lru_cache(maxsize=512)
 def arithmetic_of(stage: Stage, variables: tuple[Variable, ...], chip: Chip) -> Arithmetic:
     """From the back end's own choice of instructions. Each runs over just the variables that it needs."""
-    roots = legalize(
-        [*map(_stored, stage.values), *_terms(stage)], lambda leaf: isinstance(leaf, Parameter | Size)
-    )
+    values = rewrite([*map(_stored, stage.values), *_terms(stage)], partial(_one_side, stage))
+    roots = legalize(values, lambda leaf: isinstance(leaf, Parameter | Size))
     nodes = list(walk(roots))
     results = set(stage.reduction.results) if stage.reduction else set()
     depends: dict[Node, frozenset[Node]] = {}
@@ -145,6 +164,20 @@ def _stored(value: Node) -> Node:
     if is_op(value, "where") and isinstance(kept := value.args[2], Read) and kept.source.inplace:
         return value.args[1]
     return value
+
+
+def _one_side(stage: Stage, node: Node) -> Node:
+    """A tile is cut where a choice by position changes sides, and a padded read gets its border filled in."""
+    if not is_op(node, "where") or is_loaded(node.args[0]):
+        return node
+    condition, *sides = node.args
+    tests = flatten(condition)
+    if any(slack_of(test) is None or len(leaves(test).intersection(stage.variables)) != 1 for test in tests):
+        return node
+    reading = [side for side in sides if is_loaded(side)]
+    if len(reading) == 2 or (reading and isinstance(reading[0], Read)):
+        return max(reading, key=lambda side: len(list(walk([side]))))
+    return node
 
 
 def _terms(stage: Stage) -> Iterator[Node]:

@@ -83,6 +83,8 @@ class _Writer:
             else []
         )
         forced += self.structure.paced if sketch is self.group.root else ()
+        # Left whole, such a loop would go through the ranges of all the tile's rows.
+        forced += [n for n, each in enumerate(sketch.sliding) if each and shape.sizes[n] == 1]
         if has_steps:  # The copies of a chunk need a loop to stand in.
             forced.append(
                 next(n for n, role in enumerate(sketch.roles) if role == "steps" and shape.sizes[n] > 1)
@@ -208,11 +210,11 @@ class _Writer:
         """Steps work on chip: what a chunk of them reads and writes is copied as a whole."""
         if not loops.steps or not loops.outer:
             return
-        spans = self.shapes.of[sketch.label].tile
+        shape = self.shapes.of[sketch.label]
         present = {*self.group.held, *self.staged, *(copy.source for copy in sketch.nest.copies)}
         for tensor in dict.fromkeys(pattern.tensor for pattern in sketch.patterns if not pattern.is_write):
             own = [pattern for pattern in sketch.patterns if pattern.tensor is tensor]
-            nbytes = max(math.prod(self.shapes.box(sketch, each, spans)) * each.itemsize for each in own)
+            nbytes = max(math.prod(shape.box(each, shape.tile)) * each.itemsize for each in own)
             is_one_box = len({pattern.indices for pattern in own}) == 1 or tensor not in sketch.stage.targets
             if (
                 tensor not in present
