@@ -137,3 +137,48 @@ def test_explain_names_the_stages_and_the_limit():
 def test_bad_typical_sizes_are_refused(typical):
     with pytest.raises(halo.ArgumentError, match="typical"):
         halo.build(blur().y, typical=typical)
+
+
+def rows_and_columns(shape):
+    """Rows are scaled by their sums, and the same data is reduced over all but its last axis."""
+    x, index = halo.Input("x", shape, "float32"), halo.vars("a b c")[: len(shape)]
+    *rows, r = (halo.RVar(f"r{axis}", extent) for axis, extent in enumerate(shape))
+    square, y = halo.Func("square"), halo.Func("y", shape)
+    total, peak = halo.Func("total", shape[-1:]), halo.Func("peak", shape[-1:])
+    square[tuple(index)] = x[tuple(index)] * x[tuple(index)]
+    y[tuple(index)] = x[tuple(index)] / halo.sum(square[(*index[:-1], r)], r)
+    total[j] = halo.sum(square[(*rows, j)], rows)
+    peak[j] = halo.argmax(x[(*[0] * (len(rows) - 1), rows[-1], j)], rows[-1])
+    return [y, total, peak]
+
+
+def test_sums_along_rows_and_along_columns_read_their_data_once():
+    kernel = halo.build(rows_and_columns((halo.dim("T"), 1000)), typical={"T": [40000]})
+    loaded = sum(core.bytes["gm_to_ub"] for core in kernel.profile(T=4000).cores)
+    assert loaded < 1.1 * 4000 * 1000 * 4
+    for rows in (0, 1, 301):
+        kernel.check(T=rows)
+
+
+def test_a_sum_over_two_axes_rides_in_the_loops_of_another_stage():
+    kernel = halo.build(rows_and_columns((7, 131, 523))[:2])
+    assert "compute_with" in str(kernel.schedule)
+    kernel.check()
+
+
+def test_reductions_to_one_number_need_no_launch_of_their_own():
+    x, r = halo.Input("x", (900,), "float32", range=(1, 2)), halo.RVar("r", 900)
+    y = halo.Func("y", ())
+    y[()] = halo.sum(x[r] * x[r], r) / halo.max(x[r], r)
+    kernel = halo.build(y)
+    kernel.check()
+    assert kernel.profile().launches == 1
+
+
+def test_windows_given_as_ranges_are_read_a_row_at_a_time():
+    x, r = halo.Input("x", (400, 512), "float32"), halo.RVar("r", i * 5, i * 5 + 5)
+    y = halo.Func("y", (80, 512))
+    y[i, j] = halo.max(x[r, j], r)
+    kernel = halo.build(y)
+    kernel.check()
+    assert sum(core.bytes["gm_to_ub"] for core in kernel.profile().cores) == 400 * 512 * 4

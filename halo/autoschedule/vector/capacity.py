@@ -12,6 +12,7 @@ from halo.autoschedule.vector.shapes import Shape, Shapes
 from halo.lang import dtypes
 from halo.lang.nodes import Tensor
 
+_TOTALS = Tensor("totals", None, "float32")
 _SELECT_RESERVE = 8192  # The vendor's Select keeps this much of UB.
 
 
@@ -36,16 +37,19 @@ def _copied_bytes(shapes: Shapes) -> Iterator[float]:
     for tensor, boxes in shapes.copies.items():
         yield from (_box_bytes(box, tensor) * depth for box in boxes)
     yield from (_held_bytes(shapes, member) * depth for member in group.members if _is_copied(member))
+    for rider in (sketch for member in group.riders for sketch in member.sketches):
+        yield sum(
+            _box_bytes(rider.measures(shapes.scale).shapes[each], _TOTALS) for each in rider.stage.targets
+        )
     for shape in shapes.on_vector_cores:
-        yield _operand_bytes(shape, shape.sketch.tensors - shapes.on_chip, depth)
+        yield _operand_bytes(shape, shape.sketch.tensors - shapes.on_chip - group.carried, depth)
 
 
 @remembered
 def _operand_bytes(shape: Shape, moved: frozenset[Tensor], depth: int) -> float:
     total = 0.0
     for pattern in (each for each in shape.sketch.patterns if each.tensor in moved):
-        spans = shape.tile if shape.sketch.is_chunked(pattern.tensor) else shape.lanes
-        total += _box_bytes(moved_box(shape, pattern, spans), pattern.tensor) * (
+        total += _box_bytes(moved_box(shape, pattern, shape.tile), pattern.tensor) * (
             depth if pattern.variables else 1
         )
     return total
@@ -67,11 +71,7 @@ def _temporary_bytes(shape: Shape) -> float:
     lanes = lanes_of(shape, range(len(shape.tile)))
     rearranged = max(reshaping(shape, each, False).temporary_bytes for each in sketch.patterns)
     computed = sketch.arithmetic.temporary_bytes + (4 if sketch.stage.reduction else 0)
-    return (
-        lanes * computed
-        + (math.prod(shape.tile) if "steps" in sketch.roles and not sketch.stage.owner else lanes)
-        * rearranged
-    )
+    return lanes * computed + (math.prod(shape.tile) if "steps" in sketch.roles else lanes) * rearranged
 
 
 def _box_bytes(box: Sequence[float], tensor: Tensor) -> float:

@@ -20,6 +20,8 @@ _OVERLAP_LOSS = 0.08  # The share of the shorter of copying and computing that s
 _SINGLE_BUFFER_LOSS = 0.12  # Bandwidth that is lost while cores wait for their one buffer.
 _BURST_PREFERENCE = 0.08  # Among tilings that are otherwise equal, this picks the longest bursts.
 _CONFLICTS = 1.12  # An instruction of two operands that works in place meets itself in a bank.
+_SIFTING_CYCLES = 0.25  # For one index of a partition.
+_COMBINING_CYCLES = 3600  # The launch that adds up the cores' partial results.
 _LOOP_CYCLES = 20  # Scalar work around one tile.
 
 
@@ -92,6 +94,7 @@ class _Job:
             + chip.launch.core_start_cycles,
         }
         cycles = pipes["launch"] + self._overlapped(pipes, most * self.rounds) + turns * self.stalls
+        cycles += _COMBINING_CYCLES if self.group.riders else 0
         return Estimate(cycles + _BURST_PREFERENCE * pipes["copies"], ub_bytes, cores, self.jobs, pipes)
 
     def _overlapped(self, pipes: dict[str, float], tiles: float) -> float:
@@ -108,7 +111,7 @@ class _Job:
         one_by_one = pipes["copies"] + compute + (tiles - 1) * latency * 0.7
         if depth == 1:
             return max(memory * (1 + _SINGLE_BUFFER_LOSS * later) + compute / tiles, one_by_one) + latency
-        exposed = min(memory, compute) * (1 / tiles + _OVERLAP_LOSS * later)
+        exposed = min(memory, compute) * (1 / tiles + _OVERLAP_LOSS * later * math.sqrt(2 / depth))
         return max(memory, compute, one_by_one / depth) + exposed + latency
 
     def _add_stage(self, shape: Shape) -> None:
@@ -117,7 +120,7 @@ class _Job:
         boxes = shapes.boxes.get(member.label, []) if member else []
         tiles = shapes.runs(Level(sketch.label, len(shape.sizes))) * max(1, len(boxes))
         if sketch.stage.owner:  # Every core tests every index, and does its share of the work.
-            self.scalar += tiles * shape.steps * (scalar.ub_load_cycles + _LOOP_CYCLES)
+            self.scalar += tiles * (_SIFTING_CYCLES + (scalar.ub_load_cycles + _LOOP_CYCLES) / self.jobs)
             tiles /= self.jobs
         results = tiles / math.prod(
             n for n, reducing in zip(shape.counts, sketch.reducing, strict=True) if reducing
@@ -155,17 +158,18 @@ class _Job:
 
     def _add_access(self, shape: Shape, pattern: Pattern, runs: float) -> None:
         sketch, spans = shape.sketch, shape.tile
-        if sketch.stage.owner and sketch.is_chunked(pattern.tensor):
-            runs *= self.jobs
-        elif sketch.stage.owner:
-            runs, spans = runs * shape.steps, shape.lanes
-        if pattern.tensor in sketch.stage.targets and "steps" in sketch.roles:
-            if shape.box(pattern, spans) != moved_box(shape, pattern, spans):
-                runs, spans = runs * shape.steps, shape.lanes  # Too scattered for a working copy.
-            self.stalls += 0 if pattern.is_write else runs * self.round_trip
-        elif self._is_loaded_once(shape, pattern):
+        is_in_steps = pattern.tensor in sketch.stage.targets and "steps" in sketch.roles
+        if pattern.tensor in self.group.carried or (not is_in_steps and self._is_loaded_once(shape, pattern)):
             runs = min(1.0, self.chip.vector_cores / self.jobs)
+        elif is_in_steps and shape.box(pattern, spans) != moved_box(shape, pattern, spans):
+            runs, spans = runs * shape.steps, shape.lanes  # Too scattered for a working copy.
+        before = self.traffic.copy_cycles
         self.traffic.add(sketch, pattern, moved_box(shape, pattern, spans), shape.box(pattern, spans), runs)
+        if is_in_steps and sketch.reads_target:  # The next load waits for this store, so neither overlaps.
+            self.stalls += (
+                self.traffic.copy_cycles - before + (0 if pattern.is_write else runs * self.round_trip)
+            )
+            self.traffic.copy_cycles = before
 
     def _is_loaded_once(self, shape: Shape, pattern: Pattern) -> bool:
         if shape is self.root:

@@ -34,6 +34,9 @@ class Member:
     is_output: bool = False
     scan: int | None = None  # The axis of a recurrence that keeps pace with the root stage in a window.
     is_twin: bool = False  # A sibling with just the root stage's loops, which shares them all.
+    is_rider: bool = (
+        False  # A sibling that reduces over the parallel loops, into partial results on each core.
+    )
 
     @property
     def tensors(self) -> tuple[Tensor, ...]:
@@ -79,10 +82,14 @@ class Group:
     def identity(self) -> object:
         """Equal for groups that a search would treat alike."""
         stages = [
-            (each.label, each.stage.values, each.stage.reduction, len(each.nest.loops))
+            (each.label, each.stage.values, each.stage.reduction, each.stage.is_atomic, len(each.nest.loops))
             for each in self.sketches.values()
         ]
-        return tuple(stages), tuple((each.kind, each.is_twin, each.scan) for each in self.members), self.warm
+        return (
+            tuple(stages),
+            tuple((each.kind, each.is_twin, each.is_rider, each.scan) for each in self.members),
+            self.warm,
+        )
 
     def adding(self, member: Member) -> Group:
         return replace(self, members=(*self.members, member))
@@ -95,6 +102,15 @@ class Group:
     @cached_property
     def member_of(self) -> dict[str, Member]:
         return {sketch.label: member for member in self.members for sketch in member.sketches}
+
+    @cached_property
+    def riders(self) -> list[Member]:
+        return [member for member in self.members if member.is_rider]
+
+    @cached_property
+    def carried(self) -> frozenset[Tensor]:
+        """What the riders compute."""
+        return frozenset(tensor for member in self.riders for tensor in member.tensors)
 
     @cached_property
     def holders(self) -> dict[Tensor, Member]:
@@ -163,7 +179,7 @@ class Group:
         idle = frozenset().union(*map(flat.idle_loops, costly))
         if not idle and (repeated := [loops for each in inside if (loops := flat.idle_loops(each))]):
             idle = repeated[0] if len(repeated[0]) < len(flat.parallel) else idle
-        return {False: flat, True: Structure(self, idle | flat.paced) if idle else flat}
+        return {False: flat, True: Structure(self, idle | flat.paced) if idle and not self.riders else flat}
 
 
 class Structure:
@@ -173,6 +189,8 @@ class Structure:
         self.group = group
         root = group.root
         positions = range(len(root.nest.loops))
+        if group.riders:
+            serial = frozenset(positions).difference(group.riders[0].shared)
         self.parallel = [
             n for n in positions if root.spreadable[n] and (n not in serial or root.nest.parallel)
         ]
@@ -231,7 +249,7 @@ class Structure:
         by_axis = [
             frozenset().union(
                 *(
-                    self._movers(sketch, pattern.moving[axis])
+                    self.movers(sketch, pattern.moving[axis])
                     for sketch, pattern in readers
                     if axis not in whole
                 )
@@ -254,7 +272,7 @@ class Structure:
                 readers, frozenset().union(*by_axis)
             )
 
-    def _movers(
+    def movers(
         self, sketch: Sketch, variables: tuple[int, ...] | frozenset[int]
     ) -> frozenset[tuple[str, int]]:
         """The loops, of `sketch` and around it, that move these variables of it."""
@@ -268,7 +286,7 @@ class Structure:
         """The innermost level around all `readers` whose loop moves what they read, or else the top."""
         if movers is None:
             movers = frozenset().union(
-                *(self._movers(sketch, pattern.variables) for sketch, pattern in readers)
+                *(self.movers(sketch, pattern.variables) for sketch, pattern in readers)
             )
         paths = []
         for sketch, pattern in readers:

@@ -12,6 +12,8 @@ from halo.autoschedule.vector.remembering import remembered
 from halo.autoschedule.vector.shapes import Shape
 from halo.lang.nodes import Tensor
 
+_SHORT_STEP = 1024  # Elements.
+
 
 class TileWork(NamedTuple):
     instructions: float
@@ -32,12 +34,14 @@ def tile_work(shape: Shape, serial: tuple[int, ...], is_spread: bool, on_chip: f
 
     sketch, steps = shape.sketch, shape.steps
     has_taps = any(sketch.taps)
+    # What a short step of a recurrence does without the earlier ones is done for all steps at once.
+    is_batched = sketch.is_recurrence and math.prod(shape.lanes) <= _SHORT_STEP
     instructions, cycles = (each * steps for each in _combining(shape))
     for each in sketch.arithmetic.groups:
         times = share(each.positions) * (
             1 if has_taps and sketch.stepping.isdisjoint(each.positions) else steps
         )
-        instructions += times * each.count
+        instructions += times * each.count / (steps if is_batched and not each.is_recurrent else 1)
         cycles += times * each.cycles * max(REPEAT, lanes_of(shape, each.positions))
     for pattern in sketch.patterns:
         extra = reshaping(shape, pattern, pattern.tensor in on_chip or "steps" in sketch.roles)
@@ -45,7 +49,7 @@ def tile_work(shape: Shape, serial: tuple[int, ...], is_spread: bool, on_chip: f
             times = math.sqrt(steps) if has_taps else steps  # The rows of a window share their shifts.
             instructions += share(pattern.variables) * extra.instructions * (times if has_taps else 1)
             cycles += share(pattern.variables) * times * extra.cycles * lanes_of(shape, pattern.variables)
-    return TileWork(instructions + (1 if has_taps else steps), cycles)
+    return TileWork(instructions + (1 if has_taps or is_batched else steps), cycles)
 
 
 def _combining(shape: Shape) -> TileWork:

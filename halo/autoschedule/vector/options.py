@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
-from halo.autoschedule.vector import dense, factoring, siblings
+from halo.autoschedule.vector import dense, factoring, riders, siblings
 from halo.autoschedule.vector.groups import Group, Member
 from halo.autoschedule.vector.inlining import is_open, may_inline
 from halo.autoschedule.vector.launches import Launches
@@ -16,8 +16,9 @@ from halo.autoschedule.vector.sketch import Sketch
 from halo.errors import ScheduleError
 from halo.schedule.algorithm.inlining import inline
 from halo.schedule.algorithm.stages import Producer
+from halo.schedule.directives.legality import may_be_atomic
 from halo.schedule.directives.rewrites import owner_key
-from halo.schedule.schedule import Schedule
+from halo.schedule.stage import Stage
 
 _UNFIT = 1e30  # The cycles of a launch that does not fit, where it must still be compared.
 _RETILED = 0.8  # Other tiles win back no more than this, after inlining has added work.
@@ -52,12 +53,12 @@ class Options:
             found := factoring.option(launches, first, stored.changed[first.label], bool(self._readers))
         ):
             yield Option("factored", {}, *found)
-        yield from self._partitioned()
+        yield from self._scattered()
         attached = list(self._attached()) if self._readers and is_open(self._plan, self._producer) else []
         yield from attached
         if self._readers and may_inline(self._plan, self._producer):
             yield from self._substituted(min(each.added for each in (stored, *attached)))
-        if not updates and first.is_free:
+        if not updates and first.may_share:
             yield from self._joined(stored.added)
 
     def _stored(self) -> Option:
@@ -81,31 +82,36 @@ class Options:
         joined = self._launches.searched(group.adding(member), update) if member else None
         return joined if joined and siblings.is_shared_in_full(joined) else None
 
-    def _partitioned(self) -> Iterator[Option]:
-        """A scatter whose order matters, with a share of its elements for each core."""
-        launches, (*earlier, last) = self._launches, self._sketches
-        if not last.is_free or "steps" not in last.roles or owner_key(last.stage) is None:
+    def _scattered(self) -> Iterator[Option]:
+        """Each core takes a share of a scatter's elements, or of its indices if it only adds."""
+        last, cores = self._sketches[-1], self._launches.setting.chip.vector_cores
+        if not last.is_free or owner_key(last.stage) is None or last.stage.is_atomic:
             return
+        if "steps" in last.roles:
+            yield from self._after("partitioned", lambda update: update.parallel(update.partition(cores)))
+        if may_be_atomic(last.stage):
+            yield from self._after("atomic", Stage.atomic)
 
-        def give(schedule: Schedule = launches.schedule) -> None:
-            schedule[last.label].parallel(schedule[last.label].partition(launches.setting.chip.vector_cores))
-
+    def _after(self, name: str, direct: Callable[[Stage], object]) -> Iterator[Option]:
+        """A launch for each definition, once the last has been given the directives of `direct`."""
+        launches, (*earlier, last) = self._launches, self._sketches
         trial = launches.schedule._fork()
         with suppress(ScheduleError):
-            give(trial)
+            direct(trial[last.label])
             sketches = (*earlier, launches.sketch(trial._plan.graph.stages[last.label], trial._plan))
-            yield Option(
-                "partitioned", {}, sum(launches.searched(Group(each)).cycles for each in sketches), give
-            )
+            cycles = sum(launches.searched(Group(each)).cycles for each in sketches)
+            yield Option(name, {}, cycles, lambda: direct(launches.schedule[last.label]))
 
     def _attached(self) -> Iterator[Option]:
         """An output may stand inside the first of its readers, since the others find it written out."""
         launches, is_output = self._launches, self._plan.graph.is_output(self._producer)
-        first = next(
+        earliest = (
             each
             for each in self._readers
             if not launches.waits_for(each, [r for r in self._readers if r != each])
         )
+        if (first := next(earliest, None)) is None:  # The user has joined stages that wait for each other.
+            return
         old = launches.choices[first]
         if (len(self._readers) > 1 and not is_output) or not launches.has_room(old):
             return
@@ -184,13 +190,17 @@ class Options:
         hosts = [
             launch
             for launch, choice in list(launches.choices.items())[-_RECENT_HOSTS:]
-            if choice.group.root.is_free
+            if choice.group.root.may_share
+            and choice.group.root.is_free == sketch.is_free
             and launches.has_room(choice)
             and not launches.waits_for(launch, self._readers)
         ]
         # Next to shared data, a host that runs late is best: it leaves the most room for the producers.
         for launch in sorted(hosts, key=lambda each: not shares(each))[:_MOST_HOSTS]:
             old = launches.choices[launch]
+            if carrying := shares(launch) and riders.carrying(dense.unfused(old.group), sketch):
+                choice = launches.searched(carrying, old)
+                yield Option(f"along {launch}", {launch: choice}, self._extra(launch, choice), shares=True)
             group = siblings.joined(dense.unfused(old.group), sketch, is_larger=alone > 2 * old.cycles)
             if group and (
                 (choice := launches.searched(group, old)).structure.parallel or not any(sketch.spreadable)

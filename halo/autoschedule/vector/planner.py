@@ -6,7 +6,7 @@ import math
 from collections.abc import Mapping
 from dataclasses import replace
 
-from halo.autoschedule.vector import dense, factoring
+from halo.autoschedule.vector import dense, factoring, riders
 from halo.autoschedule.vector.groups import Level, Member
 from halo.autoschedule.vector.inlining import follow_given_sites, inline_obvious, joins_reductions
 from halo.autoschedule.vector.launches import Launches
@@ -46,6 +46,7 @@ class Planner:
                 self._launches.inlined[producer.tensors[0]] = producer.stages[0]
             else:
                 pending.append(producer.label)
+        pending = riders.with_hosts_last(plan.graph, pending)
         while pending:
             pending += self._place(self.schedule._plan.graph.producers[pending.pop()])
         return self._launches.finished()

@@ -75,7 +75,7 @@ class Search:
         for position in self._open:
             for size in self._sizes_near(tiling, position):
                 yield self._sized(tiling, {position: size})
-        yield replace(tiling, depth=3 - min(tiling.depth, 2))
+        yield from (replace(tiling, depth=each) for each in ((1, 4) if tiling.depth == 2 else (2,)))
         if self.group.members:
             yield from (
                 replace(tiling, elements=each)

@@ -20,7 +20,11 @@ def joined(group: Group, sketch: Sketch, *, is_larger: bool) -> Group | None:
     """
     root = group.root
     is_serial = not any(sketch.spreadable) and not any(root.spreadable)
-    if _is_twin(root, sketch) and (is_serial or not set(root.stage.sources).isdisjoint(sketch.stage.sources)):
+    if (
+        not group.riders
+        and _is_twin(root, sketch)
+        and (is_serial or not set(root.stage.sources).isdisjoint(sketch.stage.sources))
+    ):
         return group.adding(
             Member((sketch,), "sibling", shared={n: n for n in range(len(sketch.variables))}, is_twin=True)
         )
@@ -31,7 +35,7 @@ def joined(group: Group, sketch: Sketch, *, is_larger: bool) -> Group | None:
         if (
             pair[0] not in shared
             and pair[1] not in shared.values()
-            and _range(root, pair[0]) == _range(sketch, pair[1]) is not None
+            and range_of(root, pair[0]) == range_of(sketch, pair[1]) is not None
         ):
             shared[pair[0]] = pair[1]
     if is_larger and sketch.spreadable.index(True) not in shared.values():
@@ -69,7 +73,7 @@ def covers(choice: Choice, member: Member) -> bool:
             if (
                 len(moving) != 1
                 or position != sketch.variables[moving[0]]
-                or _range(sketch, moving[0], True) != whole
+                or range_of(sketch, moving[0], True) != whole
             ):
                 return False
     return bool(readers)
@@ -81,6 +85,7 @@ def scan_axis(group: Group, producer: Producer) -> int | None:
     readers = [reader for tensor in producer.tensors for reader in group.readers.get(tensor, ())]
     if (
         history_of(producer) is None
+        or group.riders
         or not root.is_free
         or len(readers) != 1
         or readers[0][0].label != root.label
@@ -95,11 +100,11 @@ def scan_axis(group: Group, producer: Producer) -> int | None:
     ):
         return None
     whole = region_of(pattern.tensor, root.plan.graph).box[axis]
-    own = _range(root, root.variables.index(step))
+    own = range_of(root, root.variables.index(step))
     return axis if own and own.first == whole.first else None
 
 
-def _range(sketch: Sketch, position: int, with_axes: bool = False) -> Interval | None:
+def range_of(sketch: Sketch, position: int, with_axes: bool = False) -> Interval | None:
     stage, variable = sketch.stage, sketch.variables[position]
     if variable in stage.plain:
         return region_of(stage.targets[0], sketch.plan.graph).box[stage.plain[variable]]
@@ -120,7 +125,7 @@ def _is_twin(root: Sketch, sketch: Sketch) -> bool:
         ends = [
             end.node
             for n in range(len(each.variables))
-            for end in (_range(each, n, True) or Interval(None, None)).ends
+            for end in (range_of(each, n, True) or Interval(None, None)).ends
         ]
         return list(substitute(ends, dict(zip(each.variables, root.variables, strict=True))))
 

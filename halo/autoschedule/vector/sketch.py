@@ -12,7 +12,7 @@ from halo.autoschedule.vector.spans import Box, Scale, Span, Spans, span_of
 from halo.autoschedule.vector.work import Arithmetic, Pattern, arithmetic_of, patterns_of, sliding_axes
 from halo.chips import Chip
 from halo.lang.indexing import is_loaded, leaves, mentions, poly
-from halo.lang.nodes import Tensor, Variable, reads_in
+from halo.lang.nodes import Tensor, Variable
 from halo.schedule.algorithm.regions import Region, implied_interval, limits_of, region_of
 from halo.schedule.algorithm.stages import Stage
 from halo.schedule.dependences import find_conflict
@@ -62,6 +62,15 @@ class Sketch:
         self.roles = self._roles()
         self.memo: dict[object, Any] = {}
 
+    @cached_property
+    def may_share(self) -> bool:
+        """Whether other stages may join its parallel loops: it is free, or no more than partitioned."""
+        plan, nest = self.plan, self.plan.nest(self.label)
+        is_partitioned = nest.parallel == {self.stage.owner} and replace(nest, parallel=frozenset()).is_plain
+        return self.is_free or (
+            is_partitioned and not plan.users_of(self.label) and len(plan.team(self.label)) == 1
+        )
+
     def with_nest(self, nest: Nest) -> Sketch:
         return Sketch(self.plan, self.stage, nest, self.setting)
 
@@ -70,23 +79,36 @@ class Sketch:
         return arithmetic_of(self.stage, self.variables, self.setting.chip)
 
     @cached_property
+    def is_recurrence(self) -> bool:
+        """Whether each step builds on an earlier one, at regular indices and with no reduction."""
+        stage = self.stage
+        is_regular = not stage.reduction and not stage.reductions and not any(map(is_loaded, stage.indices))
+        return (
+            is_regular and "steps" in self.roles and any(each.is_recurrent for each in self.arithmetic.groups)
+        )
+
+    @cached_property
+    def reads_target(self) -> bool:
+        return any(each.tensor in self.stage.targets and not each.is_write for each in self.patterns)
+
+    @cached_property
     def origins(self) -> list[frozenset[int]]:
         """For each loop, the positions of the variables that it moves."""
         return [frozenset(map(self.variables.index, self.nest.origins(loop))) for loop in self.nest.loops]
 
     @cached_property
     def single(self) -> list[bool]:
-        """For each loop, whether it moves another's range irregularly, so that a tile takes one iteration."""
+        """For each loop, whether a tile takes one iteration.
+
+        So it is if the loop moves another's range irregularly, or if a partition sifts it.
+        """
         lengths = [poly(stop) - start for start, stop in self.stage.ranges.values()]
         ends = [poly(end) for each in self.stage.ranges.values() for end in each if is_loaded(end)]
         moving = {
             leaf for each in (*lengths, *ends) for atom in each.atoms if atom.args for leaf in leaves(atom)
         }
+        moving |= leaves(self.stage.condition)
         return [not moving.isdisjoint(self.nest.origins(loop)) for loop in self.nest.loops]
-
-    def is_chunked(self, tensor: Tensor) -> bool:
-        """Whether a chunk of steps moves `tensor` at once. In a partition, only the indices are so."""
-        return not self.stage.owner or any(read.source is tensor for read in reads_in(self.stage.condition))
 
     @cached_property
     def ordered(self) -> list[bool]:

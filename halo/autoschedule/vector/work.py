@@ -13,7 +13,7 @@ from halo.backend_ascend.vector.elementwise.legalize import lane_bytes, primitiv
 from halo.chips import Chip
 from halo.lang import dtypes
 from halo.lang.indexing import Poly, at, is_loaded, is_op, leaves, mentions, poly
-from halo.lang.nodes import Node, Op, Parameter, Read, Size, Tensor, Variable, rewrite, walk
+from halo.lang.nodes import Node, Op, Parameter, Read, Size, Tensor, Variable, reads_in, rewrite, walk
 from halo.schedule.algorithm.stages import Stage
 from halo.schedule.conditions import ALWAYS, flatten, slack_of
 
@@ -72,6 +72,7 @@ class Instructions:
     positions: tuple[int, ...]
     count: int
     cycles: float  # For one element.
+    is_recurrent: bool  # Whether they need what an earlier step of the update wrote.
 
 
 @dataclass(frozen=True)
@@ -93,6 +94,8 @@ def patterns_of(stage: Stage, variables: Sequence[Variable]) -> list[Pattern]:
     from_start = {axis: poly(stage.ranges[axis][0]) + axis for axis in sliding_axes(stage)}
     bordered: set[Tensor] = set()
     for element, cases, is_write, in_reduction in stage.accesses:
+        if not is_write and element.source in stage.targets and _leaves_target_unread(stage):
+            continue
         indices = [_unclamped(at(each, from_start) if from_start else poly(each)) for each in element.args]
         is_padded = cases != ALWAYS and any(each.offset < 0 for each in indices)
         if is_padded or any(is_op(each, "min", "max") for each in element.args):
@@ -115,6 +118,15 @@ def patterns_of(stage: Stage, variables: Sequence[Variable]) -> list[Pattern]:
     ]
 
 
+def _leaves_target_unread(stage: Stage) -> bool:
+    """Whether the update adds as it copies, or reads its target only to write that back."""
+    return stage.is_atomic or all(
+        _stored(value) is not value
+        and not any(read.source in stage.targets for read in reads_in(_stored(value)))
+        for value in stage.values
+    )
+
+
 def _unclamped(position: Poly) -> Poly:
     """The index inside the `min` and `max` of `pad_edge`."""
     while is_op(position.node, "min", "max"):
@@ -135,18 +147,21 @@ def arithmetic_of(stage: Stage, variables: tuple[Variable, ...], chip: Chip) -> 
     nodes = list(walk(roots))
     results = set(stage.reduction.results) if stage.reduction else set()
     depends: dict[Node, frozenset[Node]] = {}
-    totals: dict[tuple[int, ...], list[float]] = {}
+    totals: dict[tuple[tuple[int, ...], bool], list[float]] = {}
+    recurrent: set[Node] = set()
     for node in nodes:
         if isinstance(node, Lanes):
             own = frozenset(stage.variables) if node.leaf in results else leaves(node.leaf)
             depends[node] = own.intersection(variables)
+            reads = (each for each in reads_in(node.leaf) if each.source in stage.targets)
+            recurrent.update(node for each in reads if each.args != stage.indices)
         else:
             depends[node] = frozenset().union(*(depends[arg] for arg in node.args))
+            recurrent.update(node for arg in node.args if arg in recurrent)
         if isinstance(node, Primitive) and depends[node] and (cycles := primitive_cycles(node, chip)):
-            totals.setdefault(
-                tuple(n for n, each in enumerate(variables) if each in depends[node]), []
-            ).append(cycles)
-    groups = tuple(Instructions(positions, len(cycles), sum(cycles)) for positions, cycles in totals.items())
+            positions = tuple(n for n, each in enumerate(variables) if each in depends[node])
+            totals.setdefault((positions, node in recurrent), []).append(cycles)
+    groups = tuple(Instructions(at, len(cycles), sum(cycles), flag) for (at, flag), cycles in totals.items())
     widest = max(map(len, depends.values()), default=0)
     peak = _peak_bytes([node for node in nodes if len(depends[node]) == widest], roots)
     return Arithmetic(

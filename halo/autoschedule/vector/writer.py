@@ -6,9 +6,12 @@ import math
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import reduce
 
-from halo.autoschedule.vector.groups import Level, Member
-from halo.autoschedule.vector.search import Choice
+from halo.autoschedule.vector import siblings
+from halo.autoschedule.vector.groups import Group, Level, Member
+from halo.autoschedule.vector.launches import Caution
+from halo.autoschedule.vector.search import Choice, Search
 from halo.autoschedule.vector.shapes import Shapes
 from halo.autoschedule.vector.sketch import Sketch
 from halo.errors import ScheduleError
@@ -32,6 +35,18 @@ class _Loops:
 
 def write(schedule: Schedule, choice: Choice) -> None:
     _Writer(schedule, choice).write()
+    for group in _combining(schedule, choice.group):
+        _Writer(schedule, Search(group, Caution().room).best()).write()
+
+
+def _combining(schedule: Schedule, group: Group) -> list[Group]:
+    """The launches that combine the partial results of the riders of `group`."""
+    plan, launches = schedule._plan, list[Group]()
+    for rider in group.riders:
+        sketch = Sketch(plan, plan.graph.stages[rider.label], plan.nest(rider.label), group.root.setting)
+        both = siblings.joined(launches[-1], sketch, is_larger=False) if launches else None
+        launches[len(launches) - bool(both) :] = [both or Group(sketch)]
+    return launches
 
 
 class _Writer:
@@ -41,10 +56,12 @@ class _Writer:
         self.structure = self.shapes.structure
         self.loops: dict[str, _Loops] = {}
         self.staged = self.shapes.staged
+        self.shared: list[tuple[int, Loop]] = []  # The root stage's outer loops that siblings share.
 
     def write(self) -> None:
         root = self._cut(self.group.root, self._anchors())
         self._arrange(self.group.root, root)
+        self.shared = [(depth, loop) for depth, loop in root.outer if depth <= self.structure.top.depth]
         self._spread(root)
         for member in self.group.members:
             self._add(member)
@@ -68,10 +85,14 @@ class _Writer:
         return self.structure.orders[root][: min(depths, default=0)]
 
     def _cut(
-        self, sketch: Sketch, anchors: Sequence[int] = (), given: Sequence[Loop] | None = None
+        self,
+        sketch: Sketch,
+        anchors: Sequence[int] = (),
+        given: Sequence[Loop] | None = None,
+        label: str = "",
     ) -> _Loops:
         """Split the loops by their tile sizes. One of `anchors` becomes an outer loop in any case."""
-        stage, shape = self.schedule[sketch.label], self.shapes.of[sketch.label]
+        stage, shape = self.schedule[label or sketch.label], self.shapes.of[sketch.label]
         handles = given or self._fused(sketch)
         loops = _Loops(stage)
         has_steps = any(
@@ -134,18 +155,22 @@ class _Writer:
         if loops.lanes:
             loops.stage.vectorize(*order[-len(loops.lanes) :])
 
-    def _shared(self) -> list[tuple[int, Loop]]:
-        return [
-            (depth, loop)
-            for depth, loop in self.loops[self.group.root.label].outer
-            if depth <= self.structure.top.depth
-        ]
+    def _dealt(self, stage: Stage, loops: Sequence[Loop]) -> tuple[Loop, Loop]:
+        """In place of `loops`, one over the cores and one over the turns of each, for riders to sum along."""
+        if len(loops) > 1:
+            stage.reorder(*loops, *(each for each in stage.loops if each not in loops))
+        turn, core = stage.split(reduce(stage.fuse, loops), self.choice.estimate.cores)
+        return core, turn
 
     def _spread(self, root: _Loops) -> None:
         shape = self.shapes.of[self.group.root.label]
-        if not self.group.root.nest.parallel and any(shape.counts[n] > 1 for n in self.structure.parallel):
+        if self.group.riders:
+            core, turn = self._dealt(root.stage, [loop for _, loop in self.shared])
+            root.stage.reorder(core, turn).parallel(core)
+            root.outer[: len(self.shared)] = [(self.shared[0][0], turn)]
+        elif not self.group.root.nest.parallel and any(shape.counts[n] > 1 for n in self.structure.parallel):
             with suppress(ScheduleError):  # A stage that the user joined to this one may forbid it.
-                root.stage.parallel(*(loop for _, loop in self._shared()))
+                root.stage.parallel(*(loop for _, loop in self.shared))
 
     def _add(self, member: Member) -> None:
         if member.is_twin:
@@ -183,9 +208,12 @@ class _Writer:
         (sketch,), root = member.sketches, self.group.root
         stage, handles, shared = self.schedule[sketch.label], self._fused(sketch), []
         extents, sizes = self.shapes.of[sketch.label].extents, self.shapes.of[root.label].sizes
-        for depth, _ in self._shared():
+        for depth, _ in self.shared:
             position = self.structure.orders[root.label][depth - 1]
             own = member.shared.get(position)
+            if own is not None and sketch.roles[own] == "kept":
+                shared.append(handles[own])
+                continue
             size = 2**30 if own is None else sizes[position]
             if own is None:
                 own = min((n for n in range(len(handles)) if sketch.spreadable[n]), key=extents.__getitem__)
@@ -193,8 +221,14 @@ class _Writer:
                 handles[own], int(size if size < 2**30 else min(size, math.ceil(min(extents[own], size))))
             )
             shared.append(outer)
-        self._arrange(sketch, self._cut(sketch, given=handles), shared)
-        stage.compute_with(self.loops[root.label].stage, self._shared()[-1][1])
+        shared = list(self._dealt(stage, shared)) if self.group.riders else shared
+        stage = self.schedule[stage.rfactor(shared[0])] if member.is_rider else stage
+        loops = self._cut(sketch, given=handles, label=stage.name)
+        loops.outer = [each for each in loops.outer if each[1] not in shared]
+        self._arrange(sketch, loops, shared)
+        site = self._site(self.structure.top)
+        assert site
+        stage.compute_with(*site)
 
     def _site(self, level: Level) -> tuple[Stage, Loop] | None:
         """The innermost loop that is there at or outside `level`."""
@@ -216,12 +250,7 @@ class _Writer:
             own = [pattern for pattern in sketch.patterns if pattern.tensor is tensor]
             nbytes = max(math.prod(shape.box(each, shape.tile)) * each.itemsize for each in own)
             is_one_box = len({pattern.indices for pattern in own}) == 1 or tensor not in sketch.stage.targets
-            if (
-                tensor not in present
-                and sketch.is_chunked(tensor)
-                and is_one_box
-                and nbytes <= _LARGEST_WORKING_COPY
-            ):
+            if tensor not in present and is_one_box and nbytes <= _LARGEST_WORKING_COPY:
                 loops.stage.stage(self._name(tensor), "UB", at=loops.outer[-1][1])
 
     def _double_buffer(self) -> None:
@@ -235,7 +264,8 @@ class _Writer:
         repeating = [
             (depth, loop)
             for depth, loop in self.loops[root].outer
-            if counts[order[depth - 1]] > 1 and (is_repeated or depth > top)
+            if (counts[order[depth - 1]] > 1 or (self.group.riders and depth <= top))
+            and (is_repeated or depth > top)
         ]
         if repeating:
             self.loops[root].stage.double_buffer(repeating[0][1], self.choice.tiling.depth)
