@@ -61,6 +61,17 @@ def slacks_of(condition: Node) -> list[Poly]:
     return [] if slack is None else choices("min", slack)
 
 
+def strongest(conditions: Iterable[Node]) -> list[Node]:
+    """`conditions` without those that another one implies by its constant alone."""
+    kept: dict[Poly | Node, tuple[int, Node]] = {}
+    for condition in conditions:
+        slack = slack_of(condition)
+        key, offset = (condition, 0) if slack is None else (slack - slack.offset, slack.offset)
+        if key not in kept or offset < kept[key][0]:
+            kept[key] = offset, condition
+    return [condition for _, condition in kept.values()]
+
+
 def inequality(slack: Poly) -> Node:
     """The condition that `slack` is 0 or more, as a person would write it."""
     larger = Poly({monomial: factor for monomial, factor in slack.terms.items() if monomial and factor > 0})

@@ -31,7 +31,7 @@ from halo.lang.indexing import (
     negate,
     poly,
 )
-from halo.lang.nodes import Const, Node, Op, Size, Variable, rewrite
+from halo.lang.nodes import Const, Node, Op, Size, Variable, rewrite, walk
 from halo.schedule.conditions import INTEGERS, flatten, is_equation, slack_of
 from halo.schedule.polyhedra import solver
 from halo.schedule.polyhedra.encoding import Encoder
@@ -149,9 +149,11 @@ class Facts:
     def reduced(self, condition: Node) -> Node:
         """`condition` without the parts that are decided: TRUE or FALSE if all are."""
         if is_op(condition, "and", "or"):
-            return (all_of if is_op(condition, "and") else any_of)(
-                self.reduced(arg) for arg in condition.args
-            )
+            name = "and" if is_op(condition, "and") else "or"
+            parts = [
+                each for each in walk([condition], lambda node: is_op(node, name)) if not is_op(each, name)
+            ]
+            return (all_of if name == "and" else any_of)(map(self.reduced, parts))
         if slack_of(condition) is None and not is_equation(condition):
             return TRUE if condition in self.conditions else condition
         return TRUE if self.holds(condition) else FALSE if self.holds(negate(condition)) else condition

@@ -189,3 +189,16 @@ def test_inlining_keeps_a_rounding():
     np.testing.assert_array_equal(
         exact(y, s)(x=np.float32([2049, 2051, 0.1, 1e5])), np.float16([2048, 2052, 0.1, np.inf])
     )
+
+
+def test_a_long_chain_of_stencils_shares_one_loop_at_a_run_time_size():
+    size = halo.dim("N")
+    funcs = [halo.Input("x", (size + 200,), "int32")]
+    for number in range(200):
+        funcs.append(halo.Func(f"f{number}", (size,) if number == 199 else None))
+        funcs[-1][i] = funcs[-2][i + 1] + 1
+    s = halo.Schedule(funcs[-1])
+    outer, _ = s[funcs[-1]].split(i, 64)
+    for func in funcs[-2:0:-1]:
+        s[func].compute_at(funcs[-1], outer)
+    assert s.loops().count("if ") <= 1

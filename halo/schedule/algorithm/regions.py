@@ -23,7 +23,7 @@ from halo.lang.indexing import (
 from halo.lang.nodes import Node, Tensor, Variable, substitute
 from halo.schedule.algorithm.graph import Graph
 from halo.schedule.algorithm.stages import Access, Producer, Stage
-from halo.schedule.conditions import flatten, slacks_of
+from halo.schedule.conditions import flatten, slacks_of, strongest
 from halo.schedule.facts import Facts
 from halo.schedule.footprints import Interval, Limit, Sweep, hull
 
@@ -207,7 +207,7 @@ def _runs(stage: Stage, region: Region, access: Access) -> Node:
             parts.append(at_most(0, last - first))
     if len(access.cases) == 1:
         parts += access.cases[0]
-    return all_of(part for part in parts if not mentions(part, variables) and not is_loaded(part))
+    return all_of(strongest(part for part in parts if not mentions(part, variables) and not is_loaded(part)))
 
 
 def _loaded_limits(stage: Stage, region: Region, access: Access) -> Node:

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import lru_cache
 
 from halo.errors import Location, suggest
 from halo.lang.nodes import Tensor, Variable
-from halo.schedule.algorithm.graph import quoted
+from halo.schedule.algorithm.graph import Graph, quoted
 from halo.schedule.algorithm.stages import Producer
 from halo.schedule.directives.legality import check_dependences, with_nest
 from halo.schedule.directives.refusal import Refusal
@@ -123,7 +124,7 @@ def stage(
         raise Refusal(
             f'does not apply: this stage writes "{source.name}"', 'It can work on a copy in "UB", at a loop.'
         )
-    if not any(source in graph.stages[each].sources for each in _upstream(plan, plan.team(label))):
+    if not any(source in graph.stages[each].sources for each in _upstream(graph, *plan.team(label))):
         read = ", ".join(f'"{each.name}"' for each in graph.stages[label].sources) or "nothing"
         raise Refusal(f'does not apply: "{label}" does not read "{source.name}"', f"It reads {read}.")
     producer = graph.producer_of.get(source)
@@ -164,13 +165,14 @@ def _is_staged(plan: Plan, producer: Producer) -> bool:
     return any(copy.source in producer.tensors for nest in plan.nests.values() for copy in nest.copies)
 
 
-def _upstream(plan: Plan, stages: Sequence[str]) -> set[str]:
+@lru_cache(maxsize=4)  # A long chain is placed at one stage, a producer at a time.
+def _upstream(graph: Graph, *stages: str) -> set[str]:
     """`stages`, and the stages of all that they read, directly or not."""
     found, pending = set(stages), list(stages)
     while pending:
-        each = plan.graph.stages[pending.pop()]
-        for label in (*plan.graph.producers_read_by(each), *each.reductions):
-            fresh = [inner.label for inner in plan.graph.producers[label].stages if inner.label not in found]
+        each = graph.stages[pending.pop()]
+        for label in (*graph.producers_read_by(each), *each.reductions):
+            fresh = [inner.label for inner in graph.producers[label].stages if inner.label not in found]
             found.update(fresh)
             pending += fresh
     return found
@@ -217,7 +219,7 @@ def _check_other_readers(plan: Plan, producer: Producer, sites: Sequence[Site]) 
     """Refuse a reader that no later directive can bring inside the loop. Lowering finds the others."""
     hosts = [label for site in sites for label in plan.team(site.stage)]
     strangers = [each for each in plan.graph.readers[producer.label] if each.label not in hosts]
-    upstream = _upstream(plan, hosts) if strangers else set()
+    upstream = _upstream(plan.graph, *hosts) if strangers else set()
     for reader in strangers:
         placement = plan.placement(reader.producer)
         if reader.label not in upstream or (placement and placement.kind == "root"):
