@@ -13,6 +13,7 @@ from halo.backend_ascend.cleanup import (
 from halo.backend_ascend.hoisting import hoist_invariants
 from halo.backend_ascend.loads import name_loads
 from halo.backend_ascend.memory import plan_memory
+from halo.backend_ascend.overwriting import replaceable_operands, work_in_place
 from halo.backend_ascend.pipelining import count_copies, overlap_copies
 from halo.backend_ascend.prefetching import prefetch
 from halo.backend_ascend.program import Routine
@@ -57,12 +58,23 @@ def lower(selected: Routine, chip: Chip, facts: Facts, *, until_planned: bool = 
 
 def _savings(routine: Routine) -> Iterator[tuple[Routine, Routine]]:
     """`routine` after sharing and after hoisting. Both hold buffers longer, so next come those without."""
-    shared = share_results(routine)
-    starts = [routine] if shared is routine else [shared, routine]
     tried = []
-    for start in starts:
-        tried.append(hoist_invariants(start))
-        yield start, tried[-1]
-    for start, hoisted in zip(starts, tried, strict=True):
+    for start in _sharings(routine):
+        tried.append((start, hoist_invariants(start)))
+        yield tried[-1]
+    for start, hoisted in tried:
         if (hoisted.vector, hoisted.cube) != (start.vector, start.cube):
             yield start, start
+
+
+def _sharings(routine: Routine) -> Iterator[Routine]:
+    """Sharing all results, then those that are not overwritten anyway, then none."""
+    operands = replaceable_operands(routine.vector)
+    shared, dropped = share_results(routine)
+    yield work_in_place(shared, operands, dropped)
+    if dropped:
+        plain = work_in_place(routine, operands, {})
+        fewer, still_dropped = share_results(plain)
+        if 0 < len(still_dropped) < len(dropped):
+            yield fewer
+        yield plain

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from halo.backend_ascend.cleanup import remove_dead_code
 from halo.backend_ascend.effects import effects_of, shared_between_sides
-from halo.backend_ascend.program import Assign, Block, Call, If, Let, Loop, Routine, Statement
+from halo.backend_ascend.program import Assign, Block, Call, If, Let, Local, Loop, Routine, Statement
 from halo.backend_ascend.rewriting import instantiate
 from halo.backend_ascend.traversal import blocks_in, loads_of, statements_in, transform
 from halo.chips import Chip
@@ -60,25 +60,44 @@ def _calls_made(block: Block) -> int:
 def _movable_loads(loop: Loop, routine: Routine) -> list[Statement]:
     """The loads that nothing in the loop affects, with the names that they need, in order."""
     whole = effects_of(loop)
-    unstable = whole.writes | shared_between_sides(routine)
+    # No iteration of a parallel loop reads in GM what another writes, so there only its own writes count.
+    changing = {each for each in whole.writes if isinstance(each, Local) or not loop.parallel}
+    unstable = changing | shared_between_sides(routine)
     rotating = {buffer for buffer in loop.buffers if buffer in routine.copies}
     names: list[Statement] = []
     loads: list[Statement] = []
     unavailable = set(whole.assigns)
     touched: set[Tensor] = set()
-    for statement in loop.body:
+    for position, statement in enumerate(loop.body):
         effects = effects_of(statement)
         steady = (
             effects.reads.isdisjoint(unstable) and effects.uses.isdisjoint(unavailable) and not effects.pinned
         )
         if steady and isinstance(statement, Let | Assign) and not effects.assigns:
             names.append(statement)
-        elif steady and effects.pipes == {"MTE2"} and effects.writes <= rotating - touched:
+        elif (
+            steady
+            and effects.pipes == {"MTE2"}
+            and effects.writes <= rotating - touched
+            and _outruns_stores(statement, loop.body[position + 1 :])
+        ):
             loads.append(statement)
         else:
             unavailable |= effects.defines
             touched |= effects.reads | effects.writes
+            unstable |= effects.writes
     return [each for each in loop.body if each in loads or each in names] if loads else []
+
+
+def _outruns_stores(load: Statement, later: Block) -> bool:
+    """Whether all that overwrites the source of `load` is made from its data, and so waits for it anyway."""
+    sources, made = effects_of(load).reads, set(effects_of(load).writes)
+    for effects in map(effects_of, later):
+        follows = len(effects.pipes) == 1 and not made.isdisjoint(effects.reads)
+        if not follows and not sources.isdisjoint(effects.writes):
+            return False
+        made |= effects.writes if follows and effects.pipes == {"V"} else set()
+    return True
 
 
 def _shifted(loop: Loop, loads: list[Statement]) -> Loop:

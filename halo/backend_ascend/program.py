@@ -68,6 +68,8 @@ class Local(Tensor):
         self.layout = layout or str(size)
         self.copies = copies
         self.unit_flags = unit_flags
+        self.identity = object()  # The same in the twins that unrolling makes.
+        self.succeeds: object = None  # The identity of an operand that this result may be written over.
 
     @property
     def nbytes(self) -> int:

@@ -10,7 +10,7 @@ from functools import partial
 from halo.backend_ascend.effects import effects_of, shared_between_sides
 from halo.backend_ascend.program import Block, Call, Local, Loop, Routine, Statement, Together
 from halo.backend_ascend.rewriting import rename
-from halo.backend_ascend.traversal import blocks_in, statements_in, with_blocks
+from halo.backend_ascend.traversal import instructions_in, statements_in, with_blocks
 from halo.lang.indexing import Poly, leaves
 from halo.lang.nodes import Node, Tensor, Variable, substitute
 
@@ -19,12 +19,15 @@ _PLACEHOLDERS = tuple(Variable("own") for _ in range(16))
 _IMMATERIAL = ("origin", "span", "known", "slots")
 
 
-def share_results(routine: Routine) -> Routine:
+def share_results(routine: Routine) -> tuple[Routine, dict[Local, Local]]:
     """Drop an instruction if an earlier one in its block has left the same result in another buffer.
 
-    Needs flat scopes. That buffer is then held longer, so it may not fit.
+    Needs flat scopes. That buffer is then held longer, so it may not fit. Also returns, for each buffer
+    that is dropped, the one that stands in for it.
     """
-    writers = Counter(buffer for each in _instructions(routine.vector) for buffer in effects_of(each).writes)
+    writers = Counter(
+        buffer for each in instructions_in(routine.vector) for buffer in effects_of(each).writes
+    )
     foreign = shared_between_sides(routine)
     instead: dict[Local, Local] = {}
 
@@ -53,15 +56,7 @@ def share_results(routine: Routine) -> Routine:
         return tuple(kept)
 
     shared = share(routine.vector, None)
-    return dataclasses.replace(routine, vector=rename(shared, instead)) if instead else routine
-
-
-def _instructions(block: Block) -> list[Statement]:
-    found: list[Statement] = []
-    for statement in block:
-        inner = () if isinstance(statement, Together) else blocks_in(statement)
-        found += [each for body in inner for each in _instructions(body)] if inner else [statement]
-    return found
+    return dataclasses.replace(routine, vector=rename(shared, instead)) if instead else routine, instead
 
 
 def _sole_result(statement: Statement, writers: Mapping[Tensor, int]) -> Local | None:

@@ -62,6 +62,13 @@ def statements_in(block: Iterable[Statement]) -> Iterator[Statement]:
             yield from statements_in(inner)
 
 
+def instructions_in(block: Iterable[Statement]) -> Iterator[Statement]:
+    """The statements inside all loops and ifs, in program order, with each `Together` as one."""
+    for statement in block:
+        inner = () if isinstance(statement, Together) else blocks_in(statement)
+        yield from (each for body in inner for each in instructions_in(body)) if inner else [statement]
+
+
 def calls_in(block: Iterable[Statement]) -> Iterator[Call]:
     return (statement for statement in statements_in(block) if isinstance(statement, Call))
 

@@ -121,7 +121,7 @@ def test_power_with_a_constant_or_uniform_side(number):
 
 def test_whole_powers_of_two_are_exact():
     exponents = np.arange(-126, 128, dtype="float32")
-    assert_same(run(2**x, {x: exponents}), np.exp2(exponents))
+    assert_same(run(2**x, {x: exponents}), np.ldexp(np.float32(1), exponents.astype("int32")))
 
 
 @pytest.mark.parametrize("divisor", [None, 1, 4, -2, 0.25, 0.1, -3, 0, math.inf, 1e-42])

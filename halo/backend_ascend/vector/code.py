@@ -42,6 +42,7 @@ class Code:
         self.cycles: dict[str, float] = defaultdict(float)  # By pipe, for a whole tile; an estimate.
         self.locals: list[Local] = []
         self.sizes: dict[Local, int] = {}  # Of the buffers that instructions read beyond the end of.
+        self.origins: dict[Local, Local] = {}  # For each successor, the first buffer of its line.
         self._block: list[Statement] = []
         self._prelude: list[Statement] = []
         self._scope = self.locals
@@ -88,6 +89,15 @@ class Code:
         )
         self._scope.append(made)
         return made
+
+    def successor(self, operand: Strided) -> Strided:
+        """A buffer like that of `operand`, which it is to replace unless another stage finds a use for it."""
+        old = operand.buffer
+        made = Local(old.name, old.dtype, old.size, layout=old.layout)
+        made.succeeds = old.identity
+        self._scope.append(made)
+        self.origins[made] = self.origins.get(old, old)
+        return replace(operand, buffer=made)
 
     def strided(self, name: str, dtype: str, space: Space, strides: Mapping[Variable, int]) -> Strided:
         """A new buffer for `space`."""

@@ -185,7 +185,9 @@ class _Evaluation:
         if destination := self._destination(node):
             return destination
         dying = next((arg for arg in node.args if self._may_overwrite(node, arg, space)), None)
-        return self.results[dying].seen_as(node.dtype) if dying else self._temporary(node, space)
+        if dying is None:
+            return self._temporary(node, space)
+        return self.code.successor(self.results[dying]).seen_as(node.dtype)
 
     def _may_overwrite(self, node: Primitive, operand: Node, space: Space) -> bool:
         """Not what could be hoisted further than `node`: that must keep its buffer to itself."""

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import itertools
 from collections import Counter
-from typing import NamedTuple
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 
 from halo.backend_ascend.effects import effects_of
 from halo.backend_ascend.pipelining import copied_buffers
@@ -20,19 +21,22 @@ class Needs(NamedTuple):
 
 def needs_of(code: Code, steps: Block) -> Needs:
     inner = (buffer for each in statements_in(steps) if isinstance(each, Scope) for buffer in each.buffers)
-    own = {*code.locals, *inner}
-    copied, tables = copied_buffers(steps) & own, {table.buffer for table in code.tables.values()}
-    others = _peak(steps, own - copied - tables) + sum(buffer.nbytes for buffer in tables)
+    own = {*code.locals, *inner} - code.origins.keys()
+    copied = {code.origins.get(each, each) for each in copied_buffers(steps)} & own
+    tables = {table.buffer for table in code.tables.values()}
+    others = _peak(steps, own - copied - tables, code.origins) + sum(buffer.nbytes for buffer in tables)
     return Needs(sum(buffer.nbytes for buffer in copied), others)
 
 
-def _peak(steps: Block, buffers: set[Local]) -> int:
+def _peak(steps: Block, buffers: set[Local], origins: Mapping[Any, Local]) -> int:
     """The most bytes that are held at once, each buffer from its first use to its last."""
     first: dict[Local, int] = {}
     last: dict[Local, int] = {}
     for position, statement in enumerate(steps):
         effects = effects_of(statement)
-        for buffer in buffers.intersection(effects.reads | effects.writes):
+        for buffer in buffers.intersection(
+            origins.get(each, each) for each in effects.reads | effects.writes
+        ):
             first.setdefault(buffer, position)
             last[buffer] = position
     changes: Counter[int] = Counter()

@@ -8,7 +8,21 @@ from halo.backend_ascend.vector.access import affine, axes_in, buffer_of, is_exa
 from halo.backend_ascend.vector.layouts import Layouts, granule_of
 from halo.backend_ascend.vector.shaping import substituted, without_unit_axes
 from halo.backend_ascend.vector.strided import resized, restricted, variables_of
-from halo.lang.indexing import FALSE, TRUE, Poly, all_of, ceildiv, is_op, less, maximum, minimum, negate, poly
+from halo.lang.indexing import (
+    FALSE,
+    TRUE,
+    Poly,
+    all_of,
+    at_most,
+    ceildiv,
+    is_loaded,
+    is_op,
+    less,
+    maximum,
+    minimum,
+    negate,
+    poly,
+)
 from halo.lang.nodes import Const, Node, Read, reads_in, walk
 from halo.schedule.facts import Facts
 from halo.schedule.tiles import Axis, Tile
@@ -80,9 +94,9 @@ def _cut(tile: Tile, test: Node, layouts: Layouts, facts: Facts) -> list[Piece] 
     """The pieces before and after the position along one axis at which `test` changes."""
     room = slack(test)
     axes = restricted(tile.axes, axes_in(test, variables_of(tile.axes)))
-    if room is None or len(axes) != 1 or reads_in(test):
+    if room is None or len(axes) != 1 or is_loaded(room):
         return None
-    outcome = facts.inside(tile).reduced(test)
+    outcome = facts.inside(tile).reduced(at_most(0, room) if is_loaded(test) else test)
     if isinstance(outcome, Const):
         return [Piece(_deciding(tile, test, outcome))]
     (axis,) = axes

@@ -98,8 +98,7 @@ class Selector:
             part = lower(
                 plain, self.layouts, self.chip, facts.assuming(piece.condition).inside(plain), writes_last
             )
-            for buffer, size in part.code.sizes.items():
-                _grow(buffer, size)
+            _grow(part.code)
             parts.append(part)
             condition = self.scalar(piece.condition)
             readings += _under(condition, part.reading if writes_last else part.reading + part.writing)
@@ -112,7 +111,11 @@ def _under(condition: Node, block: Block) -> Block:
     return block if condition is TRUE or not block else (If(condition, block),)
 
 
-def _grow(buffer: Local, size: int) -> None:
+def _grow(code: Code) -> None:
     """Instructions that work in whole repeats may read on past the last element, into undefined bytes."""
-    buffer.size = max(buffer.size, size)
-    buffer.shape = (index(buffer.size),)
+    grown = [(code.origins.get(buffer, buffer), size) for buffer, size in code.sizes.items()]
+    for buffer, size in grown:
+        buffer.size = max(buffer.size, size)
+        buffer.shape = (index(buffer.size),)
+    for successor, origin in code.origins.items():
+        successor.size, successor.shape = origin.size, origin.shape

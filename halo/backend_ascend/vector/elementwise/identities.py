@@ -3,6 +3,8 @@
 | erf_step(x)       | (1 + erf(x)) / 2     |
 | erf_ramp(x, c)    | x * erf_step(c * x)  |
 | tanh_step(x)      | (1 + tanh(x)) / 2    |
+| gate(x, z)        | x * sigmoid(z)       |
+| tanh_gate(x, z)   | x * tanh_step(z)     |
 | tanh_slope(x)     | 1 - tanh(x) ** 2     |
 | exp_difference(x) | expm1(x) - expm1(-x) |
 
@@ -14,13 +16,22 @@ but for `tanh_slope` beside a `tanh` that is needed anyway. `erf_ramp_16` is for
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from halo.lang.indexing import is_op
 from halo.lang.nodes import Const, Node, Op, rewrite, walk
 
 _FLOAT = "float32"
-NAMES = ("erf_step", "erf_ramp", "erf_ramp_16", "tanh_step", "tanh_slope", "exp_difference")
+NAMES = (
+    "erf_step",
+    "erf_ramp",
+    "erf_ramp_16",
+    "tanh_step",
+    "gate",
+    "tanh_gate",
+    "tanh_slope",
+    "exp_difference",
+)
 
 
 def avoid_cancellation(values: Sequence[Node]) -> tuple[Node, ...]:
@@ -34,7 +45,9 @@ def avoid_cancellation(values: Sequence[Node]) -> tuple[Node, ...]:
             return node.with_args([Op("erf_ramp_16", node.args[0].args, _FLOAT)])
         # A step that is needed anyway is cheaper to multiply.
         return (
-            _ramp(node) or node if is_op(node, "mul") and min(uses[arg] for arg in node.args) <= 1 else node
+            _ramp(node) or _gate(node, uses) or node
+            if is_op(node, "mul") and min(uses[arg] for arg in node.args) <= 1
+            else node
         )
 
     return rewrite(merged, finish)
@@ -49,6 +62,13 @@ def _ramp(product: Node) -> Node | None:
                 inner, scale = inner.args[0], scale / divisor.value
             if inner is x and 1 / 16 <= scale <= 16:
                 return Op("erf_ramp", (x, Const(float(scale), _FLOAT)), _FLOAT)
+    return None
+
+
+def _gate(product: Node, uses: Mapping[Node, int]) -> Node | None:
+    for x, step in (product.args, product.args[::-1]):
+        if is_op(step, "sigmoid", "tanh_step") and uses[step] <= 1 and x is not step:
+            return Op("gate" if is_op(step, "sigmoid") else "tanh_gate", (x, *step.args), _FLOAT)
     return None
 
 

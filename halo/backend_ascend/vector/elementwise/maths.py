@@ -121,6 +121,8 @@ RULES: Rules = {
     "erf_ramp": partial(_erf_ramp, coefficients.LOG_ERFC),
     "erf_ramp_16": partial(_erf_ramp, coefficients.LOG_ERFC_16),
     "tanh_step": lambda x: 1 / (_exp_of_multiple(x, -2) + 1),
+    "gate": lambda x, z: x / (_exp_of_multiple(z, -1) + 1),
+    "tanh_gate": lambda x, z: x / (_exp_of_multiple(z, -2) + 1),
     "tanh_slope": _tanh_slope,
     "exp_difference": _exp_difference,
 }
