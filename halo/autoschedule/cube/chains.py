@@ -94,15 +94,20 @@ def _chain(schedule: Schedule, host: Loops, sizes: Sizes, chip: Chip) -> Chain |
         return None
     rows, columns = _rows_and_columns(host, members, products)
     (axis,) = stage.axes
-    across = [variables_of((*each.factors[0].own, *each.factors[1].own)) for each in products.values()]
-    pairs = zip(products, across, strict=True)
-    if not any(
-        members[label][loop] is axis for label, loops in pairs for loop in loops if loop in members[label]
-    ):
+    if not any(_is_reduced_by_element(members[label], each, axis) for label, each in products.items()):
         return Chain(host, members, products, rows, columns)
     # The host reduces a product's own columns. That is worth a chain only to spare a large workspace.
     large = 4 * math.prod(host.extents.values()) > chip.memories["L2"] // 2
     return Chain(host, members, products, rows, columns, _COLUMNS_A_STEP) if large else None
+
+
+def _is_reduced_by_element(positions: Mapping[Variable, Node], product: Reading, axis: Variable) -> bool:
+    """Whether a step of `axis` takes one row or column of the product, rather than a block of them."""
+    for factor in product.factors:
+        own = [positions[each] for each in variables_of(factor.own) if each in positions]
+        if own == [axis]:
+            return True
+    return False
 
 
 def _members(plan: Plan, host: str, block: Variable) -> Members:
