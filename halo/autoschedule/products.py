@@ -9,10 +9,13 @@ from halo.autoschedule import cube
 from halo.autoschedule.target import Candidate, Target
 from halo.errors import ScheduleError
 from halo.progress import tracked
+from halo.schedule.facts import Facts
 from halo.schedule.schedule import Schedule
 
 
-def schedule_products(schedule: Schedule, target: Target, skipped: Mapping[str, int]) -> dict[str, Candidate]:
+def schedule_products(
+    schedule: Schedule, target: Target, skipped: Mapping[str, int], facts: Facts | None = None
+) -> dict[str, Candidate]:
     """Gives `schedule` the best candidate of each product that applies, after its `skipped` first ones."""
     taken: dict[str, Candidate] = {}
     given = {label for label, nest in schedule._plan.nests.items() if nest.unit == "cube"}
@@ -28,7 +31,7 @@ def schedule_products(schedule: Schedule, target: Target, skipped: Mapping[str, 
         ):
             continue
         for candidate in itertools.islice(
-            cube.candidates(schedule, label, target), skipped.get(label, 0), None
+            cube.candidates(schedule, label, target, facts or Facts()), skipped.get(label, 0), None
         ):
             trial = schedule._fork()
             try:

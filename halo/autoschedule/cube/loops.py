@@ -13,12 +13,14 @@ from halo.lang.simplify import fold
 from halo.schedule.algorithm.regions import implied_interval, limits_of, region_of, regions_of
 from halo.schedule.algorithm.stages import Stage
 from halo.schedule.facts import Facts
+from halo.schedule.lowering.lower import lower_part
 from halo.schedule.nest import Fuse, Skew, Split
 from halo.schedule.plan import Plan
 from halo.schedule.schedule import Schedule
 from halo.schedule.tiles import Loop
 
 _UNKNOWN_EXTENT = 1024
+_FEWEST_ROWS_OF_A_PART = 256
 
 
 @dataclass(frozen=True)
@@ -118,7 +120,9 @@ def _share_of_rows(
     rows = constant(at(interval.extent, sizes)) if interval.is_bounded else None
     if rows is not None and is_loaded(stage.ranges[variable][0]):
         for other in set(extents).intersection(stage.ranges):
-            rows = -(-rows // extents[other])
+            # A number of parts that comes at launch is often a guess, and as large as that of rows.
+            least = 1 if constant(stage.ranges[other][1]) else min(rows, _FEWEST_ROWS_OF_A_PART)
+            rows = max(least, -(-rows // extents[other]))
     return rows
 
 
@@ -145,16 +149,31 @@ def shape_of(tensor: Tensor, plan: Plan, sizes: Sizes) -> tuple[int, ...]:
     return tuple(_UNKNOWN_EXTENT if extent is None else max(1, extent) for extent in extents)
 
 
-def extents_in_place(schedule: Schedule, labels: Collection[str]) -> dict[str, dict[Variable, int]]:
+def extents_in_place(
+    schedule: Schedule, labels: Collection[str], given: Facts
+) -> dict[str, dict[Variable, int]]:
     """The most iterations of the loops of stages that are computed inside another, where that is known."""
     found: dict[str, dict[Variable, int]] = {label: {} for label in labels}
-    launches = [launch for variant in schedule._lower().variants for launch in variant.launches]
+    roots = dict.fromkeys(_root_of(schedule._plan, label) for label in labels)
+    parts = (lower_part(schedule._plan, given, root) for root in roots)
+    launches = [launch for part in parts for launch in part.variants[0].launches]
     for tile, path in paths_in(each for launch in launches for each in launch.body):
         if tile.stage in labels and tile.role in ("compute", "accumulate"):
-            nest, facts = schedule._plan.nest(tile.stage), facts_in(path, Facts())
+            nest, facts = schedule._plan.nest(tile.stage), facts_in(path, given)
             own = [each for each in path if isinstance(each, Loop) and each.stage == tile.stage]
             spans = {each.variable.name: facts.range(trips(each))[1] for each in own}
             found[tile.stage] = {
                 loop: most for loop in nest.loops if (most := spans.get(nest.names[loop], 1))
             }
     return found
+
+
+def _root_of(plan: Plan, label: str) -> str:
+    """A stage of the launch that computes `label`."""
+    while True:
+        producer = plan.graph.producers[plan.graph.stages[label].producer]
+        placement = plan.placement(producer.label)
+        if not producer.is_pinned and (placement is None or placement.kind == "root"):
+            return label
+        sites = placement.sites if placement else ()
+        label = sites[0].stage if sites else plan.graph.readers[producer.label][-1].label

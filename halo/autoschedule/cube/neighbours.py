@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
-from halo.backend_ascend.cube.products import factors, without_scale
+from halo.backend_ascend.cube.products import factors, with_masked_factors, without_scale
 from halo.lang.nodes import Read, Tensor, Variable, reads_in
 from halo.schedule.algorithm.inlining import inline
 from halo.schedule.algorithm.stages import Stage
@@ -45,9 +45,9 @@ def as_inlined(plan: Plan, label: str, also: Collection[str] = ()) -> Stage:
 
 def is_product(stage: Stage) -> bool:
     reduction = stage.reduction
-    return bool(
-        reduction and reduction.combiner.kind == "sum" and factors(without_scale(reduction.values[0])[0])
-    )
+    if not reduction or reduction.combiner.kind != "sum":
+        return False
+    return bool(factors(without_scale(with_masked_factors(reduction.values[0], ()))[0]))
 
 
 def inlinable_under(plan: Plan, tensors: Collection[Tensor]) -> list[str]:

@@ -14,7 +14,13 @@ from halo.autoschedule.cube.reading import Reading, largest_read, read, slides_f
 from halo.autoschedule.target import Sizes
 from halo.backend_ascend.cube.arrangement import required_lane
 from halo.backend_ascend.cube.nests import variables_of
-from halo.backend_ascend.cube.products import block_width, factors, padded_read, without_scale
+from halo.backend_ascend.cube.products import (
+    block_width,
+    factors,
+    padded_read,
+    with_masked_factors,
+    without_scale,
+)
 from halo.backend_ascend.program import BYTES
 from halo.chips import Chip
 from halo.lang.indexing import constant, mentions
@@ -86,7 +92,8 @@ class Preparer:
         if stage.reduction is None or stage.reduction.combiner.kind != "sum":
             return None
         (term,) = at_typical_sizes(stage.reduction.values, plan, self._loops, self._sizes)
-        pair = factors(without_scale(term)[0])
+        free = self._loops.extents.keys() - self._loops.summed
+        pair = factors(without_scale(with_masked_factors(term, free))[0])
         return read(pair, self._loops) if pair else None
 
     def _producers(self, found: Prepared, side: int) -> list[str]:

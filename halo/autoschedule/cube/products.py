@@ -23,6 +23,7 @@ from halo.backend_ascend.vector.elementwise import cycles_per_element
 from halo.chips import Chip
 from halo.lang.indexing import mentions
 from halo.lang.nodes import Node, Read, Tensor, Variable, reads_in, substitute
+from halo.schedule.facts import Facts
 from halo.schedule.plan import Plan
 from halo.schedule.schedule import Schedule
 
@@ -155,9 +156,11 @@ def give_alone(schedule: Schedule, job: Job, tiling: Tiling, chip: Chip, *, para
     directives.spread(stage, grid, parallel=parallel)
 
 
-def attached_candidates(schedule: Schedule, label: str, sizes: Sizes, chip: Chip) -> Iterator[Candidate]:
+def attached_candidates(
+    schedule: Schedule, label: str, sizes: Sizes, chip: Chip, facts: Facts
+) -> Iterator[Candidate]:
     """For a product that the user has placed inside another stage."""
-    job = attached_job(schedule, label, extents_in_place(schedule, [label])[label], sizes, chip)
+    job = attached_job(schedule, label, extents_in_place(schedule, [label], facts)[label], sizes, chip)
     for estimate, tiling in attached_tilings(job, chip) if job else ():
         assert job
 

@@ -15,13 +15,14 @@ from halo.autoschedule.target import Candidate, Sizes
 from halo.backend_ascend.cube.products import FRACTAL
 from halo.chips import Chip
 from halo.errors import ScheduleError
+from halo.schedule.facts import Facts
 from halo.schedule.schedule import Schedule
 
 _STEP_CYCLES = 4000  # A step is mostly latency: three passes between the two kinds of core.
 
 
 def recurrence_candidates(
-    schedule: Schedule, product: Loops, sizes: Sizes, chip: Chip
+    schedule: Schedule, product: Loops, sizes: Sizes, chip: Chip, facts: Facts
 ) -> Iterator[Candidate]:
     """Each core takes some rows of the state through all steps."""
     plan = schedule._plan
@@ -49,7 +50,7 @@ def recurrence_candidates(
         stage.reorder(*grid.tasks, *serial, *grid.tile, columns).vectorize(*grid.tile, columns)
         if grid.tasks:
             stage.parallel(*grid.tasks)
-        for label, extents in extents_in_place(schedule, products).items():
+        for label, extents in extents_in_place(schedule, products, facts).items():
             job = attached_job(schedule, label, extents, sizes, chip, len(products))
             tilings = attached_tilings(job, chip) if job else []
             if job is None or not tilings:

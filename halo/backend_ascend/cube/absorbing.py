@@ -17,7 +17,7 @@ from halo.backend_ascend.cube.nests import (
     with_bodies,
     written_by,
 )
-from halo.backend_ascend.cube.products import without_scale
+from halo.backend_ascend.cube.products import with_masked_factors, without_scale
 from halo.backend_ascend.cube.results import outflow_of
 from halo.lang.indexing import all_of, at_most, constant, is_op, less
 from halo.lang.nodes import Node, Op, Read, Tensor, Variable, reads_in, rewrite, substitute, walk
@@ -52,7 +52,8 @@ def with_bare_products(block: Block, facts: Facts) -> Block:
         term, total = tile.values[0], tile.targets[0].source
         if is_op(term, "where") and _is_needless(term, total, block, facts_in((*path, tile), facts)):
             term = term.args[1]
-        term, scale = without_scale(term)
+        free = [axis.variable for axis in tile.axes if axis.variable not in tile.reduced and axis.bound > 1]
+        term, scale = without_scale(with_masked_factors(term, free))
         if term is not tile.values[0]:
             block = _with_term(block, tile, term, scale)
     return block

@@ -110,6 +110,7 @@ def _check_product(tile: Tile) -> None:
             f"the Cube cannot add up {describe(tile.values[0])}",
             "It multiplies two operands of float16, bfloat16, float32 or int8.",
             "Convert the operands with astype, move other factors out of the sum, or vectorize the stage.",
+            *["Put the where around one operand: where(c, a, 0) * b."] * is_op(tile.values[0], "where"),
         )
 
 

@@ -7,10 +7,17 @@ from dataclasses import dataclass, replace
 
 from halo.backend_ascend.cube.dimensions import Run, coalesced, fields, looped, take_longest, within
 from halo.backend_ascend.cube.nests import variables_of
-from halo.backend_ascend.cube.products import address_of, block_width, steps_of, stride_of
-from halo.backend_ascend.program import Block, Call, If, Statement, Struct, View, view
+from halo.backend_ascend.cube.products import (
+    BLOCK_BYTES,
+    FRACTAL,
+    address_of,
+    block_width,
+    steps_of,
+    stride_of,
+)
+from halo.backend_ascend.program import BYTES, Block, Call, If, Local, Statement, Struct, Value, View, view
 from halo.lang.indexing import TRUE, Index, Poly, all_of, at, at_most, index, less, poly
-from halo.lang.nodes import Read, Variable
+from halo.lang.nodes import Const, Read, Variable
 from halo.schedule.facts import Facts
 from halo.schedule.tiles import Axis, Buffer
 
@@ -66,6 +73,16 @@ def copy_box(
         )
         code = (If(less(0, blocks.count), whole), If(less(0, length % width), rest))
     return code
+
+
+def zeros(target: Local, offset: Index, elements: int) -> Call:
+    """Fill part of L1, L0A or L0B with zeros."""
+    size, in_level1 = BYTES[target.dtype], target.memory == "L1"
+    units = elements * size // (BLOCK_BYTES if in_level1 else FRACTAL * BLOCK_BYTES)
+    counts = (1, "uint16"), (units, "uint16"), (0, "uint16")
+    params = fields("InitConstValueParams<half>", *counts, (Value(Const(0.0, "float16")), "float16"))
+    place = view(target, "write", poly(offset) * size // 2, dtype="float16")
+    return Call("InitConstValue", "MTE2" if in_level1 else "MTE1", (place, params))
 
 
 @dataclass

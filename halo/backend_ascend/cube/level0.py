@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from halo.backend_ascend.cube.copies import zeros
 from halo.backend_ascend.cube.dimensions import (
     Dimension,
     Run,
@@ -23,7 +24,6 @@ from halo.lang.nodes import Const
 from halo.schedule.facts import Facts
 from halo.schedule.tiles import Axis
 
-FRACTAL_BYTES = 512
 # Loads move bits, and every release of the toolkit has them for these types.
 _CARRIERS = {1: ("int8", "int8_t"), 2: ("float16", "half"), 4: ("float32", "float")}
 
@@ -64,16 +64,6 @@ def load(side: Side, staged: Staged, target: Local, offset: Poly, facts: Facts) 
     if side.operand.turns_in_squares:
         return loader.byte_squares() if BYTES[target.dtype] == 1 else loader.as_image()
     return loader.fractals()
-
-
-def zeros(target: Local, offset: Index, elements: int) -> Call:
-    """Fill part of L0A or L0B with zeros."""
-    size = BYTES[target.dtype]
-    counts = (1, "uint16"), (elements * size // FRACTAL_BYTES, "uint16"), (0, "uint16")
-    params = fields("InitConstValueParams<half>", *counts, (Value(Const(0.0, "float16")), "float16"))
-    return Call(
-        "InitConstValue", "MTE1", (view(target, "write", poly(offset) * size // 2, dtype="float16"), params)
-    )
 
 
 @dataclass

@@ -7,16 +7,28 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from halo.backend_ascend import program
-from halo.backend_ascend.cube.copies import copy_box, is_box
+from halo.backend_ascend.cube.copies import copy_box, is_box, zeros
 from halo.backend_ascend.cube.dimensions import Dimension, round_up
 from halo.backend_ascend.cube.images import Slide, Windows
 from halo.backend_ascend.cube.nests import facts_in, nonempty
-from halo.backend_ascend.cube.operands import Operand, is_patch, patch_of
+from halo.backend_ascend.cube.operands import Operand, clipped, is_patch, patch_of
 from halo.backend_ascend.cube.products import FRACTAL, address_of, block_width, slack_of
 from halo.backend_ascend.cube.regions import Region, gather
 from halo.backend_ascend.program import Local, view
 from halo.backend_ascend.rewriting import instantiate
-from halo.lang.indexing import TRUE, Poly, all_of, ceildiv, conjuncts, index, less, mentions, poly
+from halo.lang.indexing import (
+    FALSE,
+    TRUE,
+    Poly,
+    all_of,
+    at_most,
+    ceildiv,
+    conjuncts,
+    index,
+    mentions,
+    negate,
+    poly,
+)
 from halo.lang.nodes import Node, Read, Variable
 from halo.schedule.facts import Facts
 from halo.schedule.tiles import Axis, If, Loop
@@ -66,13 +78,13 @@ def stage(
 
     def accept(region: Region) -> bool:
         read = region.over_box(operand.read)
-        return isinstance(read, Read) and is_box(read, region.axes, _axis(region, column))
+        is_clipped_box = clipped(region.axes, region.over_box(operand.inside)) is not None
+        return isinstance(read, Read) and is_box(read, region.axes, _axis(region, column)) and is_clipped_box
 
     granules = _granules(operand, rows, columns)
     axes = (*columns.order, *rows.others, rows.lane)
-    region = gather(
-        _what(operand), [address_of(operand.read)], axes, nest, facts, granules=granules, accept=accept
-    )
+    signature = [address_of(operand.read), *_limits(operand)]
+    region = gather(_what(operand), signature, axes, nest, facts, granules=granules, accept=accept)
     sizes = {axis.variable: axis.bound for axis in region.axes}
     for lane in (column, rows.lane.variable):
         sizes[lane] = round_up(sizes[lane], granules[lane])
@@ -82,10 +94,17 @@ def stage(
         operand, region, box.offset, [size * (width if v is column else 1) for v, size in sizes.items()]
     )
     read = region.over_box(operand.read)
-    assert isinstance(read, Read)
-    code = _copy(read, region.axes, column, local, box, pitches, region, TRUE, facts)
+    inside = clipped(region.axes, region.over_box(operand.inside))
+    assert isinstance(read, Read) and inside
+    stored, present = inside
+    code = _copy(
+        read, stored, column, local, box, pitches, region, all_of([present, *nonempty(stored)]), facts
+    )
+    if operand.inside is not TRUE:
+        whole = [at_most(axis.extent, part.extent) for axis, part in zip(region.axes, stored, strict=True)]
+        code = (*_zeroing(local, box, region, all_of([present, *whole]), facts), *code)
     moved = [region.position[each] // (width if each is column else 1) * pitches[each] for each in sizes]
-    return Staged(local, region, read, region.axes, code, pitches, sum(moved, region.box_number * box))
+    return Staged(local, region, read, tuple(stored), code, pitches, sum(moved, region.box_number * box))
 
 
 def _stage_image(
@@ -104,7 +123,7 @@ def _stage_image(
             return None
         return found if _tile_is_one_window(tile, found, columns, region) else None
 
-    signature = [*operand.read.args, *(slack_of(part) or part for part in conjuncts(operand.inside))]
+    signature = [*operand.read.args, *_limits(operand)]
     axes, granules = (*rows.order, *columns.order), _granules(operand, rows, columns)
     region = gather(
         _what(operand),
@@ -265,11 +284,25 @@ def _copy(
     facts: Facts,
 ) -> program.Block:
     facts = facts_in(region.repeated, facts)
-    needed = facts.reduced(all_of([*(less(0, axis.extent) for axis in region.axes), exists]))
+    needed = facts.reduced(all_of([*nonempty(region.axes), exists]))
     target = view(local, "write", region.box_number * box * block_width(read.dtype))
     lane = next(axis for axis in axes if axis.variable is column)
     code = copy_box(read, axes, lane, target, pitches, facts.assuming(needed))
     return (program.Together(replayed(region, code if needed is TRUE else (program.If(needed, code),))),)
+
+
+def _zeroing(local: Local, box: Poly, region: Region, is_whole: Node, facts: Facts) -> program.Block:
+    """Fill with zeros each box that its copy will not cover."""
+    is_short = facts_in(region.repeated, facts).reduced(negate(is_whole))
+    if is_short is FALSE:
+        return ()
+    width = block_width(local.dtype)
+    fill = zeros(local, region.box_number * box * width, box.offset * width)
+    return (program.Together(replayed(region, (program.If(is_short, (fill,)),))),)
+
+
+def _limits(operand: Operand) -> list[Poly | Node]:
+    return [slack_of(part) or part for part in conjuncts(operand.inside) if part is not TRUE]
 
 
 def replayed(region: Region, body: program.Block) -> program.Block:

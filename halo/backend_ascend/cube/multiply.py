@@ -6,9 +6,8 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from halo.backend_ascend.cube.arrangement import Arrangement
-from halo.backend_ascend.cube.copies import copy_box
+from halo.backend_ascend.cube.copies import copy_box, zeros
 from halo.backend_ascend.cube.dimensions import Dimension, fields, round_up
-from halo.backend_ascend.cube.level0 import zeros
 from halo.backend_ascend.cube.nests import depends_on, trips
 from halo.backend_ascend.cube.products import FRACTAL, block_width
 from halo.backend_ascend.program import BYTES, Argument, Block, Call, If, Local, Scope, Together, View, view

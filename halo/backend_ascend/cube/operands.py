@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from halo.backend_ascend.cube.copies import is_box
 from halo.backend_ascend.cube.images import Image, Windows, padding_fits, sliding_dimensions
-from halo.backend_ascend.cube.products import padded_read
+from halo.backend_ascend.cube.products import padded_read, slack_of
 from halo.backend_ascend.program import BYTES
-from halo.lang.indexing import TRUE, index, mentions
+from halo.lang.indexing import TRUE, all_of, conjuncts, index, mentions, minimum, poly
 from halo.lang.nodes import Node, Read, Variable
 from halo.schedule.facts import Facts
 from halo.schedule.tiles import Axis, If, Loop
@@ -90,8 +90,22 @@ def is_patch(read: Read, windows: Windows, axes: Sequence[Axis], column: Axis) -
     return column in rest and is_box(patch_of(read, windows, index(0), index(0)), rest, column)
 
 
+def clipped(axes: Sequence[Axis], inside: Node) -> tuple[list[Axis], Node] | None:
+    """The points of a box at which `inside` holds, if that only cuts axes short, and a condition on all."""
+    extents, uniform = {axis.variable: poly(axis.extent) for axis in axes}, []
+    for part in conjuncts(inside):
+        moving, slack = [each for each in extents if mentions(part, [each])], slack_of(part)
+        if not moving:
+            uniform.append(part)
+        elif len(moving) == 1 and slack is not None and not mentions(slack + moving[0], moving):
+            extents[moving[0]] = minimum(extents[moving[0]], slack + moving[0] + 1)
+        else:
+            return None
+    return [replace(axis, extent=index(extents[axis.variable])) for axis in axes], all_of(uniform)
+
+
 def _plain(factor: Factor, read: Read, inside: Node, columns: Sequence[Axis]) -> Operand | None:
-    if inside is not TRUE:
+    if clipped(factor.axes, inside) is None:
         return None
     return next(
         (Operand(factor, read, inside, each) for each in columns if is_box(read, factor.axes, each)), None
@@ -106,6 +120,9 @@ def _along(
     moving = [*in_tile, *(each.variable for each in factor.nest if isinstance(each, Loop))]
     pixels = [each for each in moving if (each in factor.summing) == sums_pixels]
     taps = [each for each in moving if each not in pixels]
+    slides = sliding_dimensions(read, TRUE, pixels, taps, in_tile)
+    if not slides and (plain := _plain(factor, read, inside, [column])):
+        return plain
     dimensions = sliding_dimensions(read, inside, pixels, taps, in_tile)
     if any(mentions(read.args[each], [column.variable]) for each in dimensions):
         # Windows along the contiguous axis are overlapping rows, which a plain copy can gather.

@@ -49,6 +49,27 @@ def without_scale(term: Node) -> tuple[Node, Node | None]:
     return term, None
 
 
+def with_masked_factors(term: Node, free: Iterable[Variable]) -> Node:
+    """`where(c, a * b, 0)` as a product of masked factors, if that is exact; `free` loops are not summed.
+
+    A float must be 0 on both sides, since 0 times infinity is not 0.
+    """
+    if not is_op(term, "where") or not _is_zero(term.args[2]) or not is_op(term.args[1], "mul"):
+        return term
+    condition, product, zero = term.args
+    moving = [each for each in free if mentions(condition, [each])]
+    takes = [all(mentions(factor, [each]) for each in moving) for factor in product.args]
+    if not (all(takes) if "float" in term.dtype else any(takes)):
+        return term
+    pairs = zip(product.args, takes, strict=True)
+    return product.with_args(
+        [
+            Op("where", (condition, factor, zero), term.dtype) if is_masked else factor
+            for factor, is_masked in pairs
+        ]
+    )
+
+
 def role_of(variable: Variable, pair: tuple[Node, Node], summed: bool) -> Role:
     if summed:
         return "summed"

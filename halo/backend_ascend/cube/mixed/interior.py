@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 
 from halo.backend_ascend.cube.mixed.turns import closed, opened
-from halo.backend_ascend.cube.nests import map_reads
+from halo.backend_ascend.cube.nests import in_gm, map_reads
 from halo.backend_ascend.cube.products import slack_of
-from halo.lang.indexing import TRUE, all_of, at, at_most, index, is_op, mentions, poly
-from halo.lang.nodes import Node, Op, Read, Tensor, substitute, walk
+from halo.lang.indexing import TRUE, all_of, at, at_most, index, is_op, mentions, negate, poly
+from halo.lang.nodes import Const, Node, Op, Read, Tensor, reads_in, substitute, walk
 from halo.lang.operations import cast
+from halo.schedule.conditions import flatten
 from halo.schedule.tiles import Block, Buffer, Tile
 
 _WORTH_TWO_FORMS = 3  # Tiles, besides copies.
@@ -34,16 +35,20 @@ def forms_of(run: Block) -> Forms | None:
     interior, border = [], []
     for tile in tiles:
         full = tuple(replace(axis, extent=index(axis.bound)) for axis in tile.axes)
-        plain, masked = tile.values, tile.values
-        for choice in walk(tile.values):
-            if is_op(choice, "where") and (mask := _mask(choice.args[0], replace(tile, axes=full))):
-                conditions.append(mask[0])
-                plain, masked = (
-                    substitute(plain, {choice: choice.args[1]}),
-                    substitute(masked, {choice.args[0]: mask[1]}),
-                )
-        interior.append(replace(tile, axes=full, values=plain))
-        border.append(replace(tile, values=masked))
+        plain: dict[Node, Node] = {}
+        masked: dict[Node, Node] = {}
+        for choice in (node for node in walk(tile.values) if is_op(node, "where")):
+            usual, rare = choice.args[1:]
+            flipped = _is_filler(usual, rare)
+            parts = flatten(negate(choice.args[0]) if flipped else choice.args[0])
+            masks = [mask for part in parts if (mask := _mask(part, replace(tile, axes=full)))]
+            if len(masks) == len(parts):
+                usual, rare = (rare, usual) if flipped else (usual, rare)
+                conditions += [throughout for throughout, _ in masks]
+                plain[choice] = usual
+                masked[choice] = Op("where", (all_of(form for _, form in masks), usual, rare), choice.dtype)
+        interior.append(replace(tile, axes=full, values=_replaced(tile.values, plain)))
+        border.append(replace(tile, values=_replaced(tile.values, masked)))
     condition = all_of(conditions)
     return (
         None
@@ -52,15 +57,26 @@ def forms_of(run: Block) -> Forms | None:
     )
 
 
+def _is_filler(value: Node, other: Node) -> bool:
+    """Whether `value` is what a mask puts in, as -inf is beside a score or beside 0."""
+    return isinstance(value, Const) and (not isinstance(other, Const) or abs(value.value) > abs(other.value))
+
+
+def _replaced(values: tuple[Node, ...], choices: Mapping[Node, Node]) -> tuple[Node, ...]:
+    """`choices` come inner ones first, and each replacement may hold earlier ones."""
+    done: dict[Node, Node] = {}
+    for old, new in choices.items():
+        done[old] = substitute([new], done)[0]
+    return substitute(values, done)
+
+
 def _mask(condition: Node, tile: Tile) -> tuple[Node, Node] | None:
     """For a condition like `j <= i`: when it holds throughout the tile, and its cheapest form."""
     slack = slack_of(condition)
     moving = [axis for axis in tile.axes if slack and mentions(slack, [axis.variable])]
-    if (
-        slack is None
-        or len(moving) < 2
-        or any(slack.coefficient(axis.variable) not in (1, -1) for axis in moving)
-    ):
+    if slack is None or not moving or any(slack.coefficient(a.variable) not in (1, -1) for a in moving):
+        return None
+    if any(not in_gm(element.source) for element in reads_in(condition)):  # The run may compute it.
         return None
     falling = [axis for axis in moving if slack.coefficient(axis.variable) == -1]
     least = at(slack, {axis.variable: axis.bound - 1 if axis in falling else 0 for axis in moving})
