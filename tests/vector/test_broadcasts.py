@@ -86,3 +86,15 @@ def test_rows_more_than_four_gigabytes_apart_are_copied_one_by_one():
 def test_more_rows_than_one_copy_takes():
     x = halo.Input("x", (4500, 200), "int8")
     tiled(define((4500, 5), (i, j), x[i, j + 7]), {i: 4500, j: 5}).check()
+
+
+@pytest.mark.parametrize("varies", ["rows", "lanes", "planes", "nothing"])
+@pytest.mark.parametrize("width", [250, 512])
+def test_a_condition_is_tested_once_for_each_point_of_its_own_axes(varies, width):
+    x, flags = halo.Input("x", (5, 7, width), "float32"), halo.Input("flags", (width,), "float32")
+    plane, row, lane = halo.vars("plane row lane")
+    tested = flags[{"rows": row, "lanes": lane, "planes": plane, "nothing": 0}[varies]]
+    value = halo.where(halo.exp(tested) > 1, x[plane, row, lane] * 2, -1.0) + 1
+    kernel = tiled(define(x.shape, (plane, row, lane), value), {plane: 2, row: 5, lane: width})
+    assert "flags_ub_copy" not in kernel.source and "exp_copy" not in kernel.source
+    kernel.check()

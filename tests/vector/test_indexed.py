@@ -156,3 +156,15 @@ def test_terms_of_a_recurrence_are_computed_ahead_of_its_steps(step, backward):
     if step == "decay":
         steps = kernel.source.partition('loop "r_inner"')[2].partition("}\n")[0]
         assert "Axpy" in steps and "Muls" not in steps
+
+
+def test_old_values_are_loaded_before_a_store_that_does_not_need_them():
+    x = halo.Input("x", (40, 64), "float32")
+    cleared = halo.Func("cleared", inplace=x)
+    cleared[t, d] = 0.0
+    y = define(x.shape, (t, d), sum(halo.tanh(x[t, d] * n) for n in (1, 2)))
+    schedule = halo.Schedule([y, cleared])
+    for stage in (schedule[y], schedule[cleared].update(0)):
+        stage.parallel(t, cores=2).vectorize(d).double_buffer(t)
+    schedule[cleared].update(0).compute_with(y, t)
+    build([y, cleared], schedule).check()

@@ -79,6 +79,31 @@ def test_the_first_extreme_wins_and_nan_beats_it(name, axis, dtype):
     np.testing.assert_array_equal(kernel(x=values), getattr(values, name)(axis=axis))
 
 
+def _weighed(a, b, weight):
+    top = halo.maximum(a[1], b[1])
+    return weight(a, top) * a[0] + weight(b, top) * b[0], top, b[2] * weight(b, top) + a[2] * weight(a, top)
+
+
+COMBINERS = {
+    "plain": lambda a, b: _weighed(a, b, lambda own, top: halo.exp(own[1] - top)),
+    "guarded": lambda a, b: _weighed(
+        a, b, lambda own, top: halo.where(own[1] == -math.inf, 0.0, halo.exp(own[1] - top))
+    ),
+    "ties": lambda a, b: _weighed(a, b, lambda own, top: halo.where(own[1] == top, 1.0, 0.0)),
+}
+
+
+@pytest.mark.parametrize("along", ["lanes", "rows"])
+@pytest.mark.parametrize("name", COMBINERS)
+def test_sums_weighed_against_a_running_maximum_take_two_plain_reductions(name, along):
+    x, r = halo.Input("x", (150, 150), "float32", range=(-4, 4)), halo.RVar("r", 150)
+    term = halo.rint(x[i, r] if along == "lanes" else x[r, i])
+    count, top, total = halo.reduce(COMBINERS[name], (0.0, -math.inf, 0.0), (1.0, term, term * term), r)
+    kernel = tiled(define((150,), i, top + total / count), {i: 20, r: 70})
+    assert ("WholeReduceMax" in kernel.source) == (along == "lanes")
+    kernel.check()
+
+
 @pytest.mark.parametrize("rows", [1, 5])
 def test_a_tuple_reduction_never_combines_two_identities(rows):
     def combine(a, b):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from halo.lang.indexing import Index, Monomial, Poly, at_most, is_op, leaves, less, negate, poly
@@ -115,6 +115,17 @@ def guards_of(roots: Iterable[Node]) -> dict[Node, tuple[Node, ...]]:
                 both = known is not None and guard is not None
                 guards[arg] = tuple(part for part in known or () if part in (guard or ())) if both else None
     return {node: guard for node, guard in guards.items() if guard is not None}
+
+
+def exactly_guarded(roots: Iterable[Node], guards: Mapping[Node, tuple[Node, ...]]) -> set[Node]:
+    """The nodes that are needed wherever their `guards` hold: those that all their users need alike."""
+    order, loose = list(walk(roots)), set()
+    for node in reversed(order):
+        for position, arg in enumerate(node.args):
+            tests = parts_of(node.args[0], position == 1) if position and is_op(node, "where") else ()
+            if node in loose or {*guards.get(node, ()), *tests} != set(guards.get(arg, ())):
+                loose.add(arg)
+    return set(order) - loose
 
 
 def is_exact(condition: Node) -> bool:

@@ -35,7 +35,9 @@ RUN = 64
 class Code:
     """A block under construction. Its `with` methods put what is written inside them in a loop or an if."""
 
-    def __init__(self, chip: Chip, facts: Facts, name: str) -> None:
+    def __init__(self, chip: Chip, facts: Facts, name: str, is_step: bool = False) -> None:
+        """`is_step` is for the step of a recurrence, where every cycle of an instruction is waited for."""
+        self.is_step = is_step
         self.chip = chip
         self.facts = facts
         self.name = name

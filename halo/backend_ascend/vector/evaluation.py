@@ -12,7 +12,7 @@ from halo.backend_ascend.program import BYTES, Argument, Local, Value, view
 from halo.backend_ascend.vector import moves
 from halo.backend_ascend.vector.code import RUN, Code
 from halo.backend_ascend.vector.elementwise import SIGNATURES, Lanes, Primitive, Scalar, legalize, unfused
-from halo.backend_ascend.vector.lanewise import bitwise, lanewise
+from halo.backend_ascend.vector.lanewise import bitwise, int32, lanewise
 from halo.backend_ascend.vector.liveness import Liveness
 from halo.backend_ascend.vector.ordering import interleaved
 from halo.backend_ascend.vector.strided import (
@@ -26,9 +26,11 @@ from halo.backend_ascend.vector.strided import (
     round_up,
 )
 from halo.lang.indexing import Poly, ceildiv, poly
-from halo.lang.nodes import Node, Variable, walk
+from halo.lang.nodes import Const, Node, Read, Variable, walk
 
 _BITWISE = ("And", "Or", "Not")
+_MASK_BLOCK = 8 * BLOCK  # The lanes whose mask fills a block.
+_LONG_MASK = 2048  # Lanes. Fewer are tested sooner than a mask is repeated.
 _SPARE_BYTES = 4096  # That may be spent on running independent instructions side by side.
 
 
@@ -203,7 +205,15 @@ class _Evaluation:
         )
 
     def _temporary(self, node: Primitive, space: Space) -> Strided:
-        return self.code.temporary(f"{self.code.name} {node.name.lower()}", node.dtype, self.frame, space)
+        owner, source = self.code.name, node.args[0]
+        if node.name == "Cast" and isinstance(source, Lanes):
+            owner = (
+                source.leaf.source.name
+                if isinstance(source.leaf, Read)
+                else getattr(source.leaf, "name", owner)
+            )
+        kind = node.dtype if node.name == "Cast" else node.name.lower()
+        return self.code.temporary(f"{owner} {kind}", node.dtype, self.frame, space)
 
     def _extra(self, node: Node) -> list[Argument]:
         """The scalar operand and the mode, where there are any."""
@@ -311,6 +321,8 @@ class _Evaluation:
         return exact, sum((axis.bound - 1) * strides[axis.variable] for axis in space) + 1
 
     def _mask(self, root: Node, space: Space) -> Local:
+        if (root, space) not in self.masks and self._can_repeat_mask(root, space):
+            self.masks[root, space] = self._repeated_mask(root, space)
         levels: dict[Node, int] = {}
         for node in walk([root], lambda node: node.dtype == "mask" and (node, space) not in self.masks):
             if node.dtype == "mask" and (node, space) not in self.masks:
@@ -320,6 +332,45 @@ class _Evaluation:
             assert isinstance(node, Primitive)
             self.masks[node, space] = self._compute_mask(node, space)
         return self.masks[root, space]
+
+    def _can_repeat_mask(self, root: Node, space: Space) -> bool:
+        """Whether `root` is the same all along some axis, and each row of its mask is whole blocks."""
+        pitches = [stride for stride in self.frame.strides(space).values() if stride > 1]
+        is_long = math.prod(axis.bound for axis in space) >= _LONG_MASK
+        return (
+            is_long
+            and len(self.supports[root]) < len(space)
+            and not any(each % _MASK_BLOCK for each in pitches)
+        )
+
+    def _repeated_mask(self, root: Node, space: Space) -> Local:
+        """The mask of `root` from one test for each point of its own axes."""
+        *rows, lanes = space
+        own = self.frame.space(self.supports[root])
+        words = replace(lanes, extent=ceildiv(lanes.extent, 32).node, bound=-(-lanes.bound // 32))
+
+        def in_words(mask: Local, axes: Space) -> Strided:
+            strides = {each: max(1, stride // 32) for each, stride in self.frame.strides(axes).items()}
+            return Strided(mask, "int32", poly(0), strides)
+
+        source = in_words(self._mask(root, own), own) if lanes in own else self._all_bits_where(root, own)
+        mask = self.code.local(
+            f"{self.code.name} mask", "uint8", round_up(self._length(space)[1], _MASK_BLOCK) // 8
+        )
+        moves.copy(self.code, self.frame, (*rows, words), in_words(mask, space), source)
+        return mask
+
+    def _all_bits_where(self, root: Node, space: Space) -> Strided:
+        mask, bits = (
+            self._mask(root, space),
+            self.code.temporary(f"{self.code.name} bits", "int32", self.frame, space),
+        )
+        lanewise(self.code, "Duplicate", space, bits, extra=[int32(-1)])
+        floats, count = bits.seen_as("float32"), self._length(space)[0]
+        operands = floats.operand("write", span=count), view(mask, "read"), floats.operand("read")
+        zero = Value(Const(0.0, "float32")), "AscendC::SELMODE::VSEL_TENSOR_SCALAR_MODE"
+        self.code.vector("Select", [*operands, *zero, count], self._length(space)[1] / RUN, 4)
+        return bits
 
     def _compute_mask(self, node: Primitive, space: Space) -> Local:
         count, most = self._length(at_bounds(space) if node in self.indexical else space)

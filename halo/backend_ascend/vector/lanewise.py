@@ -24,6 +24,7 @@ from halo.lang.operations import cast
 
 _BLOCKS = 8  # In a repeat.
 _MOST_STRIDE = 255  # Blocks.
+_SHORT_ROW = 32  # Repeats.
 _CALL_CYCLES = 10  # What it takes to issue one more call, against the cycle of a repeat.
 
 
@@ -137,11 +138,25 @@ class _Instruction:
     def _along_lanes(self) -> None:
         lanes = self.lanes
         with self._looping(self.rows):
-            if all(lanes.strides):
-                self._counted()
+            if not all(lanes.strides):
+                self._runs(lanes, self.per_repeat, 1, lanes.strides, self._steps_of(self.per_repeat))
+            elif (self.rows or self.code.is_step) and (repeats := self._equal_repeats()):
+                # The count form switches the mask's mode twice, which shows in a loop of short calls.
+                mask = lanes.bound // repeats
+                self._masked(mask, repeats, repeats, lanes.strides, self._steps_of(mask), span=lanes.bound)
             else:
-                steps = [each * self.per_repeat // it.block for each, it in self._paired(lanes)]
-                self._runs(lanes, self.per_repeat, 1, lanes.strides, steps)
+                self._counted()
+
+    def _steps_of(self, mask: int) -> list[int]:
+        """The repeat strides that go `mask` elements along the lanes."""
+        return [stride * mask // operand.block for stride, operand in self._paired(self.lanes)]
+
+    def _equal_repeats(self) -> int:
+        """How many repeats of one length cover a short row, with none to spare; 0 if none do."""
+        count, repeats = self.lanes.extent.constant, -(-self.lanes.bound // self.per_repeat)
+        block = max(operand.block for operand in self.operands)
+        is_even = count == self.lanes.bound and (repeats == 1 or count % (repeats * block) == 0)
+        return repeats if is_even and repeats <= _SHORT_ROW else 0
 
     # A repeat for each row, and a call for each 256 bytes of the rows.
 
@@ -267,7 +282,13 @@ class _Instruction:
         self.code.vector(name, [*self._views(count), *extra, count], repeats, self.width)
 
     def _masked(
-        self, mask: Index, count: Index, most: int, blocks: Sequence[int], repeats: Sequence[int]
+        self,
+        mask: Index,
+        count: Index,
+        most: int,
+        blocks: Sequence[int],
+        repeats: Sequence[int],
+        span: int | None = None,
     ) -> None:
         strides: list[Argument] = [*blocks, *repeats]
         if self.name == "Copy":
@@ -276,7 +297,7 @@ class _Instruction:
             strides = [
                 Struct("BinaryRepeatParams" if len(blocks) == 3 else "UnaryRepeatParams", tuple(strides))
             ]
-        arguments = [*self._views(), *self.extra, self.bits or mask, count, *strides]
+        arguments = [*self._views(span), *self.extra, self.bits or mask, count, *strides]
         self.code.vector(self.name, arguments, most, self.width)
 
 

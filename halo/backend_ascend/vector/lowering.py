@@ -15,8 +15,7 @@ from halo.backend_ascend.vector.evaluation import same_place
 from halo.backend_ascend.vector.layouts import Layouts, granule_of
 from halo.backend_ascend.vector.needs import Needs, needs_of
 from halo.backend_ascend.vector.reader import Reader
-from halo.backend_ascend.vector.reductions import detached, reduce_tile
-from halo.backend_ascend.vector.rows import has_instruction
+from halo.backend_ascend.vector.reductions import detached, halves_lanes, reduce_tile
 from halo.backend_ascend.vector.scalars import as_scalars, store_scalars
 from halo.backend_ascend.vector.scatters import adds_in_flight, scatter_sum
 from halo.backend_ascend.vector.strided import (
@@ -64,9 +63,11 @@ def lower(tile: Tile, layouts: Layouts, chip: Chip, facts: Facts, writes_last: b
     if tile.combiner and not tile.reduced and not adds_in_flight(tile):
         values = tile.values if tile.fresh else _accumulated(tile, tile.values)
         tile = replace(tile, values=values, combiner=None)
-    options = []
+    options, name = [], _DEFINITION.sub("", tile.stage)
+    written = {target.source for target in tile.targets}
+    is_step = any(read.source in written and read not in tile.targets for read in reads_in(*tile.values))
     for frame, packed in _strategies(tile, layouts):
-        reader = Reader(Code(chip, facts, _DEFINITION.sub("", tile.stage)), frame, layouts, tile, packed)
+        reader = Reader(Code(chip, facts, name, is_step), frame, layouts, tile, packed)
         options.append(_lower(reader, tile, writes_last))
     return options[0] if len(options) == 1 else _best(options, chip.memories["UB"] - layouts.nbytes)
 
@@ -164,7 +165,7 @@ def _strategies(tile: Tile, layouts: Layouts) -> Iterator[tuple[Frame, bool]]:
     first = next(iter(orders.values()), tile.axes)
     orders.setdefault(first[-1].variable, first)
     # Halving the lanes leaves ever more of them idle, as rows that are short to begin with do.
-    halved = tile.combiner and first[-1].variable in tile.reduced and not has_instruction(tile.combiner)
+    halved = tile.combiner and first[-1].variable in tile.reduced and halves_lanes(tile.combiner)
     longest = max(first[:-1], key=lambda axis: axis.bound)
     if (halved and longest.bound >= _NARROW) or (first[-1].bound <= _NARROW and longest.bound >= 2 * _NARROW):
         orders.setdefault(longest.variable, (*without(first, {longest.variable}), longest))

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
 
 from halo.backend_ascend.vector.liveness import is_instruction, operands_of
 from halo.lang.nodes import Node, walk
@@ -16,28 +17,30 @@ def interleaved(roots: Sequence[Node], nbytes: Callable[[Node], int], spare: int
     steps = [node for node in walk(roots) if is_instruction(node)]
     needs = {step: [each for each in operands_of(step) if is_instruction(each)] for step in steps}
     sizes = {step: nbytes(step) for step in steps}
-    held = _held(steps, needs, sizes)
-    budget = max(held, default=0) + spare
+    readers = Counter(operand for step in steps for operand in needs[step])
+
+    def changes(following: Sequence[Node]) -> Iterator[int]:
+        """The bytes that each of the next steps adds. A result can take the place of an operand that dies."""
+        seen: Counter[Node] = Counter()
+        for step in following:
+            seen.update(needs[step])
+            yield sizes[step] - sum(sizes[each] for each in set(needs[step]) if seen[each] == readers[each])
+
+    room = max(itertools.accumulate(changes(steps)), default=0) + spare
     done: set[Node] = set()
     batch: set[Node] = set()
     for position in range(len(steps)):
         if not batch.isdisjoint(needs[steps[position]]):
-            for later in range(position + 1, min(position + _LOOKAHEAD, len(steps))):
-                step = steps[later]
-                if done.issuperset(needs[step]) and max(held[position:later]) + sizes[step] <= budget:
-                    steps.insert(position, steps.pop(later))
-                    held = _held(steps, needs, sizes)
+            window = steps[position : position + _LOOKAHEAD]
+            peaks = itertools.accumulate(itertools.accumulate(changes(window)), max)
+            for distance, (step, peak) in enumerate(zip(window[1:], peaks, strict=False), 1):
+                if done.issuperset(needs[step]) and peak + sizes[step] <= room:
+                    steps[position : position + distance + 1] = step, *window[:distance]
                     break
             else:
-                done, batch = done | batch, set()
+                done |= batch
+                batch = set()
         batch.add(steps[position])
+        room -= next(changes([steps[position]]))
+        readers.subtract(needs[steps[position]])
     return list(walk([*steps, *roots]))
-
-
-def _held(steps: Sequence[Node], needs: dict[Node, list[Node]], sizes: dict[Node, int]) -> list[int]:
-    """The bytes that are held after each step. A result can take the place of an operand that dies."""
-    last = {operand: position for position, step in enumerate(steps) for operand in needs[step]}
-    changes = [sizes[step] for step in steps]
-    for operand, position in last.items():
-        changes[position] -= sizes[operand]
-    return list(itertools.accumulate(changes))

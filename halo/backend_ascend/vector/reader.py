@@ -7,7 +7,15 @@ from contextlib import contextmanager
 from dataclasses import replace
 
 from halo.backend_ascend.vector import loads, tables
-from halo.backend_ascend.vector.access import affine, axes_in, buffer_of, guards_of, in_bounds, is_exact
+from halo.backend_ascend.vector.access import (
+    affine,
+    axes_in,
+    buffer_of,
+    exactly_guarded,
+    guards_of,
+    in_bounds,
+    is_exact,
+)
 from halo.backend_ascend.vector.code import Code
 from halo.backend_ascend.vector.evaluation import evaluate
 from halo.backend_ascend.vector.gathers import gathered
@@ -29,7 +37,8 @@ class Reader:
     def __init__(self, code: Code, frame: Frame, layouts: Layouts, tile: Tile, packed: bool) -> None:
         self.code, self.frame, self.layouts, self.packed = code, frame, layouts, packed
         self.variables = variables_of(frame.axes)
-        self.guards = guards_of((*tile.values, *(arg for target in tile.targets for arg in target.args)))
+        self._roots = (*tile.values, *(arg for target in tile.targets for arg in target.args))
+        self.guards = guards_of(self._roots)
         self.bounds: dict[Node, tuple[int, int]] = {axis.variable: (0, axis.bound - 1) for axis in frame.axes}
         self._on_scalar_unit = tile.unit == "scalar"
         self._sources: dict[Node, Callable[[], Strided]] = {}
@@ -127,8 +136,20 @@ class Reader:
         space = self.frame.space(axes_in(read, self.variables))
         if read not in self.guards:
             return self.load(self.request(read, read.args, space), read)
-        request = self.request(read, read.args, space, in_bounds(read.args, buffer_of(read).shape))
+        request = self.request(read, read.args, space, self._limits_on(read))
         return self.load(replace(request, wanted=tuple(map(self.scalar, self._wanted(read)))), read)
+
+    def _limits_on(self, read: Read) -> list[Node]:
+        """Conditions under which the guarded `read` is safe.
+
+        Its guards serve where the scalar unit can test them all for each row, since a read that is made lies
+        within its tensor. That takes fewer loads than testing the loaded indices.
+        """
+        guards, place = self.guards[read], affine(self.layouts.address_of(read), self.variables)
+        by_row = all(axes_in(each, self.variables) <= place.irregular and is_exact(each) for each in guards)
+        if place.irregular and by_row and read in exactly_guarded(self._roots, self.guards):
+            return list(guards)
+        return in_bounds(read.args, buffer_of(read).shape)
 
     def request(
         self, read: Read, indices: Sequence[Index], space: Space, needed: Sequence[Node] = ()

@@ -11,6 +11,7 @@ from halo.backend_ascend.vector import moves
 from halo.backend_ascend.vector.access import affine
 from halo.backend_ascend.vector.evaluation import same_place
 from halo.backend_ascend.vector.reader import Reader
+from halo.backend_ascend.vector.rescaling import Rescaling, rescaling_of
 from halo.backend_ascend.vector.rows import has_instruction, reduce_rows
 from halo.backend_ascend.vector.shaping import holds_extreme
 from halo.backend_ascend.vector.strided import (
@@ -25,11 +26,16 @@ from halo.backend_ascend.vector.strided import (
 )
 from halo.lang.combiners import builtin
 from halo.lang.indexing import TRUE, Poly, constant, index, maximum, minimum, poly
-from halo.lang.nodes import Combiner, Node, Op, Variable, substitute, walk
+from halo.lang.nodes import Combiner, Const, Node, Op, Variable, substitute, walk
 from halo.lang.operations import cast, compare, where
 from halo.schedule.tiles import Axis, Tile
 
 _SHORT_COMBINER = 4  # Nodes. A longer one is written once, in a loop over the levels of the tree.
+
+
+def halves_lanes(combiner: Combiner) -> bool:
+    """Whether a reduction along the lanes has to combine halves, for want of an instruction."""
+    return not has_instruction(combiner) and not rescaling_of(combiner)
 
 
 def reduce_tile(reader: Reader, tile: Tile, into: Strided | None = None) -> list[Strided]:
@@ -41,6 +47,8 @@ def reduce_tile(reader: Reader, tile: Tile, into: Strided | None = None) -> list
         position = affine(tile.values[1], tile.reduced)
         if (position.step(axes[0].variable) or 0) > 0:
             return _extreme_and_position(reader, tile, axes[0])
+    if rescaling := rescaling_of(combiner):
+        return _extreme_and_sums(reader, tile, rescaling)
     if combiner.kind in ("any", "all"):
         # Lanes hold a bool as a byte, which no instruction combines.
         ones = reader.compute([where(tile.values[0], 1.0, 0.0)])
@@ -67,6 +75,25 @@ def _extreme_and_position(reader: Reader, tile: Tile, axis: Axis) -> list[Stride
     (lowest,) = _reduce(reader, builtin("min", "float32"), space, (axis,), positions)
     position = substitute(tile.values[1:], {axis.variable: cast(first, "int32")})
     return [extreme, *reader.evaluate(position, {first: lowest})]
+
+
+def _extreme_and_sums(reader: Reader, tile: Tile, rescaling: Rescaling) -> list[Strided]:
+    assert tile.combiner is not None
+    space, parts = reader.frame.axes, dict(zip(tile.combiner.left, tile.values, strict=True))
+    constants = {part: value for part, value in parts.items() if isinstance(value, Const)}
+    peak = tile.combiner.left[rescaling.part]
+    varying = [part for part in parts if part is peak or part not in constants]
+    bound: dict[Node, Strided] = dict(
+        zip(varying, reader.compute([parts[each] for each in varying]), strict=True)
+    )
+
+    def reduced(kind: str, values: Strided) -> Strided:
+        return _reduce(reader, builtin(kind, "float32"), space, restricted(space, tile.reduced), [values])[0]
+
+    bound[rescaling.extreme] = reduced(rescaling.kind, bound[peak])
+    terms = reader.evaluate(substitute(rescaling.terms.values(), constants), bound)
+    sums = {part: reduced("sum", term) for part, term in zip(rescaling.terms, terms, strict=True)}
+    return [sums.get(part, bound[rescaling.extreme]) for part in range(len(parts))]
 
 
 def _reduce(

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import itertools
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
@@ -23,6 +23,7 @@ from halo.schedule.tiles import Axis, Tile
 _LEAST_SPLIT = 8  # Lanes. Shorter periods are cheaper to gather than to make rows of.
 _LEAST_WRAP = 256  # Elements. Shorter periods are cheaper to gather from than to cut at.
 _MOST_TAPS = 64
+_POSITIONAL = ("argmax", "argmin")
 _MOST_UNROLLED_NODES = 1200
 
 
@@ -31,9 +32,8 @@ def shaped(tile: Tile, address: Callable[[Read], Poly], facts: Facts) -> Tile:
     tile = without_unit_axes(tile)
     if not tile.axes:
         return tile
-    return _with_wraps_as_choices(
-        _with_taps_unrolled(_without_divisions(tile, address, facts)), address, facts
-    )
+    tile = _with_taps_unrolled(_without_divisions(tile, address, facts))
+    return _with_wraps_as_choices(_with_narrow_extremes(tile), address, facts)
 
 
 def substituted(tile: Tile, axes: Space, replacements: Mapping[Any, Node]) -> Tile:
@@ -197,6 +197,11 @@ def _with_taps_unrolled(tile: Tile) -> Tile:
         axes_in(arg, variables) for read in reads_in(*tile.values) for arg in read.args if not is_loaded(arg)
     ]
     sliding = {each for group in shared if group - tile.reduced for each in group & tile.reduced}
+    if sliding:
+        # The rest of a window, where the tile has one row only.
+        rest = [axis for axis in tile.axes if axis.variable in tile.reduced]
+        is_small = math.prod(axis.bound for axis in rest) <= _MOST_TAPS
+        sliding |= variables_of(rest) if is_small and tile.combiner.kind in _POSITIONAL else set()
     budget = min(
         _MOST_TAPS,
         _MOST_UNROLLED_NODES // len(list(walk(tile.values, lambda node: not isinstance(node, Read)))),
@@ -220,18 +225,40 @@ def _with_taps_unrolled(tile: Tile) -> Tile:
 
 
 def _combined(combiner: Combiner, terms: list[tuple[Node, ...]]) -> tuple[Node, ...]:
-    if combiner.kind in ("argmax", "argmin") and terms[0][0].dtype == "float32":
+    if combiner.kind in _POSITIONAL and terms[0][0].dtype == "float32":
         steps = [(poly(later[1]) - earlier[1]).constant for earlier, later in itertools.pairwise(terms)]
         if all(step and step > 0 for step in steps):
             # With the positions in order, ties need no comparing of them.
             extreme = functools.reduce(
                 functools.partial(arithmetic, combiner.kind[3:]), (term[0] for term in terms)
             )
-            first = terms[-1][1]
-            for value, position in reversed(terms[:-1]):
-                first = where(holds_extreme(value, extreme), position, first)
-            return extreme, first
+            # Counted from the first and as floats, they are scalar operands of Select.
+            start = poly(terms[0][1])
+            offsets = [float((poly(position) - start).offset) for _, position in terms]
+            first: Node = cast(offsets[-1], "float32")
+            for (value, _), offset in zip(terms[-2::-1], offsets[-2::-1], strict=True):
+                first = where(holds_extreme(value, extreme), offset, first)
+            return extreme, arithmetic("add", cast(first, "int32"), terms[0][1])
     return functools.reduce(combiner.apply, terms)
+
+
+def _with_narrow_extremes(tile: Tile) -> Tile:
+    """Take the greater or lesser of two float16 elements before widening, if nothing else needs them wide."""
+    nodes = list(walk(tile.values, lambda node: not isinstance(node, Read)))
+    uses = Counter([*tile.values, *(arg for node in nodes for arg in node.args)])
+    variables = variables_of(tile.axes)
+
+    def is_widened(node: Node) -> bool:
+        is_half = is_op(node, "cast") and node.args[0].dtype == "float16" and node.dtype == "float32"
+        return is_half and uses[node] <= 1 and bool(axes_in(node, variables))
+
+    def rule(node: Node) -> Node:
+        if isinstance(node, Op) and is_op(node, "min", "max") and all(map(is_widened, node.args)):
+            return Op("cast", (Op(node.name, (arg.args[0] for arg in node.args), "float16"),), "float32")
+        return node
+
+    has_extremes = any(is_op(node, "min", "max") and node.dtype == "float32" for node in nodes)
+    return replace(tile, values=rewrite(tile.values, rule)) if has_extremes else tile
 
 
 def holds_extreme(value: Node, extreme: Node) -> Node:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
     from halo.backend_ascend.vector.reader import Reader
 
 _NEAR = 8  # Reads up to this many elements apart always share a window.
+_MOST_CANDIDATES = 16  # A read is tried in just the latest windows, so that a long sum takes linear time.
 
 _Limits = dict[tuple[int, int], Poly]  # By dimension, and 1 for the least index or -1 for the greatest.
 
@@ -129,13 +131,16 @@ def _vary(reader: Reader, nodes: Sequence[Node]) -> bool:
 
 def groups_of(reader: Reader, taps: list[Tap]) -> list[list[Tap]]:
     groups: list[list[Tap]] = []
+    alike: dict[object, list[list[Tap]]] = defaultdict(list)
     # Those with borders come first, so that a read that never meets the border can join them.
     for tap in sorted(taps, key=lambda tap: not tap.is_bordered):
         if not tap.is_bordered and reader.is_gathered(tap.read):
             continue
-        group = next((each for each in groups if _joins(reader, tap, each)), None)
+        candidates = alike[tap.read.source, tap.checks, *(each - each.offset for each in tap.indices)]
+        group = next((each for each in candidates[-_MOST_CANDIDATES:] if _joins(reader, tap, each)), None)
         if group is None:
             groups.append([tap])
+            candidates.append(groups[-1])
         else:
             group.append(tap)
     return groups
@@ -143,8 +148,6 @@ def groups_of(reader: Reader, taps: list[Tap]) -> list[list[Tap]]:
 
 def _joins(reader: Reader, tap: Tap, group: list[Tap]) -> bool:
     first = group[0]
-    if tap.read.source is not first.read.source or tap.checks != first.checks:
-        return False
     if tap.is_bordered and tap.fill is not first.fill:
         return False
     differing = [n for n, position in enumerate(tap.indices) if position != first.indices[n]]
@@ -157,7 +160,7 @@ def _joins(reader: Reader, tap: Tap, group: list[Tap]) -> bool:
         )
         if len(spanned.union(differing)) > 1 or not touches or tap.read in reader.guards:
             return False
-    return all(
+    return not first.is_bordered or all(
         _obeys(reader, one, other.limits) for each in group for one, other in ((tap, each), (each, tap))
     )
 
