@@ -100,7 +100,7 @@ def test_sums_weighed_against_a_running_maximum_take_two_plain_reductions(name, 
     term = halo.rint(x[i, r] if along == "lanes" else x[r, i])
     count, top, total = halo.reduce(COMBINERS[name], (0.0, -math.inf, 0.0), (1.0, term, term * term), r)
     kernel = tiled(define((150,), i, top + total / count), {i: 20, r: 70})
-    assert ("WholeReduceMax" in kernel.source) == (along == "lanes")
+    assert ("ReduceMax" in kernel.source) == (along == "lanes")
     kernel.check()
 
 
