@@ -46,9 +46,9 @@ class Window:
             for axis, extent in enumerate(extents)
         )
 
-    def offsets(self, place: Sequence[Any]) -> list[Any]:
-        """The indices, into the padded tensor, that the window covers at `place`."""
-        steps = zip(place, self.stride, self.taps, self.dilation, strict=True)
+    def offsets(self, place: Sequence[Any], taps: Sequence[Any] = ()) -> list[Any]:
+        """The indices, into the padded tensor, that the window covers at `place`, or those of one tap."""
+        steps = zip(place, self.stride, taps or self.taps, self.dilation, strict=True)
         return [index * stride + tap * dilation for index, stride, tap, dilation in steps]
 
     def padded(self, x: Tensor, value: Any = 0) -> View:

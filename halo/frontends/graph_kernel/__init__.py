@@ -12,13 +12,14 @@ import halo
 from halo.errors import FormatError, UnsupportedError
 from halo.frontends.common import MOST_NESTED_VIEWS, declare_inputs, unsupported
 from halo.frontends.graph_kernel.document import Graph, Operand, Operator, read_graph
-from halo.frontends.graph_kernel.operators import REARRANGEMENTS, TRANSLATIONS
+from halo.frontends.graph_kernel.operators import BROADCASTS, REARRANGEMENTS, TRANSLATIONS
 from halo.lang import dtypes
 from halo.ops import views
 from halo.ops.core import Tensor, View, compute
 
 _ASSIGNMENTS = {"Assign": 2, "InplaceAssign": 3}  # With their numbers of operands.
 _NEED_POSITIVES = ("Sqrt", "Rsqrt", "Log", "Pow")
+_ROW_MAJOR = ("DefaultFormat", "ND", "NCHW", "NHWC", "HWCN", "NCDHW", "NDHWC")
 
 
 def from_graph_kernel(path: str | os.PathLike[str]) -> list[halo.Func]:
@@ -37,11 +38,24 @@ def _check_support(graph: Graph) -> None:
         if op.kind not in TRANSLATIONS and op.kind not in _ASSIGNMENTS:
             reason = " (its source code is never run)" if op.kind == "Custom" else ""
             uses[f"operator {op.kind}{reason}"].append(op.result.name)
+        for each in (*op.operands, op.result):
+            if not _knows_layout(op, each.layout):
+                uses[f'{op.kind} with the format "{each.layout}"'].append(op.result.name)
     for each in (*graph.inputs, *(each for op in graph.operators for each in (*op.operands, op.result))):
         if each.dtype not in dtypes.NAMES:
             uses[f"type {each.dtype}"].append(each.name)
     if uses:
         raise unsupported(graph.file, uses)
+
+
+def _knows_layout(op: Operator, layout: str) -> bool:
+    """Most operators work on the physical shape, whatever it stands for. Products and broadcasts do not."""
+    if layout in _ROW_MAJOR or (layout == "FRACTAL_NZ" and op.kind != "Conv2D"):
+        return True
+    if op.kind in ("MatMul", "BatchMatMul", "Conv2D"):
+        return False
+    ranks = {len(each.shape) for each in (*op.operands, op.result) if math.prod(each.shape) > 1}
+    return op.kind not in BROADCASTS or len(ranks) < 2 or layout == "NC1HWC0"
 
 
 def _alike(first: tuple[int, ...], second: tuple[int, ...]) -> bool:

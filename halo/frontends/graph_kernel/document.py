@@ -22,9 +22,13 @@ class Operand:
     name: str
     shape: tuple[int, ...]
     dtype: str
-    fractal: bool
+    layout: str
     value: Any
     place: str
+
+    @property
+    def fractal(self) -> bool:
+        return self.layout == "FRACTAL_NZ"
 
 
 @dataclass(frozen=True)
@@ -50,7 +54,9 @@ def read_graph(path: Any) -> Graph:
         document = json.loads(data, object_pairs_hook=_without_repeats)  # Detects UTF-16 and a BOM.
     except json.JSONDecodeError as error:
         place = f"line {error.lineno}, column {error.colno}"
-        raise FormatError(f"{file} is not valid JSON at {place}", f"{error.msg}. Is it cut short?") from None
+        at_end = error.msg.startswith("Unterminated") or not error.doc[error.pos :].strip()
+        hint = "Is it cut short?" if at_end else f"It has {error.doc[error.pos : error.pos + 12]!r} there."
+        raise FormatError(f"{file} is not valid JSON at {place}", f"{error.msg}. {hint}") from None
     except RecursionError:
         raise FormatError(f"{file} is nested too deeply to be a Graph Kernel file") from None
     except ValueError as error:
@@ -125,8 +131,8 @@ def _operand(item: _Item) -> Operand:
         numbers = value if isinstance(value, list) else [value]
         if not all(isinstance(number, int | float) for number in numbers):
             raise item["value"].error("must be a number or a list of numbers")
-    fractal = item.value.get("format") == "FRACTAL_NZ"
-    return Operand(name, tuple(shape), item["data_type"].expect(str), fractal, value, item.path)
+    layout = item["format"].expect(str) if item.value.get("format") else "DefaultFormat"
+    return Operand(name, tuple(shape), item["data_type"].expect(str), layout, value, item.path)
 
 
 def _operator(item: _Item) -> Operator:

@@ -269,6 +269,7 @@ REARRANGEMENTS: dict[str, Translation] = {
     "PadAkg": _pad,
     "UnPadAkg": _unpad,
 }
+BROADCASTS = frozenset([*_BINARY, "Select", "AddN", "BroadcastTo"])
 TRANSLATIONS: dict[str, Translation] = {
     **REARRANGEMENTS,
     **{kind: functools.partial(_pointwise, function, 1) for kind, function in _UNARY.items()},

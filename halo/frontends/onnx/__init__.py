@@ -22,9 +22,7 @@ def from_onnx(
     activation joins the stage before it; without `fuse`, every node that computes is a stage of its own.
     """
     if importlib.util.find_spec("onnx") is None:
-        raise UnsupportedError(
-            "Reading ONNX needs the onnx package", 'Install it: pip install "halo-dsl[onnx]"'
-        )
+        raise UnsupportedError("Reading ONNX needs the onnx package", "Install it: pip install onnx")
     from halo.frontends.onnx.importer import translate
     from halo.frontends.onnx.model import read_model
 

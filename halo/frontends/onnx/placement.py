@@ -19,11 +19,11 @@ Order = tuple[int, ...]
 
 class Placement:
     def __init__(self, flow: Flow, values: Mapping[str, View], precision: str, fuse: bool) -> None:
-        self._flow, self._values, self._precision, self._fuse = flow, values, precision, fuse
+        self._flow, self._values, self.precision, self._fuse = flow, values, precision, fuse
         self._copies: dict[tuple[str, str, bool], Computed] = {}
 
     def narrow(self, dtype: str) -> str:
-        return self._precision if dtype == "float32" else dtype
+        return self.precision if dtype == "float32" else dtype
 
     def place(self, call: Call, name: str, result: View) -> Computed:
         """What the tensor `name`, which `call` computes, stands for from now on."""

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 import halo
-from halo.frontends.onnx import few_channels
+from halo.frontends.onnx import depthwise, few_channels
 from halo.frontends.onnx.call import Call, translates
 from halo.frontends.onnx.reductions import batch_norm_factors
 from halo.frontends.onnx.values import Known
@@ -149,6 +149,11 @@ def _convolution(call: Call) -> View:
     else:
         weight = call.importer.operand(call.node.input[1])
     x = x or call.importer.operand(call.node.input[0], channels_last=True)
+    if call.importer.placement.precision == narrow == "float16" and depthwise.suits(weight.shape, groups):
+        if isinstance(bias, Known):
+            bias = halo.Constant(bias.name, bias.load(), narrow)
+        result = depthwise.convolved(x, weight, bias, window)
+        return View(result.shape, dtype, lambda *i: result[i])
     total = convolved(x, weight, window, groups)
     return View(total.shape, dtype, lambda *i: total[i] if bias is None else total[i] + bias[i[1]])
 
