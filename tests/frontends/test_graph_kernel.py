@@ -259,6 +259,7 @@ def changed(path, value):
     [
         ("line 1, column 1", b""),
         ("not valid JSON at line 1", json.dumps(negation()).encode()[:-9]),
+        ("It has '// note", b"// note\n{}"),
         ("not valid JSON", b"\xff\xfe\xfd"),
         ("nested too deeply", b"[" * 10**6),
         ("two different values", b'{"op_desc": 1, "op_desc": 2}'),
@@ -298,3 +299,19 @@ def test_one_error_lists_all_that_is_unsupported_and_custom_code_is_not_run(read
     with pytest.raises(halo.UnsupportedError, match=r'(?s)Custom .*"a".*Sort: "b", "c"'):
         read(graph([x], operators))
     assert not (tmp_path / "ran").exists()
+
+
+def test_a_layout_that_halo_does_not_know_is_refused_only_where_it_matters(read):
+    square = np.ones((16, 16, 16, 16), "float32")
+    x, y = (desc(name, square, format="FRACTAL_Z") for name in "xy")
+    assert_array_equal(halo.reference(read(graph([x], [op("Add", [x, x], y)])), x=square)[0], square * 2)
+    row = desc("row", square[0, 0, 0])
+    for kind, other in (("MatMul", x), ("Add", row)):
+        with pytest.raises(halo.UnsupportedError, match=f'{kind} with the format "FRACTAL_Z"'):
+            read(graph([x, row], [op(kind, [x, other], y)]))
+
+
+def test_a_padding_value_must_be_a_number(read):
+    x, y = tensors("x y")
+    with pytest.raises(halo.FormatError, match='a number for "pad_val"'):
+        read(graph([x], [op("PadAkg", [x], y, head=[0] * 3, tail=[0] * 3, pad_val="zero")]))

@@ -2,6 +2,7 @@
 
 import numpy as np
 import onnx
+import onnx.parser
 import pytest
 from numpy.testing import assert_array_equal
 
@@ -175,3 +176,28 @@ def test_a_shape_from_data_is_unsupported():
     g = Builder()
     with pytest.raises(halo.UnsupportedError, match='"shape" decides a shape'):
         halo.from_onnx(g.model(g.Reshape(g.input("x", [6]), g.input("shape", [2], "int64"))))
+
+
+def squeezing(condition):
+    """What PyTorch writes for squeeze(1) when it does not know the extent. Both branches use one name."""
+    return onnx.parser.parse_model(f"""
+        <ir_version: 10, opset_import: ["" : 17]>
+        g (float[N, M] x, bool flag) => (float[] y) <int64 one = {{1}}> {{
+            shape = Shape(x)
+            extent = Gather(shape, one)
+            is_one = Equal(extent, one)
+            y = If({condition}) <
+                then_branch = a () => (float[] z) <int64[1] axes = {{1}}> {{ z = Squeeze(negated, axes) }},
+                else_branch = b () => (float[] z) {{ z = Abs(negated) }}>
+            negated = Neg(x)
+        }}
+    """)
+
+
+def test_an_if_on_a_shape_takes_its_branch():
+    model = squeezing("is_one")
+    model.graph.output[0].type.tensor_type.ClearField("shape")
+    assert_array_equal(halo.reference(halo.from_onnx(model, sizes={"M": 1}), x=X[:, :1])[0], -X[:, 0])
+    assert_array_equal(halo.reference(halo.from_onnx(model, sizes={"M": 3}), x=X)[0], X)
+    with pytest.raises(halo.UnsupportedError, match="condition is known only at run time"):
+        halo.from_onnx(squeezing("flag"))

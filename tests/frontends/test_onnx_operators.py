@@ -18,9 +18,10 @@ SHAPING = {
     **dict.fromkeys(["Reshape", "Squeeze", "Unsqueeze", "Expand", "Tile", "Split", "CumSum"], (1,)),
     **{name: (1,) for name in TRANSLATIONS if name.startswith("Reduce")},
     **{"Slice": (1, 2, 3, 4), "Pad": (1, 3), "Range": (0, 1, 2), "ConstantOfShape": (0,), "Dropout": (2,)},
+    "If": (0,),
 }
 REFUSED = (
-    *("training", "with_argmax", "gemm_high_rank", "gemm_linear"),
+    *("training", "with_argmax", "gemm_high_rank", "gemm_linear", "scatternd_mean"),
     # Here onnxruntime differs from the test, and halo follows onnxruntime.
     "large_count_include_pad_is_1_ceil_mode_is_True",
 )

@@ -222,9 +222,10 @@ def _strided_slice(op: Operator, operands: list[Tensor]) -> Tensor:
 
 def _pad(op: Operator, operands: list[Tensor]) -> Tensor:
     _count(operands, 1)
-    return views.padded(
-        operands[0], _integers(op, "head"), _integers(op, "tail"), op.attributes.get("pad_val", 0)
-    )
+    value = op.attributes.get("pad_val", 0)
+    if not isinstance(value, int | float):
+        raise halo.AlgorithmError(f'It needs a number for "pad_val", not {value!r:.60}')
+    return views.padded(operands[0], _integers(op, "head"), _integers(op, "tail"), value)
 
 
 def _unpad(op: Operator, operands: list[Tensor]) -> Tensor:

@@ -53,5 +53,6 @@ def _layer_inputs(model: Model) -> set[str]:
     for node in reversed(model.nodes):
         is_layer = TRANSLATIONS[node.op_type].kind in ("product", "window", "norm")
         if is_layer or (only_moves(node) and not found.isdisjoint(node.output)):
-            found.update(node.input)
+            # A mask stays wide: narrowed, the lowest float32 would become -inf.
+            found.update(node.input[:3] if node.op_type == "Attention" else node.input)
     return found

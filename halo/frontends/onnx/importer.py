@@ -7,7 +7,7 @@ import functools
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 import onnx
@@ -15,11 +15,12 @@ import onnx
 import halo
 from halo.errors import FormatError, UnsupportedError
 from halo.frontends.common import declare_inputs, shape_problem, unsupported
-from halo.frontends.onnx import layout, pointwise, products, reductions  # noqa: F401 - they fill the table
-from halo.frontends.onnx.call import TRANSLATIONS, Call
+from halo.frontends.onnx import attention, layout, pointwise, products, reductions  # noqa: F401 - fill the table
+from halo.frontends.onnx.branches import branch_nodes
+from halo.frontends.onnx.call import TRANSLATIONS, Call, translates
 from halo.frontends.onnx.flow import Flow
 from halo.frontends.onnx.interface import Dimensions, check_declared, declare_input
-from halo.frontends.onnx.model import Model, label
+from halo.frontends.onnx.model import Model, label, with_nodes
 from halo.frontends.onnx.placement import Placement
 from halo.frontends.onnx.values import MOST_LISTED, Computed, Known, Listed, listed
 from halo.frontends.onnx.weights import read_array, type_name
@@ -32,17 +33,31 @@ _MOST_FOLDED = 2**22  # Elements that folding may make out of fewer.
 
 
 def translate(model: Model, precision: str, sizes: Mapping[str, int], fuse: bool) -> list[halo.Func]:
-    _check_support(model)
     dimensions = Dimensions(model, sizes)
     while True:
+        _check_support(model)
         try:
             return Importer(model, dimensions, precision, fuse).outputs()
-        except _Unified:
-            continue
+        except _Restart as restart:
+            model = restart.model
 
 
-class _Unified(Exception):
-    """Two dimensions that the file names differently turned out to be one, so the reading starts again."""
+class _Restart(Exception):
+    """Two dimensions turned out to be one, or an `If` gave way to one of its branches."""
+
+    def __init__(self, model: Model) -> None:
+        self.model = model
+
+
+@translates("If", "other", "then_branch else_branch")
+def _take_branch(call: Call) -> NoReturn:
+    condition, model = call.inputs[0], call.importer.model
+    if not isinstance(condition, Known):
+        raise UnsupportedError("Its condition is known only at run time")
+    taken = branch_nodes(call.node, bool(condition.load().item()))
+    raise _Restart(
+        with_nodes(model, (new for old in model.nodes for new in (taken if old is call.node else [old])))
+    )
 
 
 def _check_support(model: Model) -> None:
@@ -139,7 +154,7 @@ class Importer:
             raise UnsupportedError(f"{place} is not supported", f"{error.headline}.") from None
         except (halo.AlgorithmError, halo.BoundsError) as error:
             if isinstance(error, ShapeError) and self._dimensions.unify(error.pairs):
-                raise _Unified from None
+                raise _Restart(self.model) from None
             raise FormatError(f"{place} is not valid", f"{error.headline}.") from None
         except onnx.checker.ValidationError as error:
             raise FormatError(f"{place} is not valid", str(error).split("\n")[0]) from None
@@ -156,7 +171,7 @@ class Importer:
         bare.attribute.extend(
             each for each in node.attribute if each.name != "value" or not each.HasField("t")
         )
-        if node.op_type != "Constant":
+        if node.op_type not in ("Constant", "If"):
             onnx.checker.check_node(bare, context)
 
     def _add(self, node: Any) -> None:

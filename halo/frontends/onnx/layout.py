@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import itertools
 import math
+import operator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -17,7 +19,17 @@ from halo.lang.indexing import poly
 from halo.lang.nodes import Variable
 from halo.lang.simplify import fold
 from halo.ops import views
-from halo.ops.core import View, axes_of, axis_of, broadcast_shapes, is_float, plain, replaced, require_same
+from halo.ops.core import (
+    View,
+    axes_of,
+    axis_of,
+    broadcast_shapes,
+    is_float,
+    plain,
+    replaced,
+    require_same,
+    store,
+)
 
 _FAR = 2**30  # Exporters write "to the end" as a huge number.
 _LITERALS = {
@@ -250,6 +262,30 @@ def _gather_points(call: Call) -> View:
         return x[*i[:batch], *point, *i[len(outer) :]]
 
     return View((*outer, *x.shape[batch + depth :]), x.dtype, element)
+
+
+_SCATTERS: dict[str, Callable[[Any, Any], Any]] = {
+    "none": lambda _, new: new,
+    "add": operator.add,
+    "mul": operator.mul,
+    "max": halo.maximum,
+    "min": halo.minimum,
+}
+
+
+@translates("ScatterND", "other", "reduction")
+def _scatter_points(call: Call) -> View:
+    (x, indices, updates), reduction = call.inputs, call.attribute("reduction", "none")
+    if reduction not in _SCATTERS:
+        raise halo.UnsupportedError(f'Its reduction is "{reduction}"')
+    *outer, depth = indices.shape
+    require_same("The shapes of the updates and of their places", updates.shape, (*outer, *x.shape[depth:]))
+    result = store(f"{call.name}_scattered", x)
+    which = [halo.RVar(f"r{axis}", extent) for axis, extent in enumerate(outer)]
+    rest = [halo.Var(f"i{axis}") for axis in range(depth, len(x.shape))]
+    place = (*(_from_either_end(indices[*which, n], x.shape[n]) for n in range(depth)), *rest)
+    result[place] = _SCATTERS[reduction](result[place], updates[*which, *rest])
+    return View(x.shape, call.same_types(x, updates), lambda *i: result[i])
 
 
 @translates("Trilu", "view", "upper")

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import heapq
 from collections import defaultdict
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,7 @@ from google.protobuf.message import DecodeError
 
 from halo.errors import FormatError, UnsupportedError
 from halo.frontends.common import read_bytes
+from halo.frontends.onnx.branches import with_outer_reads
 
 _MOST_BYTES = 2**31  # Protocol buffers end there.
 _MOST_NODES = 10**6
@@ -50,10 +52,15 @@ def read_model(source: Any) -> Model:
     graph = _with_functions_inlined(proto, file).graph
     if graph.sparse_initializer:
         raise UnsupportedError(f"{file} has sparse initialisers, which halo does not support")
-    _check_names(graph, file)
     weights = {each.name for each in graph.initializer}
     inputs = [each for each in graph.input if each.name not in weights]
-    return Model(file, folder, opset, graph, inputs, _needed(graph, _sorted(graph, inputs, file)))
+    return with_nodes(Model(file, folder, opset, graph, inputs, []), graph.node)
+
+
+def with_nodes(model: Model, given: Iterable[Any]) -> Model:
+    nodes = list(map(with_outer_reads, given))
+    _check_names(model.graph, nodes, model.file)
+    return replace(model, nodes=_needed(model.graph, _sorted(nodes, model.inputs, model.file)))
 
 
 def _parse(source: Any) -> tuple[Any, str, Path | None]:
@@ -97,9 +104,9 @@ def _with_functions_inlined(proto: Any, file: str) -> Any:
         raise FormatError(f"In {file}, the functions cannot be expanded", str(error)) from None
 
 
-def _check_names(graph: Any, file: str) -> None:
-    named = [each.name for each in (*graph.input, *graph.output, *graph.initializer, *graph.node)]
-    named += [name for node in graph.node for name in (node.op_type, *node.input, *node.output)]
+def _check_names(graph: Any, nodes: list[Any], file: str) -> None:
+    named = [each.name for each in (*graph.input, *graph.output, *graph.initializer, *nodes)]
+    named += [name for node in nodes for name in (node.op_type, *node.input, *node.output)]
     for name in named:
         if isinstance(name, bytes):
             raise FormatError(f"In {file}, the name {name!r:.60} is not UTF-8")
@@ -107,19 +114,18 @@ def _check_names(graph: Any, file: str) -> None:
     defined = set(weights)
     sources = [each.name for each in graph.input if each.name not in defined]
     seen: set[str] = set()
-    for name in (*weights, *sources, *(name for node in graph.node for name in node.output if name)):
+    for name in (*weights, *sources, *(name for node in nodes for name in node.output if name)):
         if name in seen:
             raise FormatError(f'In {file}, the tensor "{name}" is defined twice')
         seen.add(name)
-    readers = [(f'node "{label(node)}" reads', name) for node in graph.node for name in node.input if name]
+    readers = [(f'node "{label(node)}" reads', name) for node in nodes for name in node.input if name]
     for reader, name in (*readers, *(("the outputs have", each.name) for each in graph.output)):
         if name not in seen:
             raise FormatError(f'In {file}, {reader} the unknown tensor "{name}"')
 
 
-def _sorted(graph: Any, inputs: list[Any], file: str) -> list[Any]:
+def _sorted(nodes: list[Any], inputs: list[Any], file: str) -> list[Any]:
     """The file's order where it can be run, but with the nodes that need no input first."""
-    nodes = list(graph.node)
     made = {name for node in nodes for name in node.output if name}
     waiting = [{name for name in node.input if name in made} for node in nodes]
     readers = defaultdict(list)

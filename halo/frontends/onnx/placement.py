@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,7 @@ from halo.frontends.onnx.call import TRANSLATIONS, Call
 from halo.frontends.onnx.flow import Flow, only_moves
 from halo.frontends.onnx.values import Computed, Known
 from halo.ops import views
-from halo.ops.core import View, store
+from halo.ops.core import Tensor, View, store
 
 Order = tuple[int, ...]
 
@@ -40,8 +40,12 @@ class Placement:
             return Computed(
                 result, result.dtype, stored="", channels_last=last, depth=depth, unfinished=nodes
             )
-        dtype = self.narrow(result.dtype) if name in self._flow.between_layers else result.dtype
-        return _stored("+".join(nodes), result, dtype, order)
+        return _stored("+".join(nodes), result, self._type_of(name, result), order)
+
+    def joined(self, call: Call, parts: View, order: Order, join: Callable[[Tensor], View]) -> Computed:
+        """The result of `call`, which `join` makes of `parts` without a copy once they lie in `order`."""
+        stored = _stored(call.name, parts, self._type_of(call.node.output[0], parts), order)
+        return Computed(join(stored), parts.dtype, stored=stored.stored, depth=1)
 
     def copy(self, name: str, dtype: str, channels_last: bool) -> Computed:
         """A stage that holds the tensor in this type and layout. All who ask share one."""
@@ -51,6 +55,9 @@ class Placement:
             suffix = "channels_last" if channels_last else dtype
             self._copies[key] = _stored(f"{name}_{suffix}", value, dtype, order)
         return self._copies[key]
+
+    def _type_of(self, name: str, result: View) -> str:
+        return self.narrow(result.dtype) if name in self._flow.between_layers else result.dtype
 
     def _is_finished_by_reader(self, call: Call, name: str, result: View) -> bool:
         """Whether all that reads it is a bias or an activation, which then makes one stage with it."""
@@ -71,7 +78,8 @@ class Placement:
         if call.operator == "Conv" or (carried and kind in ("pointwise", "window")):
             return _channels_last(rank)
         reader = self._flow.only_reader(name)
-        if call.operator == "MatMul" and reader is not None and reader.op_type == "Transpose":
+        attends = call.operator in ("MatMul", "Attention")
+        if attends and reader is not None and reader.op_type == "Transpose":
             order = _permutation(reader, rank)  # Attention's heads are then joined without a copy.
             return order if sorted(order) == list(range(rank)) and order[-1] == rank - 1 else None
         return None

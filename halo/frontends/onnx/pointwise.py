@@ -29,7 +29,7 @@ def _truncated_remainder(a: Any, b: Any) -> Any:
 
 _SAME_TYPE: dict[str, Callable[..., Any]] = {
     **{name: getattr(halo, name.lower()) for name in ("Exp", "Log", "Sqrt", "Tanh", "Sigmoid", "Erf")},
-    **{name: getattr(halo, name.lower()) for name in ("Sin", "Cos", "Floor", "Ceil")},
+    **{name: getattr(halo, name.lower()) for name in ("Sin", "Cos", "Floor", "Ceil", "Expm1", "Log1p")},
     **{name: getattr(operator, name.lower()) for name in ("Abs", "Neg", "Add", "Sub", "Mul", "Xor")},
     **dict.fromkeys(("And", "BitwiseAnd"), operator.and_),
     **dict.fromkeys(("Or", "BitwiseOr"), operator.or_),
@@ -62,6 +62,7 @@ _WITH_ALPHA: dict[str, tuple[float, Callable[..., Any]]] = {
     "LeakyRelu": (0.01, lambda alpha, x: halo.where(x < 0, x * alpha, x)),
     "Elu": (1.0, lambda alpha, x: halo.where(x < 0, halo.expm1(x) * alpha, x)),
     "Swish": (1.0, lambda alpha, x: x * halo.sigmoid(x * alpha)),
+    "SwiGLU": (1.0, lambda alpha, x, linear: x * halo.sigmoid(x * alpha) * linear),
 }
 
 
@@ -90,10 +91,14 @@ def _hard_sigmoid(call: Call) -> View:
     return mapped(lambda x: halo.clip(x * alpha + beta, 0, 1), call.inputs, call.inputs[0].dtype)
 
 
-@translates("Gelu", "pointwise", "approximate")
+@translates("Gelu GeGLU", "pointwise", "approximate")
 def _gelu(call: Call) -> View:
     approximate = call.attribute("approximate") == "tanh"
-    return mapped(lambda x: ops.gelu(x, approximate=approximate), call.inputs, call.inputs[0].dtype)
+
+    def gated(x: Any, linear: Any = 1) -> Any:
+        return ops.gelu(x, approximate=approximate) * linear
+
+    return mapped(gated, call.inputs, call.same_types(*call.inputs))
 
 
 @translates("Div", "pointwise")

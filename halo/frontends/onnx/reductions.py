@@ -13,7 +13,7 @@ from halo import ops
 from halo.frontends.onnx.call import Call, translates
 from halo.frontends.onnx.values import Known, Listed, listed
 from halo.ops import views
-from halo.ops.core import Tensor, View, axes_of, axis_of, broadcast_read, replaced, require_same
+from halo.ops.core import Tensor, View, axes_of, axis_of, replaced, require_same
 from halo.ops.rows import Rows, moments, normalized
 
 
@@ -196,32 +196,3 @@ def _local_response(call: Call) -> View:
         return x[i] * (halo.sum(padded[replaced(i, 1, i[1] + r)] ** 2, r) * (alpha / size) + bias) ** -beta
 
     return View(x.shape, x.dtype, element)
-
-
-@translates("RotaryEmbedding", "other", "interleaved num_heads rotary_embedding_dim")
-def _rotary_embedding(call: Call) -> View:
-    given, tables, positions = call.inputs[0], call.inputs[1:3], call.optional(3)
-    packed = len(given.shape) == 3
-    x = (
-        views.reshaped(given, (*given.shape[:2], call.attribute("num_heads"), -1))
-        if packed
-        else views.transposed(given, (0, 2, 1, 3))
-    )
-    cos, sin = tables if positions is None else (views.taken(table, positions, 0) for table in tables)
-    rotated = call.attribute("rotary_embedding_dim") or x.shape[3]
-    half, interleaved = rotated // 2, call.attribute("interleaved")
-
-    def turned(b: Any, s: Any, h: Any, d: Any, pair: Any, partner: Any, sign: int) -> Any:
-        angle = (b, s, pair)
-        return x[b, s, h, d] * broadcast_read(cos, angle) + sign * x[b, s, h, partner] * broadcast_read(
-            sin, angle
-        )
-
-    def element(b: Any, s: Any, h: Any, d: Any) -> Any:
-        first = turned(b, s, h, d, d // 2 if interleaved else d, d + (1 if interleaved else half), -1)
-        second = turned(b, s, h, d, d // 2 if interleaved else d - half, d - (1 if interleaved else half), 1)
-        value = halo.where(d % 2 == 0 if interleaved else d < half, first, second)
-        return value if rotated == x.shape[3] else halo.where(d < rotated, value, x[b, s, h, d])
-
-    y = View(x.shape, x.dtype, element)
-    return views.reshaped(y, given.shape) if packed else views.transposed(y, (0, 2, 1, 3))
