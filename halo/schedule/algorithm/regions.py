@@ -107,6 +107,22 @@ def implied_interval(stage: Stage, variable: Variable) -> Interval:
     return found
 
 
+def _implied_by_sources(stage: Stage, variable: Variable, graph: Graph) -> Interval:
+    """`implied_interval`, or else that of the nearest producer without a shape to which it is handed on."""
+    pending = [(stage, variable)]
+    for each, own in pending:
+        if (found := implied_interval(each, own)).is_bounded:
+            return found
+        guard = set(flatten(each.reduction.guard)) if each.reduction else set()
+        for element, cases, is_write, _ in each.accesses:
+            producer = graph.producer_of.get(element.source)
+            if producer and not is_write and own in element.args and any(map(guard.issuperset, cases)):
+                first = producer.stages[0]
+                step = first, first.variables[element.args.index(own)]
+                pending += [step] * (producer.shape is None and step not in pending)
+    return implied_interval(stage, variable)
+
+
 def _preimage(position: Poly, variable: Variable, extent: Poly, stage: Stage) -> Interval:
     others = [each for each in (*stage.variables, *stage.axes) if each is not variable]
     if not mentions(position, others) and not is_loaded(position):
@@ -138,7 +154,7 @@ def _infer(producer: Producer, graph: Graph, regions: dict[str, Region]) -> Regi
     for axis, interval in enumerate(box):
         if not interval.is_bounded:
             first = producer.stages[0]
-            implied = implied_interval(first, first.variables[axis])
+            implied = _implied_by_sources(first, first.variables[axis], graph)
             box[axis] = Interval(interval.first or implied.first, interval.last or implied.last)
     needed = any_of(_runs(stage, region, access) for stage, region, access in uses)
     condition = TRUE if producer.has_updates else any_of(_loaded_limits(*use) for use in uses)

@@ -18,6 +18,7 @@ from halo.schedule.facts import Facts
 from halo.schedule.footprints import facts_within
 from halo.schedule.lowering.cursor import Cursor, Work, hints
 from halo.schedule.lowering.domain import Span
+from halo.schedule.lowering.padding import with_padded_operands
 from halo.schedule.tiles import Allocate, Block, Buffer, Staging, Tile, tiles_in
 
 _MOST_ELEMENTS = 8192  # An update with more than these open sums adds straight into its target.
@@ -36,6 +37,9 @@ class Nests:
 
 def open_reduction(cursor: Cursor, graph: Graph, facts: Facts, *, is_alone: bool) -> Nests:
     """`cursor` stands at its outermost reduction loop."""
+    if cursor.nest.unit == "cube":
+        tiled = {each for loop in cursor.nest.tiled for each in cursor.nest.origins(loop)}
+        cursor = replace(cursor, stage=with_padded_operands(cursor.stage, tiled, graph))
     stage, reduction = cursor.stage, cursor.stage.reduction
     assert reduction
     inner = tuple(loop for loop in cursor.loops if loop not in cursor.nest.reducing)
