@@ -168,3 +168,23 @@ def test_old_values_are_loaded_before_a_store_that_does_not_need_them():
         stage.parallel(t, cores=2).vectorize(d).double_buffer(t)
     schedule[cleared].update(0).compute_with(y, t)
     build([y, cleared], schedule).check()
+
+
+@pytest.mark.parametrize("border", [halo.pad, halo.pad_edge])
+@pytest.mark.parametrize("height", [6, halo.dim("H")])
+def test_rows_at_positions_computed_from_floats(border, height):
+    x = halo.Input("x", (2, height, 7, 20), "float16")
+    places = halo.Input("places", (37, 3), "float32", range=(-2, 9))
+    plane = halo.clip(places[0, 2].astype("int32"), 0, 1)
+    row, column = (halo.floor(places[t, n]).astype("int32") for n in (0, 1))
+    value = border(x)[plane, row, column, d] - border(x)[plane, row + 1, column, d]
+    kernel = tiled(define((37, 20), (t, d), value), {t: 16, d: 20})
+    assert "places_gm.GetValue(t" not in kernel.source
+    kernel.check(**({} if height == 6 else {"H": 3}))
+
+
+def test_columns_of_a_table_are_gathered_from_one_copy():
+    x, ids = halo.Input("x", (300, 50), "float16"), halo.Input("ids", (70, 50), "int64", range=(0, 300))
+    kernel = tiled(define((70, 50), (t, d), x[ids[t, d], d]), {t: 32, d: 16})
+    assert "GetValue" not in kernel.source
+    kernel.check()

@@ -11,7 +11,7 @@ from halo.backend_ascend.program import BYTES, Let
 from halo.backend_ascend.vector import moves, shuffles
 from halo.backend_ascend.vector.access import affine, axes_in, buffer_of, in_bounds
 from halo.backend_ascend.vector.code import Code
-from halo.backend_ascend.vector.strided import Space, Strided, new_axis, restricted, without
+from halo.backend_ascend.vector.strided import BLOCK, Space, Strided, new_axis, restricted, round_up, without
 from halo.lang.indexing import (
     TRUE,
     Poly,
@@ -79,7 +79,10 @@ def _window(reader: Reader, read: Read, space: Space) -> tuple[dict[int, _Range]
         known = {n: found for n, found in ranges.items() if found}
         size = rows * math.prod(found.axis.bound for found in known.values())
         if dimensions and dimensions[-1] != len(shape) - 1:
-            size *= 32 // width  # Each element arrives in a block of its own.
+            # Each run along the last dimension arrives in blocks of its own.
+            last = affine(read.args[-1], reader.variables)
+            run = next((axis.bound for axis in space if last.strides == {axis.variable: 1}), 1)
+            size = size // run * round_up(run, BLOCK // width)
         if (
             len(known) == len(ranges)
             and 0 < size <= most

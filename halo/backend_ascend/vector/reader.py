@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 
-from halo.backend_ascend.vector import loads, tables
+from halo.backend_ascend.vector import loads, moves, tables
 from halo.backend_ascend.vector.access import (
     affine,
     axes_in,
@@ -16,6 +16,7 @@ from halo.backend_ascend.vector.access import (
     in_bounds,
     is_exact,
 )
+from halo.backend_ascend.vector.addresses import computed_dimensions, picked_up
 from halo.backend_ascend.vector.code import Code
 from halo.backend_ascend.vector.evaluation import evaluate
 from halo.backend_ascend.vector.gathers import gathered
@@ -24,7 +25,7 @@ from halo.backend_ascend.vector.loads import Request
 from halo.backend_ascend.vector.strided import Frame, Space, Strided, variables_of
 from halo.backend_ascend.vector.windows import share_windows
 from halo.lang.dtypes import limits
-from halo.lang.indexing import TRUE, Index, all_of, at_most, is_loaded, leaves, poly
+from halo.lang.indexing import TRUE, Index, all_of, at_most, is_loaded, leaves, less, poly
 from halo.lang.nodes import Const, Node, Op, Parameter, Read, Size, Variable, reads_in, substitute, walk
 from halo.lang.operations import cast
 from halo.lang.simplify import fold
@@ -134,6 +135,12 @@ class Reader:
     def copied(self, read: Read) -> Strided:
         """`read` by copies of its dense runs, or where it lies if that is in UB."""
         space = self.frame.space(axes_in(read, self.variables))
+        if dimensions := computed_dimensions(self, read):
+            shape, indices = buffer_of(read).shape, picked_up(self, read, dimensions)
+            checked = [n for n in range(len(shape)) if n not in dimensions]
+            needed = in_bounds([indices[n] for n in checked], [shape[n] for n in checked])
+            needed += [less(0, shape[n]) for n in dimensions]
+            return self.load(self.request(read, indices, space, needed if read in self.guards else ()), read)
         if read not in self.guards:
             return self.load(self.request(read, read.args, space), read)
         request = self.request(read, read.args, space, self._limits_on(read))
@@ -150,6 +157,15 @@ class Reader:
         if place.irregular and by_row and read in exactly_guarded(self._roots, self.guards):
             return list(guards)
         return in_bounds(read.args, buffer_of(read).shape)
+
+    def picked(self, value: Node) -> Node:
+        """The integer `value`, computed in lanes, as the scalar unit reads it at each point."""
+        (lanes,) = self.evaluate([value])
+        if lanes.buffer.dtype != lanes.dtype:  # Loaded as floats, small integers would be subnormal.
+            space = self.frame.space(lanes.strides)
+            lanes, held = self.code.temporary(f"{self.code.name} rows", lanes.dtype, self.frame, space), lanes
+            moves.copy(self.code, self.frame, space, lanes, held)
+        return element(lanes, value.dtype)
 
     def request(
         self, read: Read, indices: Sequence[Index], space: Space, needed: Sequence[Node] = ()
