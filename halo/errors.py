@@ -58,11 +58,16 @@ class HaloError(Exception):
         self.location = location or user_location()
         place = f" ({self.location})" if self.location else ""
         indented = ["  " + line for detail in self.details for line in detail.splitlines()]
-        super().__init__("\n".join([f"{headline}{place}.", *indented]))
+        super().__init__(_printable("\n".join([f"{headline}{place}.", *indented])))
 
     def __reduce__(self) -> tuple[object, ...]:
         # Errors cross process boundaries, where the constructor would add the place a second time.
         return _restore, (type(self), self.args, self.__dict__)
+
+
+def _printable(message: str) -> str:
+    """Names come from users' files, and must not steer a terminal."""
+    return "".join(each if each.isprintable() or each in "\n\t" else ascii(each)[1:-1] for each in message)
 
 
 def _restore(kind: type[HaloError], args: tuple[object, ...], state: dict[str, object]) -> HaloError:

@@ -11,7 +11,7 @@ import numpy as np
 
 from halo.lang import dtypes
 from halo.lang.arguments import Arguments
-from halo.lang.nodes import Op, Read, Tensor, Variable
+from halo.lang.nodes import Op, Read, Reduce, Tensor, Variable
 from halo.lang.pipeline import Pipeline
 from halo.lang.scopes import mentioned
 from halo.reference.arithmetic import Arithmetic
@@ -119,13 +119,14 @@ class Comparison:
 
 
 def _is_smooth_and_summed(pipeline: Pipeline) -> bool:
-    """Whether errors are many and small. A few noisy runs say nothing of a rare step to another integer."""
+    """Whether errors are many and small. A few noisy runs say nothing of a rare step, or of an overflow."""
     definitions = [definition for tensor in pipeline.funcs for definition in tensor.definitions]
     nodes = list(mentioned(root for each in definitions for root in (each.value, *each.indices)))
     for node in nodes:
         if node.args and dtypes.is_float(node.args[0].dtype) and not isinstance(node, Read):
             steps = isinstance(node, Op) and node.name in ("floor", "ceil", "rint", "floordiv", "mod")
-            if steps or dtypes.is_integer(node.dtype):
+            multiplies = isinstance(node, Reduce) and node.combiner.kind == "prod"
+            if steps or multiplies or dtypes.is_integer(node.dtype):
                 return False
     return any(isinstance(node, Variable) and node.bounds for node in nodes)
 

@@ -88,6 +88,17 @@ class Intervals(Arithmetic):
         return _narrowed(result)
 
 
+def leaving_range(product: Value, gain: Array, count: int) -> Value:
+    """Allow for an order in which a product overflows or underflows on its way.
+
+    `gain` is the product of the sizes of its terms above 1.
+    """
+    size = np.maximum(np.abs(product.lo), np.abs(product.hi))
+    lost = np.where((size > 0) & (size < gain * _SMALLEST_NORMAL), gain * count * 2.0**-149, 0)
+    result = Value(product.lo - lost, product.hi + lost, product.flag) if lost.any() else product
+    return result.flagged((gain > _LARGEST) & (size < _LARGEST))
+
+
 def _fed_by(pipeline: Pipeline, functions: Sequence[str], through: Sequence[str]) -> set[Node | Tensor]:
     """The expressions and stages that one of `functions` reaches by the operations in `through`."""
     found: set[Node | Tensor] = set()

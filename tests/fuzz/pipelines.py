@@ -44,9 +44,8 @@ def reduction(random, value, axes):
     if name.startswith("arg") and len(axes) == 1:
         return Value(f"halo.{name}({value.text}, {listed})", "int")
     if (name, value.kind) == ("prod", "float"):
-        value = Value(
-            f"halo.clip({value.text}, -1, 1)", "float"
-        )  # Overflow times 0 would depend on the order.
+        limit = random.choice((1, 1, 2))  # A product that overflows on its way may be anything.
+        value = Value(f"halo.clip({value.text}, -{limit}, {limit})", "float")
     if name == "softmax":
         scale = "halo.exp({0}[0] - halo.maximum(a[0], b[0])) * {0}[1]".format
         combine = f"lambda a, b: (halo.maximum(a[0], b[0]), {scale('a')} + {scale('b')})"

@@ -107,3 +107,8 @@ def test_a_huge_expression_has_a_short_description():
     for _ in range(200):
         e = e + e * e
     assert len(repr(e)) < 300
+
+
+def test_a_name_cannot_steer_the_terminal_from_an_error():
+    with pytest.raises(halo.HaloError, match=r"\\x1b\[2Jé"):
+        halo.Input("\x1b[2Jé", (-1,), "float32")

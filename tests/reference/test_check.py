@@ -250,3 +250,20 @@ def test_an_approximate_function_may_miss_an_exact_result():
     y = ops.elementwise(lambda e: halo.ceil(3**e), halo.Input("x", (1,), "float32"))
     check(y, lambda x: np.float32([82]), {"x": np.float32([4])})
     fails(y, lambda x: np.float32([83]), {"x": np.float32([4])})
+
+
+@pytest.mark.parametrize("terms", [[1e30, 1e30, 1e-30, 1e-30], [1e-30, 3e-14, 1e30, 1e5], [1e30, 1e30, 0, 2]])
+def test_a_product_may_leave_the_range_of_float32_on_its_way(terms):
+    x, r = halo.Input("x", (4,), "float32"), halo.RVar("r", 4)
+    y = halo.Func("y", ())
+    y[()] = halo.prod(x[r], r)
+
+    def in_order(x):
+        with np.errstate(all="ignore"):
+            return np.asarray(np.cumprod(x)[-1])
+
+    assert verify(Pipeline.of(y), in_order, {"x": np.float32(terms)}).unequal == 1
+    with pytest.raises(halo.MismatchError):
+        verify(
+            Pipeline.of(y), lambda x: in_order(x) * np.float32(1.001), {"x": np.float32([1e30, 3, 1e-30, 5])}
+        )

@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Protocol
 
 from halo.errors import ScheduleError
-from halo.lang.indexing import FALSE, TRUE, Poly, all_of, at_most, index, less, poly
+from halo.lang.indexing import FALSE, TRUE, Poly, all_of, at_most, index, is_loaded, less, poly, select
 from halo.lang.nodes import Node, Variable
 from halo.schedule.footprints import Limit
 from halo.schedule.lowering.accumulators import open_reduction, without_init
@@ -207,8 +207,12 @@ class LoopBuilder:
         ]
         if len(team) == 1:
             return spans[0][1], spans
-        start = place.facts.extreme("min", [span.start + lag for lag, span in spans])
-        stop = place.facts.extreme("max", [span.stop + lag for lag, span in spans])
+        ends = [
+            (_if_running(cursor, span.start, place) + lag, _if_running(cursor, span.stop, place) + lag)
+            for cursor, (lag, span) in zip(team, spans, strict=True)
+        ]
+        start = place.facts.extreme("min", [first for first, _ in ends])
+        stop = place.facts.extreme("max", [last for _, last in ends])
         union = Span(start, stop, place.facts.extreme("min", [stop - start]))
         return union, [
             (
@@ -243,6 +247,11 @@ def _bound(
         known += [each.node for each in taken] if span.enforced is not None else []
         cursors.append(replace(cursor, loops=cursor.loops[1:], domain=domain))
     return cursors, tuple(dict.fromkeys(known))
+
+
+def _if_running(cursor: Cursor, end: Poly, place: Place) -> Poly:
+    """An end of a shared loop. Where another stage runs on alone, this one's cannot be loaded."""
+    return select(cursor.domain.guard(place.facts)[0], end, 0) if is_loaded(end) else end
 
 
 def _may_collide(cursor: Cursor) -> bool:
