@@ -20,7 +20,7 @@ from halo.schedule.lowering.lower import lower_part
 from halo.schedule.schedule import Schedule
 from halo.schedule.tiles import Launch, TileProgram
 
-_LEAST_ROOM = 0.08
+_LEAST_ROOM, _LEAST_ROOM_ALONE = 0.08, 0.01  # Below the first, a launch had better give up its fusion.
 _MOST_SKIPPED = 6
 _ALL_SKIPPED = 1 << 20
 
@@ -101,8 +101,9 @@ def steered(steering: Steering, draft: Draft, choice: Choice, error: HaloError |
             * error.available
             / choice.group.root.setting.chip.memories["UB"],
         )
-    if room < _LEAST_ROOM and caution.level == 3:
+    least = _LEAST_ROOM if choice.group.members else _LEAST_ROOM_ALONE
+    if room < least and caution.level == 3:
         return steering
-    changed = replace(caution, room=room) if room >= _LEAST_ROOM else Caution(level=caution.level + 1)
+    changed = replace(caution, room=room) if room >= least else Caution(level=caution.level + 1)
     tilings = {each: tiling for each, tiling in steering.tilings.items() if each != label}
     return replace(steering, cautions={**steering.cautions, label: changed}, tilings=tilings)

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import halo
-from tests.schedule.algorithms import blur, floats, i, j, row_sums
+from tests.schedule.algorithms import blur, floats, i, j, row_sums, wavefront
 
 pytestmark = pytest.mark.filterwarnings("error::halo.PerformanceWarning")
 
@@ -182,3 +182,33 @@ def test_windows_given_as_ranges_are_read_a_row_at_a_time():
     kernel = halo.build(y)
     kernel.check()
     assert sum(core.bytes["gm_to_ub"] for core in kernel.profile().cores) == 400 * 512 * 4
+
+
+def test_a_recurrence_in_two_directions_runs_its_wavefronts_as_vectors():
+    case, x = wavefront(60, 90), floats(60, 90)
+    np.testing.assert_allclose(halo.build(case.y)(x=x), case.answer(x), rtol=1e-4, atol=1e-5)
+
+
+def test_a_wavefront_is_as_steep_as_its_dependences_need():
+    x = halo.Input("x", halo.dims("H W"), "float32")
+    p, q = halo.RVar("p", 1, x.shape[0]), halo.RVar("q", 2, x.shape[1] - 2)
+    y = halo.Func("y", x.shape)
+    y[i, j] = x[i, j]
+    y[p, q] += 0.3 * y[p - 1, q + 2] + 0.4 * y[p, q - 1]
+    kernel = halo.build(y, typical={"H": [150], "W": [400]})
+    assert 'skew("p", "q", 3)' in str(kernel.schedule)
+    for height, width in [(1, 9), (4, 3), (160, 11)]:
+        kernel.check(H=height, W=width)
+
+
+def test_a_permutable_recurrence_is_tiled_both_ways():
+    x = halo.Input("x", (90, halo.dim("W")), "float32")
+    p, q = halo.RVar("p", 1, 90), halo.RVar("q", 1, x.shape[1])
+    y = halo.Func("y", inplace=x)
+    y[p, q] += 0.5 * y[p - 1, q] + 0.25 * y[p - 1, q - 1]
+    kernel, values = halo.build(y, typical={"W": [300]}), floats(90, 700)
+    expected = values.astype("float64")
+    for row in range(1, 90):
+        expected[row, 1:] += 0.5 * expected[row - 1, 1:] + 0.25 * expected[row - 1, :-1]
+    np.testing.assert_allclose(kernel(x=values), expected, rtol=1e-4, atol=1e-5)
+    assert 'reorder("p_outer", "q_outer"' in str(kernel.schedule)

@@ -71,7 +71,7 @@ def _temporary_bytes(shape: Shape) -> float:
     lanes = lanes_of(shape, range(len(shape.tile)))
     rearranged = max(reshaping(shape, each, False).temporary_bytes for each in sketch.patterns)
     computed = sketch.arithmetic.temporary_bytes + (4 if sketch.stage.reduction else 0)
-    return lanes * computed + (math.prod(shape.tile) if "steps" in sketch.roles else lanes) * rearranged
+    return lanes * computed + (shape.points if "steps" in sketch.roles else lanes) * rearranged
 
 
 def _box_bytes(box: Sequence[float], tensor: Tensor) -> float:

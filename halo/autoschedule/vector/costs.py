@@ -161,7 +161,11 @@ class _Job:
         is_in_steps = pattern.tensor in sketch.stage.targets and "steps" in sketch.roles
         if pattern.tensor in self.group.carried or (not is_in_steps and self._is_loaded_once(shape, pattern)):
             runs = min(1.0, self.chip.vector_cores / self.jobs)
-        elif is_in_steps and shape.box(pattern, spans) != moved_box(shape, pattern, spans):
+        elif (
+            is_in_steps
+            and not sketch.is_skewed
+            and shape.box(pattern, spans) != moved_box(shape, pattern, spans)
+        ):
             runs, spans = runs * shape.steps, shape.lanes  # Too scattered for a working copy.
         before = self.traffic.copy_cycles
         self.traffic.add(sketch, pattern, moved_box(shape, pattern, spans), shape.box(pattern, spans), runs)

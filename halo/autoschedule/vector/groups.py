@@ -82,7 +82,7 @@ class Group:
     def identity(self) -> object:
         """Equal for groups that a search would treat alike."""
         stages = [
-            (each.label, each.stage.values, each.stage.reduction, each.stage.is_atomic, len(each.nest.loops))
+            (each.label, each.stage.values, each.stage.reduction, each.stage.is_atomic, *each.roles)
             for each in self.sketches.values()
         ]
         return (
@@ -177,6 +177,8 @@ class Group:
             each for each in inside if any(s.stage.reduction or s.stage.is_update for s in each.sketches)
         ]
         idle = frozenset().union(*map(flat.idle_loops, costly))
+        if idle.issuperset(flat.parallel) and any(each.kind == "sibling" for each in self.members):
+            return {False: flat, True: flat}  # No loop would be left to share.
         if not idle and (repeated := [loops for each in inside if (loops := flat.idle_loops(each))]):
             idle = repeated[0] if len(repeated[0]) < len(flat.parallel) else idle
         return {False: flat, True: Structure(self, idle | flat.paced) if idle and not self.riders else flat}

@@ -124,9 +124,8 @@ class Launches:
         for tensor in (each for each in group.readers if each in readers):
             sketch, pattern = group.readers[tensor][0]
             nbytes += math.prod(sketch.measures(self.setting.typical).shapes[tensor]) * pattern.itemsize
-            first = min(
-                self._past_inline(graph, readers[tensor], absorbed), key=graph.ranks.get, default=None
-            )  # type: ignore[arg-type]
+            stages = self._past_inline(graph, readers[tensor], absorbed)
+            first = min(stages, key=graph.ranks.__getitem__, default=None)
             warm.update([tensor] if first and first not in group.sketches else [])
         return frozenset(warm if nbytes * _WITH_RESULTS < chip.memories["L2"] * chip.gm.dirty_share else ())
 

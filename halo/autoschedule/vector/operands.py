@@ -30,6 +30,8 @@ def lanes_of(shape: Shape, positions: Collection[int]) -> float:
     """The lanes that an instruction over the variables at `positions` takes, with its rows padded."""
     spans, lane = shape.lanes, shape.lane
     total = math.prod([spans[position] for position in positions])
+    if shape.sketch.is_skewed:
+        return min(total, shape.points)
     if lane is None or lane not in positions or math.isinf(total) or shape.sketch.is_fused:
         return total
     granule = 8 if spans[lane] == shape.variables[lane] else 16
@@ -40,6 +42,8 @@ def lanes_of(shape: Shape, positions: Collection[int]) -> float:
 def moved_box(shape: Shape, pattern: Pattern, spans: Spans) -> Box:
     """What a tile moves: only the rows that it needs, but all of a row that it picks from."""
     sketch, box = shape.sketch, list(shape.box(pattern, spans))
+    if sketch.is_skewed and math.prod(box) > (picked := shape.points * len(pattern.offsets)) * 8:
+        return (*[1] * (len(box) - 2), picked, 1)  # Along a diagonal, each element is a copy of its own.
     for axis, moving in enumerate(pattern.moving):
         if len(moving) == 1 and pattern.indices[axis].terms.get((sketch.variables[moving[0]],)) == 1:
             continue

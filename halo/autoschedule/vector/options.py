@@ -16,6 +16,7 @@ from halo.autoschedule.vector.sketch import Sketch
 from halo.errors import ScheduleError
 from halo.schedule.algorithm.inlining import inline
 from halo.schedule.algorithm.stages import Producer
+from halo.schedule.bands import freedom_of
 from halo.schedule.directives.legality import may_be_atomic
 from halo.schedule.directives.rewrites import owner_key
 from halo.schedule.stage import Stage
@@ -54,6 +55,7 @@ class Options:
         ):
             yield Option("factored", {}, *found)
         yield from self._scattered()
+        yield from self._skewed()
         attached = list(self._attached()) if self._readers and is_open(self._plan, self._producer) else []
         yield from attached
         if self._readers and may_inline(self._plan, self._producer):
@@ -91,6 +93,19 @@ class Options:
             yield from self._after("partitioned", lambda update: update.parallel(update.partition(cores)))
         if may_be_atomic(last.stage):
             yield from self._after("atomic", Stage.atomic)
+
+    def _skewed(self) -> Iterator[Option]:
+        """Where neither inner loop of a recurrence can be vectorized, the wavefronts across them can."""
+        last = self._sketches[-1]
+        pair = last.updating[-2:]
+        if not last.is_free or not last.freedom or last.roles[-2:] != ["steps", "steps"]:
+            return
+        freedom = freedom_of(self._plan.graph, self._plan.graph.stages[last.label], pair)
+        if freedom and freedom.wavefront and freedom.wavefront[1] == 1:
+            (outer, inner), factor = (last.nest.names[each] for each in pair), freedom.wavefront[0]
+            yield from self._after(
+                "skewed", lambda update: update.reorder(update.skew(outer, inner, factor), outer)
+            )
 
     def _after(self, name: str, direct: Callable[[Stage], object]) -> Iterator[Option]:
         """A launch for each definition, once the last has been given the directives of `direct`."""

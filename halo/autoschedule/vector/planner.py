@@ -52,7 +52,7 @@ class Planner:
         return self._launches.finished()
 
     def _place(self, producer: Producer) -> list[str]:
-        """Returns what is still to be placed, if placing `producer` has split it."""
+        """Returns what is still to be placed, if the best for `producer` was to rewrite it."""
         launches, plan = self._launches, self.schedule._plan
         sketches, readers = tuple(map(launches.sketch, producer.stages)), launches.readers_of(producer)
         placement = plan.placement(producer.label)
@@ -66,7 +66,7 @@ class Planner:
         )
         if not (may_split and factoring.keep_lanes_apart(self.schedule, sketches[0])):
             best.give()
-        if self.schedule._plan.graph is not plan.graph:
+        if self.schedule._plan.graph is not plan.graph or not best.changed:
             added = [
                 label for label in self.schedule._plan.graph.producers if label not in plan.graph.producers
             ]

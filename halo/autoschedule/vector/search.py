@@ -108,7 +108,9 @@ class Search:
                 shorter = [
                     min(each, row) if [n] == self._open[:1] else each for n, each in enumerate(extents)
                 ]
-                sizes = tuple(int(min(each, 2**31)) for each in filled(self.root, shorter, elements))
+                sizes = self._in_order(
+                    [int(min(each, 2**31)) for each in filled(self.root, shorter, elements)]
+                )
                 yield (tiling := Tiling(sizes, max(8192, elements), nested=nested))
                 if self.group.shared_inputs and self._score(tiling) >= _OVERFLOW:
                     yield replace(tiling, staged=False)
@@ -168,18 +170,18 @@ class Search:
                 sizes[position] = math.ceil(-size / granule) * granule
             else:
                 sizes[position] = balanced(self.typical_extents[position], max(1, size), is_lanes=is_lanes)
-        return replace(tiling, sizes=tuple(sizes)) if self._keeps_order(sizes) else tiling
+        return replace(tiling, sizes=tuple(sizes)) if self._in_order(sizes) == tuple(sizes) else tiling
 
     def _is_dense(self, position: int) -> bool:
         """Whether some access runs along this loop in memory."""
         origins = self.root.origins[position]
         return any(each.moving and not origins.isdisjoint(each.moving[-1]) for each in self.root.patterns)
 
-    def _keeps_order(self, sizes: list[int]) -> bool:
-        """Where loops may not change places, one can be cut only if all inside it are whole."""
+    def _in_order(self, sizes: list[int]) -> tuple[int, ...]:
+        """Where loops may not change places, one is in the tile only if all inside it are whole."""
         root = self.root
-        ordered = [n for n, each in enumerate(root.ordered) if each]
-        return not any(
-            sizes[outer] > 1 and root.roles[outer] != "tiled" and sizes[inner] < self._bounds[inner]
-            for outer, inner in itertools.combinations(ordered, 2)
+        cut = [n for n, each in enumerate(root.ordered) if each and sizes[n] < self._bounds[n]]
+        return tuple(
+            1 if root.ordered[n] and root.roles[n] != "tiled" and n < max(cut, default=0) else size
+            for n, size in enumerate(sizes)
         )

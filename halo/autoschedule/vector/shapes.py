@@ -40,6 +40,11 @@ class Shape:
         return self.spans(tuple(range(len(self.sizes))))
 
     @cached_property
+    def points(self) -> float:
+        """The iterations in one tile."""
+        return math.prod(map(min, self.extents, self.sizes))
+
+    @cached_property
     def lanes(self) -> Spans:
         """Likewise, without the loops that run in steps or are unrolled."""
         stepping = self.sketch.stepping
@@ -190,10 +195,8 @@ class Shapes:
 @remembered
 def _covering(sketch: Sketch, scale: Scale, box: Box, scan: int | None) -> Spans:
     """What the variables cover in computing `box`."""
-    axes: dict[Node, int] = {
-        **sketch.stage.plain,
-        **({} if scan is None else {sketch.stage.indices[scan]: scan}),
-    }
+    axes = dict[Node, int](sketch.stage.plain.items())
+    axes |= {} if scan is None else {sketch.stage.indices[scan]: scan}
     pairs = zip(sketch.variables, sketch.measures(scale).extents, strict=True)
     return tuple(box[axes[each]] if each in axes else extent for each, extent in pairs)
 

@@ -15,10 +15,11 @@ from halo.lang.indexing import is_loaded, leaves, mentions, poly
 from halo.lang.nodes import Tensor, Variable
 from halo.schedule.algorithm.regions import Region, implied_interval, limits_of, region_of
 from halo.schedule.algorithm.stages import Stage
+from halo.schedule.bands import Freedom, freedom_of
 from halo.schedule.dependences import find_conflict
 from halo.schedule.facts import Facts
 from halo.schedule.footprints import Interval, Sweep, facts_within
-from halo.schedule.nest import Nest
+from halo.schedule.nest import Nest, Skew
 from halo.schedule.plan import Plan
 
 # A "lanes" loop may go into the tile. A "steps" loop must run in order, but its data can be moved a chunk at
@@ -59,8 +60,8 @@ class Sketch:
         self.patterns = patterns_of(stage, self.variables)
         self.is_fused = nest.steps != given.steps
 
-        self.roles = self._roles()
         self.memo: dict[object, Any] = {}
+        self.roles = self._roles()
 
     @cached_property
     def may_share(self) -> bool:
@@ -100,7 +101,7 @@ class Sketch:
     def single(self) -> list[bool]:
         """For each loop, whether a tile takes one iteration.
 
-        So it is if the loop moves another's range irregularly, or if a partition sifts it.
+        So it is if the loop moves another's range irregularly, is sifted by a partition, or is skewed.
         """
         lengths = [poly(stop) - start for start, stop in self.stage.ranges.values()]
         ends = [poly(end) for each in self.stage.ranges.values() for end in each if is_loaded(end)]
@@ -108,15 +109,36 @@ class Sketch:
             leaf for each in (*lengths, *ends) for atom in each.atoms if atom.args for leaf in leaves(atom)
         }
         moving |= leaves(self.stage.condition)
-        return [not moving.isdisjoint(self.nest.origins(loop)) for loop in self.nest.loops]
+        return [
+            not moving.isdisjoint(self.nest.origins(loop)) or (self.is_skewed and role == "steps")
+            for loop, role in zip(self.nest.loops, self.roles, strict=True)
+        ]
+
+    @cached_property
+    def updating(self) -> list[Variable]:
+        """The `RVar`s that an update runs over."""
+        return [each for each in self.stage.variables if each in self.stage.ranges]
+
+    @cached_property
+    def freedom(self) -> Freedom | None:
+        """Of those loops. For loops that the user has changed, each move is put to the test by itself."""
+        stage, is_plain = self.plan.graph.stages[self.label], self.nest.is_plain
+        is_recurrence = (
+            stage.is_update and self.updating and not (stage.commutes or stage.owner or stage.reduction)
+        )
+        return freedom_of(self.plan.graph, stage, self.updating) if is_recurrence and is_plain else None
+
+    @cached_property
+    def is_skewed(self) -> bool:
+        return any(isinstance(step, Skew) for step in self.nest.steps)
 
     @cached_property
     def ordered(self) -> list[bool]:
         """For each loop, whether it must keep its place among the others that must."""
         updating = {n for n, each in enumerate(self.stage.variables) if each in self.stage.ranges}
+        is_bound = "steps" in self.roles and not (self.freedom and self.freedom.may_tile)
         return [
-            self.nest.is_reordered or ("steps" in self.roles and not origins.isdisjoint(updating))
-            for origins in self.origins
+            self.nest.is_reordered or (is_bound and not each.isdisjoint(updating)) for each in self.origins
         ]
 
     @cached_property
@@ -154,7 +176,8 @@ class Sketch:
     def stepping(self) -> frozenset[int]:
         """The positions of the variables that a tile goes through one value at a time."""
         loops = zip(self.roles, self.taps, self.origins, strict=True)
-        return frozenset(n for role, is_tap, origins in loops if role == "steps" or is_tap for n in origins)
+        found = (n for role, is_tap, origins in loops if role == "steps" or is_tap for n in origins)
+        return frozenset(() if self.is_skewed else found)
 
     @cached_property
     def reducing(self) -> list[bool]:
@@ -300,6 +323,8 @@ class Sketch:
         ends = [end for each in nest.origins(loop) for end in stage.ranges.get(each, ())]
         if use == "parallel" and any(mentions(end, stage.variables) for end in ends):
             return False
+        if self.freedom and (use == "parallel" or loop in self.freedom.parallel):
+            return loop in self.freedom.parallel
         others = tuple(each for each in nest.loops if each is not loop)
         trial = replace(nest, loops=(*others, loop), tiled=frozenset([loop]), is_reordered=True)
         if use == "parallel":

@@ -227,7 +227,8 @@ class _Writer:
         loops.outer = [each for each in loops.outer if each[1] not in shared]
         self._arrange(sketch, loops, shared)
         site = self._site(self.structure.top)
-        assert site
+        if site is None:
+            raise ScheduleError(f'There is no loop to share with "{sketch.label}"')
         stage.compute_with(*site)
 
     def _site(self, level: Level) -> tuple[Stage, Loop] | None:
