@@ -57,7 +57,7 @@ def setting_of(target: Target, facts: Facts) -> Setting:
 def draft(partial: Schedule, target: Target, facts: Facts, steering: Steering) -> Draft:
     """`partial` is not changed."""
     started = partial._fork()
-    products = schedule_products(started, target, steering.skipped)
+    products = schedule_products(started, target, steering.skipped, facts)
     planner, planned = _planned(started, setting_of(target, facts), steering)
     return written(
         Draft(planner.schedule, planner.schedule, products, planned, planner.alternatives, {}), steering

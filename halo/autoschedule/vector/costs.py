@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from halo.autoschedule.vector.capacity import ub_bytes
 from halo.autoschedule.vector.groups import Group, Level, Tiling
 from halo.autoschedule.vector.instructions import tile_work
-from halo.autoschedule.vector.operands import Reshaping, lanes_of, moved_box, off_blocks
+from halo.autoschedule.vector.operands import REPEAT, Reshaping, lanes_of, moved_box, off_blocks
 from halo.autoschedule.vector.shapes import Shape, Shapes
 from halo.autoschedule.vector.traffic import Traffic
 from halo.autoschedule.vector.work import Pattern
@@ -22,6 +22,7 @@ _BURST_PREFERENCE = 0.08  # Among tilings that are otherwise equal, this picks t
 _CONFLICTS = 1.12  # An instruction of two operands that works in place meets itself in a bank.
 _SIFTING_CYCLES = 0.25  # For one index of a partition.
 _COMBINING_CYCLES = 3600  # The launch that adds up the cores' partial results.
+_FULL = 0.97  # The share of UB that a memory plan can be expected to fill.
 _LOOP_CYCLES = 20  # Scalar work around one tile.
 
 
@@ -45,13 +46,13 @@ def estimate(group: Group, tiling: Tiling, capacity: float = math.inf) -> Estima
     if (needed := ub_bytes(largest)) > capacity:
         return Estimate(math.inf, needed, 0, 0, {})
     shapes = largest if setting.bounds is setting.typical else Shapes(group, tiling, setting.typical, largest)
-    return _Job(shapes).estimate(needed)
+    return _Job(shapes, setting.chip.memories["UB"] * _FULL - needed).estimate(needed)
 
 
 class _Job:
     """What one iteration of the parallel loops asks of a core."""
 
-    def __init__(self, shapes: Shapes) -> None:
+    def __init__(self, shapes: Shapes, spare_bytes: float) -> None:
         self.shapes, self.group = shapes, shapes.group
         self.chip, self.root = self.group.root.setting.chip, shapes.of[self.group.root.label]
         self.jobs = math.prod(self.root.counts[position] for position in shapes.structure.parallel)
@@ -69,6 +70,23 @@ class _Job:
                 self.traffic.add(
                     *self.group.readers[tensor][0], box, box, shapes.runs(shapes.structure.levels[tensor])
                 )
+        self._share_casts(spare_bytes)
+
+    def _share_casts(self, spare_bytes: float) -> None:
+        """Stages that read one narrow copy widen it once between them, if UB can hold the result."""
+        shapes, saved = self.shapes, 0.0
+        for tensor, boxes in shapes.copies.items():
+            readers = self.group.readers[tensor]
+            whole = [
+                each
+                for each in readers
+                if math.prod(shapes.of[each[0].label].counts) == 1 or each[0] is self.group.root
+            ]
+            if readers[0][1].itemsize < 4 and len(whole) > 1:
+                elements = sum(map(math.prod, boxes))
+                spare_bytes -= 4 * elements
+                saved += (len(whole) - 1) * elements / REPEAT * shapes.runs(shapes.structure.levels[tensor])
+        self.vector -= min(saved, self.vector / 2) if spare_bytes >= 0 else 0
 
     def estimate(self, ub_bytes: float) -> Estimate:
         chip, root, traffic = self.chip, self.root, self.traffic

@@ -10,6 +10,7 @@ from halo.autoschedule.vector.groups import Group
 from halo.autoschedule.vector.launches import Launches
 from halo.autoschedule.vector.search import Choice
 from halo.autoschedule.vector.sketch import Sketch
+from halo.backend_ascend.vector.rescaling import rescaling_of
 from halo.errors import ScheduleError
 from halo.lang.indexing import constant
 from halo.schedule.algorithm.regions import region_of
@@ -98,7 +99,12 @@ def _fewest_ways(sketch: Sketch, position: int, most: int) -> int:
 def _has_lanes_to_spare(sketch: Sketch, ways: int = 1) -> bool:
     """Whether it is a tuple reduction along rows that are long, even in `ways` parts."""
     reduction = sketch.stage.reduction
-    if not sketch.is_free or not reduction or reduction.combiner.kind != "custom":
+    if (
+        not sketch.is_free
+        or not reduction
+        or reduction.combiner.kind != "custom"
+        or rescaling_of(reduction.combiner)
+    ):
         return False
     dense = sketch.by_stride[0]
     return (

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from halo.autoschedule.vector.operands import REPEAT, lanes_of, reshaping
 from halo.autoschedule.vector.remembering import remembered
 from halo.autoschedule.vector.shapes import Shape
+from halo.backend_ascend.vector.rescaling import rescaling_of
 from halo.lang.nodes import Tensor
 
 _SHORT_STEP = 1024  # Elements.
@@ -59,7 +60,8 @@ def _combining(shape: Shape) -> TileWork:
     if reduction is None:
         return TileWork(0, 0)
     rows, terms = math.prod(shape.lanes[:count]), math.prod(shape.lanes[count:])
-    if reduction.combiner.kind == "custom":  # The terms are halved again and again.
+    if reduction.combiner.kind == "custom" and not rescaling_of(reduction.combiner):
+        # The terms are halved again and again.
         return TileWork(math.log2(terms) * (sketch.arithmetic.combining + 2), 0)
     parts = len(reduction.values) ** 2
     if shape.lane is None or shape.lane < count:

@@ -113,8 +113,8 @@ def range_of(sketch: Sketch, position: int, with_axes: bool = False) -> Interval
 
 
 def _is_twin(root: Sketch, sketch: Sketch) -> bool:
-    """Whether both reduce over the same loops, so that they can share each tile that they read."""
-    if not any(root.reducing) or (root.reducing, root.roles, root.taps) != (
+    """Whether both reduce over the same loops, or sift the same indices, so that they can share each tile."""
+    if not (any(root.reducing) or root.stage.owner) or (root.reducing, root.roles, root.taps) != (
         sketch.reducing,
         sketch.roles,
         sketch.taps,
@@ -127,7 +127,9 @@ def _is_twin(root: Sketch, sketch: Sketch) -> bool:
             for n in range(len(each.variables))
             for end in (range_of(each, n, True) or Interval(None, None)).ends
         ]
-        return list(substitute(ends, dict(zip(each.variables, root.variables, strict=True))))
+        return list(
+            substitute([*ends, each.stage.condition], dict(zip(each.variables, root.variables, strict=True)))
+        )
 
     return ranges(root) == ranges(sketch) and root.spreadable == sketch.spreadable
 

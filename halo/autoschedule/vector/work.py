@@ -10,10 +10,23 @@ from itertools import pairwise
 
 from halo.backend_ascend.vector.elementwise import Lanes, Primitive, Scalar, legalize
 from halo.backend_ascend.vector.elementwise.legalize import lane_bytes, primitive_cycles
+from halo.backend_ascend.vector.rescaling import rescaling_of
 from halo.chips import Chip
 from halo.lang import dtypes
 from halo.lang.indexing import Poly, at, is_loaded, is_op, leaves, mentions, poly
-from halo.lang.nodes import Node, Op, Parameter, Read, Size, Tensor, Variable, reads_in, rewrite, walk
+from halo.lang.nodes import (
+    Node,
+    Op,
+    Parameter,
+    Read,
+    Size,
+    Tensor,
+    Variable,
+    reads_in,
+    rewrite,
+    substitute,
+    walk,
+)
 from halo.schedule.algorithm.stages import Stage
 from halo.schedule.conditions import ALWAYS, flatten, slack_of
 
@@ -201,7 +214,13 @@ def _terms(stage: Stage) -> Iterator[Node]:
         combiner, values = stage.reduction.combiner, stage.reduction.values
         axis = stage.axes[-1]
         totals = [Read(Tensor("total", None, each.dtype), (*stage.variables, axis)) for each in values]
-        yield from combiner.apply(totals, values)
+        if rescaling := rescaling_of(combiner):  # The back end makes two plain reductions of it.
+            top = Op(rescaling.kind, (totals[rescaling.part], values[rescaling.part]), "float32")
+            given = {**dict(zip(combiner.left, values, strict=True)), rescaling.extreme: top}
+            for part, term in rescaling.terms.items():
+                yield Op("add", (totals[part], *substitute([term], given)), "float32")
+        else:
+            yield from combiner.apply(totals, values)
 
 
 def _peak_bytes(nodes: Sequence[Node], roots: Sequence[Node]) -> float:
