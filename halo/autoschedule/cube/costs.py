@@ -6,7 +6,7 @@ import math
 from dataclasses import dataclass
 from typing import Literal
 
-from halo.autoschedule.cube.layouts import Box, Layout, Sizes
+from halo.autoschedule.cube.layouts import LINE, Box, Layout, Sizes
 from halo.autoschedule.cube.workload import Workload
 from halo.backend_ascend.cube.products import FRACTAL
 from halo.chips import Chip
@@ -184,31 +184,28 @@ class _Traffic:
         slabs = math.prod(
             min(piece[each], work.extents[each]) / tiling.slab[each] for each in work.k.variables
         )
-        for side, layout, packing in zip(
-            ("left", "right"), (work.left, work.right), work.packing, strict=True
+        for side, layout, packing, is_warm in zip(
+            ("left", "right"), (work.left, work.right), work.packing, work.warm, strict=True
         ):
             resident = tiling.kept == side
             box = layout.box({**tiling.tile, **(piece if resident else tiling.slab)})
             copies = slabs * tiles if not resident else tiles / tiling.group if tiling.grouped else 1
             in_all = copies * busy
-            self._read(box, copies, in_all, layout.box(work.extents).nbytes, stalls=resident)
+            cold = 0 if is_warm else layout.box(work.extents).nbytes
+            self._read(box, copies, in_all, cold, stalls=resident)
             self.packing += packing * copies * box.nbytes / layout.itemsize
             self.first += packing * box.nbytes / layout.itemsize / 2
         direct = tiling.pieces == 1 and not work.finishing
-        result = (
-            work.result
-            if direct
-            else Layout.dense(4, [*work.m.variables, *work.n.variables][::-1], tiling.tile)
-        )
-        box, path = result.box(tiling.tile), chip.paths["l0c_to_gm"]
-        if not direct:
-            box = Box(
-                box.nbytes // (4 * (columns := work.n.fractals(tiling.tile) * FRACTAL)) or 1,
-                4 * columns,
-                4 * columns,
-                False,
-            )
-        request = path.miss_request_cycles if direct else path.hit_request_cycles
+        path = chip.paths["l0c_to_gm"]
+        if direct:
+            box = work.result.box(tiling.tile)
+            # Only the first write to a line misses.
+            missing = min(1.0, box.burst / LINE)
+            request = path.hit_request_cycles + missing * (path.miss_request_cycles - path.hit_request_cycles)
+        else:
+            row = work.passed_itemsize * work.n.fractals(tiling.tile) * FRACTAL
+            rows = math.prod(tiling.tile[each] for each in work.m.variables)
+            box, request = Box(rows, row, row, False), path.hit_request_cycles
         self.last = path.setup_cycles + max(box.nbytes / path.bytes_per_cycle, box.requests * request)
         self._stores = tiles * self.last
         self._l2 += box.sectors * tiles * busy * (1 if direct else 2.5)
@@ -230,13 +227,13 @@ class _Traffic:
         self._misses += copies * fresh * miss
         self._l2 += in_all * box.sectors
         self._hbm += distinct
-        self.first += miss + (copies - 1) * hit * stalls
+        self.first += (miss if distinct else hit) + (copies - 1) * hit * stalls
 
     def cycles(self) -> dict[str, float]:
         gm, per_cycle = self._chip.gm, 1000 / self._chip.clock_mhz
         hbm, l2 = self._hbm / (gm.hbm_gb_s * per_cycle), self._l2 / (gm.l2_gb_s * per_cycle)
         alone = self._hits + self._misses
-        crowded = _stretch(l2 / alone, gm.l2_queueing)
+        crowded = _stretch(l2 / max(alone, self._stores), gm.l2_queueing)
         copies = self._hits * crowded + self._misses * max(crowded, _stretch(hbm / alone, gm.hbm_queueing))
         return {
             "the copies into L1": max(copies, hbm) + self._hits * _QUEUED_BEHIND,

@@ -207,7 +207,8 @@ class Preparer:
 
     def _copying(self, element: Read | None) -> float:
         nbytes = math.prod(_shape(element)) * BYTES[element.dtype] if element else 0
-        return streaming_cycles(nbytes, self._chip, self._chip.gm.hbm_gb_s)
+        # A core's port carries the bytes twice, and HBM only once.
+        return streaming_cycles(2 * nbytes, self._chip, 2 * self._chip.gm.hbm_gb_s)
 
 
 def _blocked_layout(reading: Reading, side: int, element: Read) -> list[int | tuple[int, int]] | None:

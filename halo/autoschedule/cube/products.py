@@ -18,7 +18,8 @@ from halo.autoschedule.target import Candidate, Sizes
 from halo.backend_ascend.cube.handover import BIAS_TABLE
 from halo.backend_ascend.cube.nests import variables_of
 from halo.backend_ascend.cube.products import FRACTAL
-from halo.backend_ascend.cube.results import outflow_of
+from halo.backend_ascend.cube.results import outflow_of, with_early_rounding
+from halo.backend_ascend.program import BYTES
 from halo.backend_ascend.vector.elementwise import cycles_per_element
 from halo.chips import Chip
 from halo.lang.indexing import mentions
@@ -75,6 +76,7 @@ def job_of(prepared: Prepared, sizes: Sizes, chip: Chip, epilogue: Epilogue | No
     total, target, value = _outcome(plan, reading.loops, sizes, epilogue)
     left = left_side(reading, target)
     across = [*reading.batch, *variables_of(reading.factors[left].own)]
+    value = with_early_rounding(value, total)
     flow = outflow_of(value, total, target, lambda bias: not mentions(bias, across))
     finishing = 0.0
     if flow.value is not value:
@@ -82,6 +84,11 @@ def job_of(prepared: Prepared, sizes: Sizes, chip: Chip, epilogue: Epilogue | No
         finishing = 1.3 * cycles_per_element([value], chip) + MOVING_CYCLES * (1 + streams / 2)
     sources = prepared.sources
     work = workload_of(reading, target, finishing, chip)
+    first, second = (
+        sources[side] in plan.graph.producers and layout.box(work.extents).nbytes <= chip.memories["L2"] // 4
+        for side, layout in ((left, work.left), (1 - left, work.right))
+    )
+    work = replace(work, warm=(first, second), passed_itemsize=BYTES[flow.value.dtype] if finishing else 4)
     return Job(prepared, work, (sources[left], sources[1 - left]), flow.bias is not None and not finishing)
 
 

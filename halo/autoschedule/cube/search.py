@@ -19,9 +19,12 @@ from halo.autoschedule.cube.costs import (
     step_cycles,
     tasks_of,
 )
-from halo.autoschedule.cube.layouts import Sizes
-from halo.autoschedule.cube.workload import Workload
+from halo.autoschedule.cube.layouts import Layout, Sizes
+from halo.autoschedule.cube.workload import Dimension, Workload
+from halo.backend_ascend.cube.dimensions import round_up
+from halo.backend_ascend.cube.products import FRACTAL
 from halo.chips import Chip
+from halo.lang.nodes import Variable
 
 _REFINED = 10  # Tiles of the result for which every way to feed them is tried.
 _MOST_PIECES = 24
@@ -51,6 +54,8 @@ def _result_tiles(work: Workload, chip: Chip) -> Iterator[Sizes]:
     most = chip.memories["L0C"] // RESULT_BYTES // work.products
     longest = min(most, chip.memories["L0A"] // FRACTAL_BYTES // 4)
     rows, columns = (list(dimension.tiles(longest)) for dimension in (work.m, work.n))
+    rows += _even_shares(work, work.m, work.left, chip)
+    columns += _even_shares(work, work.n, work.right, chip)
     pairs = [
         {**m, **n}
         for m, n in itertools.product(rows, columns)
@@ -66,6 +71,16 @@ def _result_tiles(work: Workload, chip: Chip) -> Iterator[Sizes]:
             or len(pairs) < 40
         ):
             yield tile
+
+
+def _even_shares(work: Workload, own: Dimension, layout: Layout, chip: Chip) -> list[dict[Variable, int]]:
+    """A tile for each core, where whole fractals would leave some idle: 24 of 576 rows, rather than 32."""
+    if len(own.growth) != 1 or own.growth[0].divides or work.windows or layout.blocked or work.result.blocked:
+        return []
+    (loop,) = own.variables
+    share = round_up(-(-work.extents[loop] // chip.cube_cores), FRACTAL // 2)
+    is_new = share % FRACTAL and FRACTAL < share < 4 * FRACTAL
+    return [{loop: share}] if is_new and layout.stride(loop) > 1 else []
 
 
 def _steps(work: Workload, tile: Sizes, chip: Chip) -> list[Sizes]:

@@ -18,7 +18,7 @@ from halo.backend_ascend.cube.nests import (
     written_by,
 )
 from halo.backend_ascend.cube.products import with_masked_factors, without_scale
-from halo.backend_ascend.cube.results import outflow_of
+from halo.backend_ascend.cube.results import outflow_of, with_early_rounding
 from halo.lang.indexing import all_of, at_most, constant, is_op, less
 from halo.lang.nodes import Node, Op, Read, Tensor, Variable, reads_in, rewrite, substitute, walk
 from halo.schedule.facts import Facts
@@ -163,6 +163,7 @@ def _joined(finish: Tile, following: Tile, totals: set[Tensor]) -> Tile | None:
     renamed = tile_at(following, names, finish.axes)
     (value,) = substitute(renamed.values, {written: finish.values[0]})
     total = next(each for each in reads_in(*finish.values) if each.source in totals)
+    value = with_early_rounding(value, total)
     flow = outflow_of(value, total, None, lambda bias: len(bias.args) < len(written.args))
     if flow.value in walk(finish.values):
         return None

@@ -14,7 +14,7 @@ from halo.backend_ascend.cube.nests import controls, facts_in, in_gm
 from halo.backend_ascend.cube.operands import Factor, Operand, as_operand
 from halo.backend_ascend.cube.packing import Packed, Site, pack
 from halo.backend_ascend.cube.products import FRACTAL
-from halo.backend_ascend.cube.results import Outflow, is_storable, outflow_of
+from halo.backend_ascend.cube.results import Outflow, is_storable, outflow_of, with_early_rounding
 from halo.errors import InternalError
 from halo.lang.indexing import index, leaves, mentions
 from halo.lang.nodes import Read, Variable, substitute
@@ -103,6 +103,7 @@ def finish_of(
     found: Contraction, left: Operand, right: Operand, batch: Sequence[Axis], facts: Facts
 ) -> Finish:
     tile = found.finish
+    tile = replace(tile, values=tuple(with_early_rounding(each, found.total) for each in tile.values))
     target, value = tile.targets[0], tile.values[0]
     facts = facts_in((*found.finish_path, tile), facts)
     free = [*batch, *left.factor.own, *right.factor.own]

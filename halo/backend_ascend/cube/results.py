@@ -11,7 +11,7 @@ from halo.backend_ascend.cube.nests import variables_of
 from halo.backend_ascend.cube.products import FRACTAL, address_of, steps_of, stride_of
 from halo.backend_ascend.program import BYTES, Block, Call, Statement, Together, View, loop, view
 from halo.lang.indexing import Index, Poly, at, index, is_op, less, minimum, poly
-from halo.lang.nodes import Const, Node, Read, Variable, walk
+from halo.lang.nodes import Const, Node, Op, Read, Variable, substitute, walk
 from halo.schedule.facts import Facts
 from halo.schedule.tiles import Axis, Buffer
 
@@ -59,6 +59,23 @@ def outflow_of(value: Node, total: Read, target: Read | None, is_bias: Callable[
         current = replace(following, value=user)
         best = current if current.complete else best
     return best
+
+
+def with_early_rounding(value: Node, total: Read) -> Node:
+    """`minimum(x, 6)` that is then rounded, with `x` rounded first, so that Fixpipe sends half the bytes.
+
+    Rounding keeps order, and so the result is the same.
+    """
+    if not is_op(value, "cast") or (total.dtype, value.dtype) != ("float32", "float16"):
+        return value
+    inner = value.args[0]
+    while is_op(inner, "min", "max") and isinstance(limit := inner.args[1], Const):
+        if is_op(inner, "max") and limit.value == 0:
+            break
+        inner = inner.args[0]
+    if inner is value.args[0] or outflow_of(inner, total, None, lambda _: True).value is not inner:
+        return value
+    return substitute([value], {inner: Op("cast", (Op("cast", (inner,), value.dtype),), inner.dtype)})[0]
 
 
 def _extended(
@@ -148,7 +165,8 @@ class _Writer:
         if across is None and self.row_pitch == FRACTAL:
             per_block = 32 // BYTES[self.target.dtype]
             offsets = [start, *(run.target for run in (*rows, *columns))]
-            if all(facts.divides(per_block, each) for each in offsets) and (across := take_longest(columns)):
+            if all(facts.divides(per_block, each) for each in offsets):
+                across = take_longest(columns) or Run("", poly(1), 1, group, poly(self.row.bound * FRACTAL))
                 sizes = across.count * FRACTAL, across.source, across.target // per_block
                 return looped(
                     [*rows, *columns], 0, start, lambda at, to: [self._call(at, to, *sizes, "CFG_NZ")]
