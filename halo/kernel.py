@@ -107,9 +107,9 @@ class Kernel:
         """
         if not isinstance(folder, str | os.PathLike):
             raise ArgumentError(f"The folder must be a path, not {folder!r:.60}")
-        check_exportable(self._compiled, kind)
+        check_exportable(self._compiled, self._chip, kind)
         made = self._example(example or {})
-        write_project(Path(folder), kind, self._compiled, self._chip, self._bounds.requirements(), made)
+        write_project(Path(folder), kind, self._compiled, self._chip, self._bounds, made)
         return Path(folder)
 
     def explain(self) -> str:

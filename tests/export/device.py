@@ -77,3 +77,15 @@ def _serve(words, kernel, values, reader, writer):
         command(2, address, array.size, array.tobytes())
     command(0)
     return entry.name, int(words[1])
+
+
+def compiled_program(folder, text, *options):
+    (folder / "probe.cpp").write_text(text)
+    subprocess.run(
+        ["c++", "-std=c++11", "-Wall", "-Wextra", "-Werror", *options, "probe.cpp", "-o", "probe"],
+        cwd=folder,
+        check=True,
+    )
+    return lambda lines: (
+        subprocess.run([folder / "probe"], input=lines, capture_output=True, text=True, check=True).stdout
+    )

@@ -84,3 +84,10 @@ def test_a_file_in_place_of_the_folder_is_refused(tmp_path):
     (tmp_path / "file").write_text("mine")
     with pytest.raises(halo.ArgumentError, match="Cannot export"):
         write_files(tmp_path / "file", FILES)
+
+
+def test_a_chip_whose_name_could_not_be_passed_to_cann_is_refused(tmp_path):
+    (tmp_path / "chip.toml").write_text('version = 1\nextends = "910B2"\nname = "mine; true"')
+    y = halo.ops.relu(halo.Input("x", (8,), "float32"))
+    with pytest.raises(halo.ArgumentError, match="npu-smi"):
+        halo.build(y, chip=tmp_path / "chip.toml").export(tmp_path / "op", "aclnn")

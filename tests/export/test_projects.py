@@ -2,7 +2,6 @@ import importlib.util
 import itertools
 import json
 import shutil
-import subprocess
 import sys
 
 import numpy as np
@@ -11,21 +10,11 @@ import pytest
 import halo
 from halo.backend_ascend import host
 from tests.export import device
+from tests.export.device import compiled_program
 
 needs_cmake = pytest.mark.skipif(not shutil.which("cmake"), reason="needs cmake")
+BFLOAT16 = "27"  # Its number in CANN.
 LAYERS = {"M": 40, "int": 21}
-
-
-def compiled_program(folder, text):
-    (folder / "probe.cpp").write_text(text)
-    subprocess.run(
-        ["c++", "-std=c++11", "-Wall", "-Wextra", "-Werror", "probe.cpp", "-o", "probe"],
-        cwd=folder,
-        check=True,
-    )
-    return lambda lines: (
-        subprocess.run([folder / "probe"], input=lines, capture_output=True, text=True, check=True).stdout
-    )
 
 
 @pytest.mark.parametrize("kind", ["torch", "direct", "aclnn"])
@@ -151,23 +140,41 @@ def test_an_operator_project_names_its_files_and_entry_after_its_prototype(norm,
     assert "OP_ADD(YCustom)" in (tmp_path / "op_host" / "y_custom.cpp").read_text()
 
 
-@pytest.mark.parametrize("rows", [0, 3, 37])
-def test_an_operators_entry_runs_the_variant_that_the_tiling_chose(norm, tmp_path, rows):
-    norm.export(tmp_path, "aclnn")
+@pytest.fixture(scope="module")
+def operator(norm, tmp_path_factory):
+    """The folder, and a call of the operator's host code as CANN makes it, which gives what that decided."""
+    folder = norm.export(tmp_path_factory.mktemp("operator"), "aclnn")
     probe = compiled_program(
-        tmp_path,
-        f"""#include <cstdio>
-        #include "op_host/y_tiling.h"
-        int main() {{
-            y_op::Tiling t = {{}};
-            t.eps = 0.5f;
-            if (!y_op::ReadSizes({{{{{rows}, 100}}}}, t).empty() || !y_op::ComputeTiling(t).empty()) return 1;
-            std::printf("%u %u ", t.variant, t.blocks[0]);
-            for (size_t i = 0; i < sizeof t; ++i) std::printf("%02x", reinterpret_cast<uint8_t*>(&t)[i]);
-        }}""",
+        folder,
+        """#include "op_host/y_custom.cpp"
+        int main() {
+            const float eps = 0.5f;
+            long rows, width;
+            if (std::scanf("%ld %ld", &rows, &width) != 2) return 1;
+            gert::Context c = {{{{rows, width}}}, {{}}, {{&eps}}, {ge::DT_FLOAT}, {}, 0, 0, 0};
+            if (ops::registered.inferShape(&c) || ops::registered.inferType(&c)) return 0;
+            std::printf("%ld %ld %d ", c.outputs[0].GetDim(0), c.outputs[0].GetDim(1), c.types[0]);
+            if (ops::registered.tile(&c)) return 0;
+            std::printf("%zu %lu %u ", c.workspace, c.key, c.blocks);
+            for (uint8_t byte : c.tiling) std::printf("%02x", byte);
+        }""",
+        f"-I{device.DOUBLE / 'include'}",
     )
-    variant, blocks, tiling = probe("").split()
-    entry = tmp_path / "op_kernel" / "y_custom.cpp"
+    return folder, lambda rows, width: probe(f"{rows} {width}").split()
+
+
+def test_an_operators_host_refuses_a_wrong_shape_and_passes_an_unknown_extent_on(operator):
+    _, host_call = operator
+    assert host_call(3, 99) == []
+    assert host_call(-1, 100) == ["-1", "100", BFLOAT16]
+
+
+@pytest.mark.parametrize("rows", [0, 3, 37])
+def test_an_operators_entry_runs_the_variant_that_the_tiling_chose(operator, rows):
+    folder, host_call = operator
+    *inferred, workspace, variant, blocks, tiling = host_call(rows, 100)
+    assert inferred == [str(rows), "100", BFLOAT16] and int(workspace) == 16 << 20
+    entry = folder / "op_kernel" / "y_custom.cpp"
     x = np.random.default_rng(0).normal(size=(rows, 100)).astype("bfloat16")
     y, data = np.zeros_like(x), np.frombuffer(bytes.fromhex(tiling), np.uint8)
 
@@ -175,7 +182,7 @@ def test_an_operators_entry_runs_the_variant_that_the_tiling_chose(norm, tmp_pat
         entry,
         "y_custom",
         [x, y, None, data],
-        blocks=max(1, int(blocks)),
+        blocks=int(blocks),
         auto_sync=False,
         tiling_key=int(variant),
     )

@@ -11,7 +11,7 @@ from halo.backend_ascend.export.interface import Interface
 from halo.backend_ascend.host import Plan
 from halo.backend_ascend.printing.layout import INDENT, folded
 from halo.backend_ascend.printing.scalars import parameter_type
-from halo.lang.nodes import Node
+from halo.lang.nodes import Const, Node
 from halo.schedule.tiles import Buffer
 
 _TYPES = {"float32": "float", "bfloat16": "bf16"}
@@ -43,6 +43,10 @@ def operator_fields(interface: Interface) -> dict[str, str]:
         "entry_body": indented(_entry_body(interface)),
         "output_positions": ", ".join(str(interface.tensors.index(each)) for each in interface.outputs),
         "output_types": ", ".join(f"ge::DT_{_type(each)}" for each in interface.outputs),
+        "fixed_axes": ", ".join(
+            hex(sum(isinstance(extent, Const) << axis for axis, extent in enumerate(each.shape)))
+            for each in interface.outputs
+        ),
         "acl_types": ", ".join(f"ACL_{_type(each)}" for each in interface.tensors),
         "attribute_reads": indented(
             f"t.{name_of(each)} = *attributes->GetAttrPointer<{_ATTRIBUTES[_attribute(each)]}>({position});"

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NoReturn
 
 from halo.backend_ascend.export.example import Example
 from halo.backend_ascend.export.interface import Interface
+from halo.backend_ascend.export.requirements import Loop
+from halo.backend_ascend.export.templating import render
 from halo.backend_ascend.host import Plan, Step
 from halo.backend_ascend.places import Place
 from halo.backend_ascend.printing.helpers import definitions
@@ -16,10 +18,12 @@ from halo.backend_ascend.printing.names import plain_text
 from halo.backend_ascend.printing.scalars import C_TYPES, Scalars, parameter_type
 from halo.backend_ascend.program import BYTES
 from halo.errors import InternalError
-from halo.lang.indexing import TRUE, negate
+from halo.lang.indexing import TRUE, leaves, negate
 from halo.lang.nodes import Const, Node, Read, Size
 from halo.lang.text import describe, describe_shape
 from halo.schedule.facts import Facts
+
+_MOST_POINTS = 2**22  # That the host tries of one access, once for each set of sizes.
 
 
 def string(text: str) -> str:
@@ -41,9 +45,8 @@ class HostCode:
     def __init__(self, interface: Interface) -> None:
         self._interface = interface
         self._plans = interface.compiled.plans
-        self._scalars = Scalars(
-            lambda node: f"t.{interface.name_of(node)}", _no_load, Place.start((), Facts())
-        )
+        self._counters: dict[Node, str] = {}
+        self._scalars = Scalars(self._name_of, _no_load, Place.start((), Facts()))
 
     def fields(self) -> dict[str, str]:
         """The text for the placeholders of the common templates."""
@@ -65,9 +68,8 @@ class HostCode:
             ),
             "launches": indented(self._launches()),
         }
-        return fields | {
-            "helpers": "".join(f"{text}\n\n" for text in definitions(self._scalars.helpers, "inline"))
-        }
+        helpers = "".join(f"{text}\n\n" for text in definitions(self._scalars.helpers, "inline"))
+        return fields | {"helpers": helpers + (render("common/for_all.h", {}) if self._counters else "")}
 
     def example_fields(self, example: Example) -> dict[str, str]:
         name_of = self._interface.name_of
@@ -76,6 +78,9 @@ class HostCode:
             "example_scalars": indented(f"t.{name_of(each)} = {number};" for each, number in numbers.items()),
             "simulated_us": f"{example.simulated_us or 0:.2f}",
         }
+
+    def _name_of(self, node: Node) -> str:
+        return self._counters.get(node) or f"t.{self._interface.name_of(node)}"
 
     def _number(self, scalar: Node, value: float) -> str:
         if parameter_type(scalar) == "float32" and not math.isfinite(value):
@@ -113,10 +118,26 @@ class HostCode:
             elif scalar.dtype in ("float16", "bfloat16"):
                 self._scalars.helpers.add(_ROUNDERS[scalar.dtype])
                 yield f"t.{name} = {_ROUNDERS[scalar.dtype]}(t.{name});"
-        for condition, purpose in self._interface.requirements:
-            yield from _refusal(
-                self._index(negate(condition)), f"{purpose}, which needs {describe(condition)}"
-            )
+        for number, (requirement, purpose) in enumerate(self._interface.requirements.items()):
+            loops, condition = requirement.loops, requirement.condition
+            if loops:
+                used = frozenset().union(*map(leaves, requirement.roots))
+                key = (f"double({self._name_of(each)})" for each in self._interface.scalars if each in used)
+                yield from self._search(loops, condition, f"inside{number}")
+                yield from _refusal(f"!Once({{{', '.join(key)}}}, inside{number})", purpose)
+            else:
+                needs = f"{purpose}, which needs {describe(requirement.inside)}"
+                yield from _refusal(self._index(negate(condition)), needs)
+
+    def _search(self, loops: Sequence[Loop], condition: Node, test: str) -> Iterator[str]:
+        """Defines `test`, which tells whether `condition` holds all through `loops`."""
+        self._counters = {loop.variable: f"i{depth}" for depth, loop in enumerate(loops)}
+        lines, most = [f"return {self._index(condition)};"], round(_MOST_POINTS ** (1 / len(loops)))
+        for variable, *ends in reversed(loops):
+            first, last = (self._index(end.node) for end in ends)
+            head = f"return ForAll({first}, {last}, {most}, [&](int64_t {self._counters[variable]}) {{"
+            lines = [head, *(INDENT + line for line in lines), "});"]
+        yield from (f"const auto {test} = [&] {{", *(INDENT + line for line in lines), "};")
 
     def _variants(self) -> Iterator[str]:
         for number, plan in enumerate(self._plans):

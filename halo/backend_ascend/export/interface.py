@@ -3,24 +3,25 @@
 from __future__ import annotations
 
 import keyword
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 from halo.backend_ascend.compiler import Compiled
+from halo.backend_ascend.export.requirements import requirements_of
 from halo.backend_ascend.printing.helpers import HELPER_NAMES
 from halo.backend_ascend.printing.names import Names
 from halo.chips import Chip
 from halo.lang.indexing import poly
 from halo.lang.nodes import Node, Parameter, Size
 from halo.lang.tensors import ConstantTensor
+from halo.schedule.algorithm.bounds import BoundsCheck
 from halo.schedule.tiles import Buffer
 
 # What the templates call their own fields, arguments and variables.
 _TAKEN = """
-    at blocks c10_npu executor offsets scratch self stream t tiling torch variant workspace workspaceBytes
-    workspaceSize Call Require Tiling
+    at blocks c10_npu executor impl_mode kernel_name load offsets scratch self stream t tiling torch variant
+    workspace workspaceBytes workspaceSize Call Require Tiling
 """.split()  # noqa: SIM905
 
 
@@ -38,10 +39,8 @@ class Source:
 
 
 class Interface:
-    """`requirements` are conditions on the sizes and parameters, each with what it is for."""
-
-    def __init__(self, compiled: Compiled, chip: Chip, requirements: Sequence[tuple[Node, str]]) -> None:
-        self.compiled, self.chip, self.requirements = compiled, chip, requirements
+    def __init__(self, compiled: Compiled, chip: Chip, bounds: BoundsCheck) -> None:
+        self.compiled, self.chip, self.requirements = compiled, chip, requirements_of(bounds._open)
         program = compiled.program
         self.inputs, self.outputs = program.inputs, program.outputs
         self.tensors = list(dict.fromkeys([*self.inputs, *self.outputs]))

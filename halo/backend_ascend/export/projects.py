@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -20,8 +21,9 @@ from halo.backend_ascend.printing.source import ENTRY_GROUP, entry_groups
 from halo.chips import Chip
 from halo.errors import ArgumentError, UnsupportedError, suggest
 from halo.lang.indexing import at
-from halo.lang.nodes import Node, Size
+from halo.lang.nodes import Size
 from halo.lang.text import describe_shape
+from halo.schedule.algorithm.bounds import BoundsCheck
 from halo.schedule.tiles import Buffer
 
 KINDS = ("torch", "direct", "aclnn")
@@ -33,7 +35,12 @@ _TILING_DATA = "The tiling struct"
 _TILING = "Shapes, argument checks and the host tiling function"
 
 
-def check_exportable(compiled: Compiled, kind: str) -> None:
+def check_exportable(compiled: Compiled, chip: Chip, kind: str) -> None:
+    if not re.fullmatch(r"[\w-]+", chip.name, re.ASCII):
+        raise ArgumentError(
+            f'CANN cannot be asked to build for the chip "Ascend{chip.name}"',
+            'In the chip file, give the name that npu-smi info shows, such as name = "910B4-1".',
+        )
     if kind not in KINDS:
         raise ArgumentError(f"There is no kind of project named {kind!r:.40}", suggest(str(kind), KINDS))
     longest = max(compiled.plans, key=lambda plan: len(plan.steps)).steps
@@ -46,15 +53,9 @@ def check_exportable(compiled: Compiled, kind: str) -> None:
 
 
 def write_project(
-    folder: Path,
-    kind: str,
-    compiled: Compiled,
-    chip: Chip,
-    requirements: Sequence[tuple[Node, str]],
-    example: Example,
+    folder: Path, kind: str, compiled: Compiled, chip: Chip, bounds: BoundsCheck, example: Example
 ) -> None:
-    check_exportable(compiled, kind)
-    interface = Interface(compiled, chip, requirements)
+    interface = Interface(compiled, chip, bounds)
     host, stem = HostCode(interface), interface.stem
     fields = {
         "stem": stem,

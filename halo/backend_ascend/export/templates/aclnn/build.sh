@@ -12,9 +12,11 @@ if [ ! -d build/project ]; then
     install -m 600 @op_name@.json build/  # msopgen refuses a file that others may write.
     msopgen gen -i build/@op_name@.json -c ai_core-Ascend@chip@ -lan cpp -out build/project
     rm -f build/project/op_{host,kernel}/@op_name@_tiling.h
+fi
 
-    # The kernel has all its own flags and barriers. The rule's name depends on the release.
-    rules=build/project/op_kernel/CMakeLists.txt
+# The kernel has all its own flags and barriers. The rule's name depends on the release.
+rules=build/project/op_kernel/CMakeLists.txt
+if ! grep -q cce-auto-sync=off "$rules"; then
     if grep -q npu_op_kernel "$rules"; then
         echo 'npu_op_kernel_options(ascendc_kernels ALL OPTIONS --cce-auto-sync=off)' >> "$rules"
     else

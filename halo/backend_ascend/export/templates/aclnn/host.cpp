@@ -9,9 +9,10 @@ namespace {
 
 using namespace @namespace@;
 
-// The position of each output among Tensors(t), and its type.
+// The position of each output among Tensors(t), its type, and a bit for each axis with a constant extent.
 constexpr size_t kOutputs[] = {@output_positions@};
 constexpr ge::DataType kOutputTypes[] = {@output_types@};
+constexpr uint32_t kFixedAxes[] = {@fixed_axes@};
 constexpr size_t kOutputCount = sizeof kOutputs / sizeof kOutputs[0];
 
 Shape ShapeOf(const gert::Shape& given)
@@ -63,7 +64,7 @@ ge::graphStatus InferShape(gert::InferShapeContext* context)
         gert::Shape* shape = context->GetOutputShape(i);
         shape->SetDimNum(0);
         for (int64_t extent : tensors[kOutputs[i]].shape) {
-            shape->AppendDim(known ? extent : -1);
+            shape->AppendDim(known || (kFixedAxes[i] >> shape->GetDimNum() & 1) ? extent : -1);
         }
     }
     return Report(error);
@@ -90,12 +91,17 @@ ge::graphStatus Tile(gert::TilingContext* context)
         const TensorInfo output = Tensors(t)[kOutputs[i]];
         error = CheckShape(output, ShapeOf(context->GetOutputShape(i)->GetOriginShape(), output));
     }
+    Tiling* data = context->GetTilingData<Tiling>();
+    size_t* workspaces = context->GetWorkspaceSizes(1);
+    if (data == nullptr || workspaces == nullptr) {
+        error = "there is no room for the tiling data";
+    }
     if (error.empty()) {
-        *context->GetTilingData<Tiling>() = t;
+        *data = t;
         context->SetTilingKey(t.variant);
         context->SetBlockDim(t.blocks[0] > 0 ? t.blocks[0] : 1);  // With no work, the entry returns at once.
         const platform_ascendc::PlatformAscendC platform(context->GetPlatformInfo());
-        context->GetWorkspaceSizes(1)[0] = platform.GetLibApiWorkSpaceSize() + t.workspaceBytes;
+        workspaces[0] = platform.GetLibApiWorkSpaceSize() + t.workspaceBytes;
     }
     return Report(error);
 }

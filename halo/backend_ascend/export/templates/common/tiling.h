@@ -4,6 +4,7 @@
 #define @STEM@_TILING_H
 
 #include <cstdint>
+#include <set>
 #include <string>
 #include <vector>
 
