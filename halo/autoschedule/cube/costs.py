@@ -143,6 +143,8 @@ def estimate(work: Workload, tiling: Tiling, chip: Chip) -> Estimate:
     results = math.prod(tiling.tile[each] for each in (*work.m.variables, *work.n.variables))
     handover = (chip.sync.cross_core_cycles + 2 * chip.paths["gm_to_ub"].latency_cycles) * work.is_mixed
     busy["the Vector cores"] = tiles * (results * work.finishing / 2 + handover) + traffic.packing / 2
+    if any(work.packing):  # Each slab is handed over by itself.
+        busy["the Vector cores"] += tiles * traffic.slabs * handover
     limit = max(busy, key=lambda pipe: busy[pipe])
     # Pipes that are nearly as busy as the slowest also hold it up now and then.
     steady = sum(cycles**8 for cycles in busy.values()) ** (1 / 8)
@@ -181,7 +183,7 @@ class _Traffic:
         self._chip = chip
         busy = tasks / -(-tasks // cores)  # Cores, on average.
         self._hits = self._misses = self._l2 = self._hbm = self.first = self.packing = 0.0
-        slabs = math.prod(
+        self.slabs = slabs = math.prod(
             min(piece[each], work.extents[each]) / tiling.slab[each] for each in work.k.variables
         )
         for side, layout, packing, is_warm in zip(

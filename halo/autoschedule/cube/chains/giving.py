@@ -8,10 +8,10 @@ from dataclasses import replace
 from halo.autoschedule.cube import directives
 from halo.autoschedule.cube.chains.finding import Chain, Positions
 from halo.autoschedule.cube.chains.tiles import Tile, pieces_of, shared_bytes
-from halo.autoschedule.cube.costs import bytes_in_l1
+from halo.autoschedule.cube.costs import Tiling, bytes_in_l1
 from halo.autoschedule.cube.loops import extents_in_place
 from halo.autoschedule.cube.neighbours import can_inline, is_product
-from halo.autoschedule.cube.products import attached_job, attached_tilings, give_alone
+from halo.autoschedule.cube.products import Job, attached_job, attached_tilings, give_alone
 from halo.autoschedule.target import Sizes
 from halo.backend_ascend.cube.products import padded_read
 from halo.chips import Chip
@@ -24,6 +24,8 @@ from halo.schedule.schedule import Schedule
 from halo.schedule.stage import Stage
 
 Site = tuple[str, str]  # A stage and one of its loops.
+
+_TAKING_OVER = 2000  # Cycles that a product waits for the memories that the one before it has filled.
 
 
 def give_chain(schedule: Schedule, chain: Chain, tile: Tile, sizes: Sizes, chip: Chip, facts: Facts) -> None:
@@ -43,16 +45,16 @@ def give_chain(schedule: Schedule, chain: Chain, tile: Tile, sizes: Sizes, chip:
             stored.append(label)
     schedule[step[0]].double_buffer(step[1])
     extents = extents_in_place(schedule, stored, facts)
-    room, waiting = chip.memories["L1"], len(products)
+    room = _Room(chip, len(products))
     for label in reversed(stored):
-        if label not in products:
+        if label in products:
+            job, tiling = room.best(schedule, label, extents[label], sizes)
+            job.prepare(schedule)
+            if chain.by_blocks:
+                job = _with_shared_operands_held(schedule, job, chain, members[label], task, room)
+            give_alone(schedule, job, tiling, chip, parallel=False)
+        else:
             _vectorize(schedule, label, extents[label], step[1] if label == step[0] else None)
-            continue
-        # Each product may take an even share of what the earlier ones have left of L1.
-        share = replace(chip, memories=FrozenMap({**chip.memories, "L1": room // waiting * len(products)}))
-        once = task if chain.by_blocks else None
-        room -= _tensorize(schedule, chain, label, members[label], extents[label], once, sizes, share)
-        waiting -= 1
     sink.vectorize(*grid.tile)
 
 
@@ -126,33 +128,52 @@ def _is_stored(schedule: Schedule, label: str) -> bool:
     return True
 
 
-def _tensorize(
-    schedule: Schedule,
-    chain: Chain,
-    label: str,
-    positions: Positions,
-    extents: Mapping[Variable, int],
-    once: Site | None,
-    sizes: Sizes,
-    chip: Chip,
-) -> int:
-    """Returns the bytes of L1 that the product takes. What all blocks share is copied at `once`."""
-    job = attached_job(schedule, label, extents, sizes, chip, len(chain.products))
-    tilings = attached_tilings(job, chip) if job else []
-    if job is None or not tilings:
-        raise ScheduleError(f'No tile of "{label}" fits the Cube')
-    job.prepare(schedule)
+class _Room:
+    """Deals out the Cube's memories to the products of a chain."""
+
+    def __init__(self, chip: Chip, products: int) -> None:
+        self.chip, self._products, self._waiting = chip, products, products
+        self._left = chip.memories["L1"]
+        self.held = 0  # The bytes of L1 that stay through all blocks.
+
+    def best(self, schedule: Schedule, label: str, extents: Tile, sizes: Sizes) -> tuple[Job, Tiling]:
+        """A product takes an even share of what is left, or all of it for as long as it runs."""
+        share = self._left // self._waiting * self._products
+        whole = self.chip.memories["L1"] * 3 // 4 - self.held
+        found = []
+        job = attached_job(schedule, label, extents, sizes, self.chip)
+        for products, level1, waiting in (
+            ((self._products, share, 0), (1, whole, _TAKING_OVER)) if job else ()
+        ):
+            assert job
+            own = replace(job, work=replace(job.work, products=products))
+            chip = replace(self.chip, memories=FrozenMap({**self.chip.memories, "L1": level1}))
+            found += [
+                (each.steady + waiting, own, tiling) for each, tiling in attached_tilings(own, chip)[:1]
+            ]
+        if not found:
+            raise ScheduleError(f'No tile of "{label}" fits the Cube')
+        _, job, tiling = min(found, key=lambda each: each[0])
+        self._left -= min(bytes_in_l1(job.work, tiling), self._left // self._waiting)
+        self._waiting -= 1
+        return job, tiling
+
+
+def _with_shared_operands_held(
+    schedule: Schedule, job: Job, chain: Chain, positions: Positions, task: Site, room: _Room
+) -> Job:
+    """An operand that is the same for every block is copied into L1 once, at `task`."""
     by_block = [own for own, position in positions.items() if mentions(position, [chain.axis])]
     sources = list(job.sources)
     for side, layout in enumerate((job.work.left, job.work.right)):
-        small = layout.box(job.work.extents).nbytes <= chip.memories["L1"] // 4
+        nbytes = layout.box(job.work.extents).nbytes
         direct = not job.work.packing[side] and sources[side] not in chain.members
         is_shared = layout.variables.isdisjoint(by_block) and sources.count(sources[side]) == 1
-        if once and small and direct and is_shared:
-            schedule[once[0]].stage(sources[side], "L1", at=once[1])
+        if nbytes <= room.chip.memories["L1"] // 4 and direct and is_shared:
+            schedule[task[0]].stage(sources[side], "L1", at=task[1])
             sources[side] = None
-    give_alone(schedule, replace(job, sources=(sources[0], sources[1])), tilings[0][1], chip, parallel=False)
-    return bytes_in_l1(job.work, tilings[0][1])
+            room.held += nbytes
+    return replace(job, sources=(sources[0], sources[1]))
 
 
 def _vectorize(schedule: Schedule, label: str, extents: Mapping[Variable, int], outer: str | None) -> None:

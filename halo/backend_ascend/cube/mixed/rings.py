@@ -100,6 +100,7 @@ class Rings:
     cores: int
     rings: list[Ring] = field(default_factory=list)
     channels: list[Channel] = field(default_factory=list)
+    _rewritten: set[Buffer] = field(default_factory=set)  # The rings that one turn writes over and over.
     _flags: int = 0
     _meeting: int | None = None
 
@@ -134,7 +135,7 @@ class Rings:
     def ordered(self, block: Block) -> tuple[Buffer, ...]:
         """The rings whose accesses need no order but that of their flags."""
         cube, vector = only("cube", block), only("vector", block)
-        both = read_by(cube) & written_by(cube) | read_by(vector) & written_by(vector)
+        both = read_by(cube) & written_by(cube) | read_by(vector) & written_by(vector) | self._rewritten
         return tuple(ring.memory for ring in self.rings if ring.channel and ring.memory not in both)
 
     def _connect(self, block: Block, path: Path) -> Block:
@@ -156,6 +157,8 @@ class Rings:
                 route and channels[route],
             )
             self.rings.append(ring)
+            if _is_built_in_steps(buffer, turns):
+                self._rewritten.add(ring.memory)
             turns = _through(ring, turns)
             if ring.channel:
                 ring.channel.memories.append(ring.memory)
@@ -221,14 +224,18 @@ def _route(turns: list[Block], buffer: Buffer) -> _Route | None:
     return None
 
 
+def _is_built_in_steps(buffer: Buffer, turns: list[Block]) -> bool:
+    """Whether the Vector cores accumulate or update `buffer`. They do that in UB, and send on each step."""
+    vector = only("vector", tuple(each for turn in turns for each in turn))
+    writers = [tile for tile in tiles_in(vector) if buffer in written_by([tile])]
+    return any(tile.stage != writers[0].stage or (tile.combiner and not tile.fresh) for tile in writers)
+
+
 def _through(ring: Ring, turns: list[Block]) -> list[Block]:
     """The Cube uses the ring itself, and the Vector cores copy between it and UB."""
     producer = ring.channel and ring.channel.producer
     vector = only("vector", tuple(each for turn in turns for each in turn))
-    writers = [tile for tile in tiles_in(vector) if ring.buffer in written_by([tile])]
-    # What is accumulated or updated is built up in UB, which also orders its copies to the ring.
-    in_steps = any(tile.stage != writers[0].stage or (tile.combiner and not tile.fresh) for tile in writers)
-    kept = in_steps or ring.buffer in read_by(vector)
+    kept = _is_built_in_steps(ring.buffer, turns) or ring.buffer in read_by(vector)
 
     def rule(tile: Tile) -> Iterable[Statement]:
         if tile.unit == "cube" or producer is None:
