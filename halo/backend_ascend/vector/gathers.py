@@ -80,8 +80,8 @@ def _window(reader: Reader, read: Read, space: Space) -> tuple[dict[int, _Range]
         size = rows * math.prod(found.axis.bound for found in known.values())
         if dimensions and dimensions[-1] != len(shape) - 1:
             # Each run along the last dimension arrives in blocks of its own.
-            last = affine(read.args[-1], reader.variables)
-            run = next((axis.bound for axis in space if last.strides == {axis.variable: 1}), 1)
+            along = affine(read.args[-1], reader.variables)
+            run = next((axis.bound for axis in space if along.strides == {axis.variable: 1}), 1)
             size = size // run * round_up(run, BLOCK // width)
         if (
             len(known) == len(ranges)

@@ -229,6 +229,9 @@ class Layouts:
 def _order(shape: tuple[int, ...], uses: Sequence[_Use]) -> tuple[int, ...]:
     """The dimensions longer than 1, outermost first. The last is one that the busiest tiles run along."""
     order = [dimension for dimension, size in enumerate(shape) if size > 1]
+    # Gather takes any layout, so a table keeps that of its copy.
+    if any(not use.writes and _is_looked_up(use, order) for use in uses):
+        return tuple(order)
     spans = [(use, _spans(use, order)) for use in uses]
     deepest = max((len(use.loops) for use, spanned in spans if spanned), default=0)
     busiest = [spanned for use, spanned in spans if spanned and len(use.loops) == deepest]
@@ -239,6 +242,16 @@ def _order(shape: tuple[int, ...], uses: Sequence[_Use]) -> tuple[int, ...]:
     if shape[inner] <= _NARROW and busiest[0][longest] >= _LONG:
         inner = longest
     return (*(dimension for dimension in order if dimension != inner), inner)
+
+
+def _is_looked_up(use: _Use, dimensions: Sequence[int]) -> bool:
+    """Whether data chooses an index anew for each step along the last of `dimensions`."""
+    lanes = axes_in(use.read.args[dimensions[-1]], variables_of(use.tile.axes)) if dimensions else ()
+    return (
+        any(is_loaded(each) and mentions(each, lanes) for each in use.read.args[: dimensions[-1]])
+        if lanes
+        else False
+    )
 
 
 def _spans(use: _Use, dimensions: Sequence[int]) -> dict[int, int]:

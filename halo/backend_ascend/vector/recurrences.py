@@ -58,7 +58,7 @@ def with_terms_ahead(loop: Loop, facts: Facts) -> Block | None:
         return replace(step, axes=axes, targets=(into,), values=substitute([term], moved), known=())
 
     shorter = replace(loop, body=(replace(step, values=substitute([value], places)),))
-    both = (*(for_all_steps(*each) for each in places.items()), shorter)
+    both: Block = (*(for_all_steps(*each) for each in places.items()), shorter)
     return guarded(facts.reduced(less(0, trips)), allocating(buffers, both))
 
 

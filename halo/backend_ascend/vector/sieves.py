@@ -11,7 +11,7 @@ from dataclasses import replace
 
 from halo.backend_ascend import program
 from halo.backend_ascend.loads import certain_reads
-from halo.backend_ascend.program import Let, Struct, Unused, Value, view
+from halo.backend_ascend.program import Argument, Let, Struct, Unused, Value, view
 from halo.backend_ascend.selection import Sifted
 from halo.backend_ascend.vector import tables
 from halo.backend_ascend.vector.access import buffer_of, is_exact
@@ -77,7 +77,7 @@ def sifted(loop: Loop, facts: Facts) -> Block | None:
         )
         for read, buffer in held.items()
     )
-    steps = (
+    steps: Block = (
         *(replace(copy, role="copy") for copy in copies),
         tile(hit, where(at(axis.variable, [all_of(tests)])[0], 1.0, 0.0)),
         replace(
@@ -141,7 +141,7 @@ def through_hits(code: Code, layouts: Layouts, loop: Sifted, body: program.Block
     size, trips = poly(loop.hits.shape[0]).offset, poly(loop.stop)
     positions = tables.positions(code, size)
     mask, listed = code.local(f"{name} mask", "uint8", size // 8), code.local(f"{name} list", "int32", size)
-    test = [Value(cast(0, "float32")), "AscendC::CMPMODE::GT", ceildiv(trips, RUN) * RUN]
+    test: list[Argument] = [Value(cast(0, "float32")), "AscendC::CMPMODE::GT", ceildiv(trips, RUN) * RUN]
     code.vector("CompareScalar", [view(mask, "write"), view(hits, "read"), *test], size / RUN, 4)
     operands = view(listed, "write"), positions.operand("read"), view(mask, "read", dtype="uint32")
     layout = Struct("GatherMaskParams", (1, 1, 8, 0))
