@@ -183,6 +183,7 @@ class Tensor:
     definitions: list[Definition] = field(default_factory=list, repr=False)
     inplace: Tensor | None = field(default=None, repr=False)
     location: Location | None = field(default=None, repr=False)
+    serial: int = field(default_factory=lambda: next(_serials), init=False, repr=False)
 
 
 def walk(roots: Iterable[Node], descend: Callable[[Node], bool] | None = None) -> Iterator[Node]:

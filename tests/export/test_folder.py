@@ -91,3 +91,9 @@ def test_a_chip_whose_name_could_not_be_passed_to_cann_is_refused(tmp_path):
     y = halo.ops.relu(halo.Input("x", (8,), "float32"))
     with pytest.raises(halo.ArgumentError, match="npu-smi"):
         halo.build(y, chip=tmp_path / "chip.toml").export(tmp_path / "op", "aclnn")
+
+
+def test_inputs_are_passed_in_the_order_of_their_declarations(tmp_path):
+    a, b = (halo.Input(name, (8,), "float32") for name in "ab")
+    halo.build(halo.ops.compute("y", (8,), lambda i: b[i] - a[i])).export(tmp_path)
+    assert "def run(a, b):" in (tmp_path / "y_op" / "__init__.py").read_text()

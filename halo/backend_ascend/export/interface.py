@@ -40,9 +40,9 @@ class Source:
 
 class Interface:
     def __init__(self, compiled: Compiled, chip: Chip, bounds: BoundsCheck) -> None:
-        self.compiled, self.chip, self.requirements = compiled, chip, requirements_of(bounds._open)
+        self.compiled, self.chip, self.requirements = compiled, chip, requirements_of(bounds.open)
         program = compiled.program
-        self.inputs, self.outputs = program.inputs, program.outputs
+        self.inputs, self.outputs = sorted(program.inputs, key=_declared), program.outputs
         self.tensors = list(dict.fromkeys([*self.inputs, *self.outputs]))
         self.scalars: list[Size | Parameter] = [*program.sizes, *program.parameters]
         self.stem = Names().stem(program.name).lower()
@@ -81,3 +81,9 @@ class Interface:
             (each for each in self.scalars if each not in self.sources),
             key=lambda each: isinstance(each, Size),
         )
+
+
+def _declared(buffer: Buffer) -> int:
+    """Inputs are passed in the order in which they were declared, whichever is read first."""
+    assert buffer.argument is not None
+    return (buffer.argument.inplace or buffer.argument).serial

@@ -24,7 +24,7 @@ from halo.lang.indexing import (
 )
 from halo.lang.nodes import Node, Op, walk
 from halo.lang.text import describe
-from halo.schedule.algorithm.bounds import _Claim as Claim
+from halo.schedule.algorithm.bounds import Claim
 from halo.schedule.conditions import slacks_of
 from halo.schedule.facts import Facts
 

@@ -10,9 +10,7 @@ from typing import Any
 from halo.errors import BoundsError
 from halo.lang.arguments import evaluate
 from halo.lang.indexing import (
-    TRUE,
     all_of,
-    any_of,
     at_most,
     is_loaded,
     leaves,
@@ -29,7 +27,7 @@ from halo.schedule.algorithm.regions import Region, limits_of, regions_of
 from halo.schedule.algorithm.stages import Access, Stage
 from halo.schedule.conditions import flatten, slacks_of
 from halo.schedule.facts import Facts
-from halo.schedule.footprints import Limit, Sweep, facts_within
+from halo.schedule.footprints import Limit, facts_within
 from halo.schedule.polyhedra.solver import TooHard
 
 # A read that is outside at all of these values of its one size is refused before any launch.
@@ -38,7 +36,7 @@ _SAMPLES = 512
 
 
 @dataclass(frozen=True)
-class _Claim:
+class Claim:
     """That `position` is from 0 to below `extent` wherever `limits` and `conditions` hold."""
 
     stage: Stage
@@ -67,7 +65,7 @@ class _Claim:
             (leaf for leaf in found if isinstance(leaf, Size | Parameter)), key=lambda leaf: leaf.name
         )
 
-    def given(self, values: Mapping[Node, Any]) -> _Claim:
+    def given(self, values: Mapping[Node, Any]) -> Claim:
         numbers = {node: Const(value, node.dtype) for node, value in values.items()}
 
         def known(node: Node) -> Node:
@@ -88,11 +86,11 @@ class _Claim:
 
 
 class BoundsCheck:
-    """Raises `BoundsError` for what is wrong at any size, and keeps the rest for `check`."""
+    """Raises `BoundsError` for what is wrong at any size, and keeps the rest `open` for `check`."""
 
     def __init__(self, graph: Graph) -> None:
         regions = regions_of(graph)
-        self._open: list[_Claim] = []
+        self.open: list[Claim] = []
         self._passed: set[tuple[Any, ...]] = set()
         for stage in graph.stages.values():
             for claim in _unproved(stage, regions[stage.producer]):
@@ -100,7 +98,7 @@ class BoundsCheck:
 
     def check(self, values: Mapping[Node, Any]) -> None:
         """Raise unless all accesses are in bounds for these sizes and parameters."""
-        for number, claim in enumerate(self._open):
+        for number, claim in enumerate(self.open):
             if any(node not in values for node in claim.arguments):
                 continue
             own: dict[Node, Any] = {node: values[node] for node in claim.arguments}
@@ -109,15 +107,7 @@ class BoundsCheck:
                     raise error
                 self._passed.add((number, *own.values()))
 
-    def requirements(self) -> list[tuple[Node, str]]:
-        """The conditions on sizes and parameters that have an exact formula, each with its meaning."""
-        found = {}
-        for claim in self._open:
-            if (condition := _requirement(claim)) is not None:
-                found[condition] = f"{describe(claim.access.element)} must stay inside its tensor"
-        return list(found.items())
-
-    def _admit(self, claim: _Claim) -> None:
+    def _admit(self, claim: Claim) -> None:
         arguments = claim.arguments
         if len(arguments) == 1 and isinstance(arguments[0], Size):
             errors = (_violation(claim, {arguments[0]: size}) for size in _TRIAL_SIZES)
@@ -127,10 +117,10 @@ class BoundsCheck:
         elif not arguments and (error := _violation(claim, {})):
             raise error
         if arguments:
-            self._open.append(claim)
+            self.open.append(claim)
 
 
-def _unproved(stage: Stage, region: Region) -> Iterator[_Claim]:
+def _unproved(stage: Stage, region: Region) -> Iterator[Claim]:
     seen = set()
     known: dict[object, Facts] = {}
     common = (*flatten(region.needed), *region.conditions_for(stage))
@@ -144,14 +134,14 @@ def _unproved(stage: Stage, region: Region) -> Iterator[_Claim]:
             if (position, shape[axis], key) in seen or is_loaded(position):
                 continue
             seen.add((position, shape[axis], key))
-            claim = _Claim(stage, access, axis, position, shape[axis], limits, (*common, *case))
+            claim = Claim(stage, access, axis, position, shape[axis], limits, (*common, *case))
             if key not in known:
                 known[key] = claim.facts
             if not known[key].holds(claim.statement) and not _is_promised(claim):
                 yield claim
 
 
-def _is_promised(claim: _Claim) -> bool:
+def _is_promised(claim: Claim) -> bool:
     """Whether the range of the index comes from memory, which makes it the caller's promise."""
     loaded: set[Node] = set()
     for variable, *ends in claim.limits:
@@ -163,7 +153,7 @@ def _is_promised(claim: _Claim) -> bool:
     return mentions(claim.position, loaded)
 
 
-def _violation(claim: _Claim, values: Mapping[Node, Any]) -> BoundsError | None:
+def _violation(claim: Claim, values: Mapping[Node, Any]) -> BoundsError | None:
     exact = claim.given(values)
     facts = exact.facts
     if facts.holds(exact.statement):
@@ -174,7 +164,7 @@ def _violation(claim: _Claim, values: Mapping[Node, Any]) -> BoundsError | None:
     return None
 
 
-def _suspects(claim: _Claim, facts: Facts) -> Iterator[dict[Node, int]]:
+def _suspects(claim: Claim, facts: Facts) -> Iterator[dict[Node, int]]:
     """isl's counterexample, which is real if all is affine, and then points spread over the ranges."""
     variables = [limit.variable for limit in claim.limits]
     try:
@@ -197,13 +187,13 @@ def _suspects(claim: _Claim, facts: Facts) -> Iterator[dict[Node, int]]:
         yield dict(zip(variables, point, strict=True))
 
 
-def _is_outside(claim: _Claim, point: dict[Node, int]) -> bool:
+def _is_outside(claim: Claim, point: dict[Node, int]) -> bool:
     conditions = [*claim.conditions, *(limit.condition for limit in claim.limits)]
     reached = all(evaluate(each, point) for each in conditions if not is_loaded(each))
     return reached and not evaluate(claim.statement, point)
 
 
-def _error(claim: _Claim, exact: _Claim, point: dict[Node, int], values: Mapping[Node, Any]) -> BoundsError:
+def _error(claim: Claim, exact: Claim, point: dict[Node, int], values: Mapping[Node, Any]) -> BoundsError:
     element: Read = claim.access.element
     source = element.source
     shown = {**{v: n for v, n in point.items() if mentions(claim.position, [v])}, **values}
@@ -218,21 +208,3 @@ def _error(claim: _Claim, exact: _Claim, point: dict[Node, int], values: Mapping
         "Shrink the output or the range, guard the access with halo.where, or read through halo.pad.",
         location=claim.stage.location,
     )
-
-
-def _requirement(claim: _Claim) -> Node | None:
-    variables = [limit.variable for limit in claim.limits]
-    ends = [end for limit in claim.limits for end in limit[1:]]
-    if any(end is None or mentions(end, variables) or is_loaded(end) for end in ends):
-        return None
-    if any(mentions(each, variables) or is_loaded(each) for each in claim.conditions):
-        return None
-    if any(atom.args and mentions(atom, variables) for atom in poly(claim.position).atoms):
-        return None
-    interval = Sweep(claim.limits, Facts()).interval(claim.position)
-    if not interval.is_bounded:
-        return None
-    first, last = interval.ends
-    runs = all_of([*(at_most(lo, hi) for _, lo, hi in claim.limits if lo and hi), *claim.conditions])
-    inside = Facts().assuming(runs).reduced(all_of([at_most(0, first), less(last, claim.extent)]))
-    return None if inside is TRUE else any_of([negate(runs), inside])
