@@ -9,7 +9,7 @@ from halo.lang.indexing import equal
 from halo.lang.nodes import Node, Variable, substitute
 from halo.schedule.algorithm.graph import Graph
 from halo.schedule.algorithm.stages import Stage
-from halo.schedule.dependences import _touches, precedes
+from halo.schedule.dependences import precedes, touches_of
 from halo.schedule.facts import Facts
 from halo.schedule.polyhedra.scheduling import outer_band
 
@@ -28,7 +28,7 @@ class Freedom:
 def freedom_of(graph: Graph, stage: Stage, loops: Sequence[Variable]) -> Freedom | None:
     """`loops` are the innermost `RVar`s of the update `stage`. None if isl gives up."""
     twin: dict[Node, Node] = {each: Variable(each.name) for each in loops}
-    touches = list(dict.fromkeys(_touches(graph, stage, stage, {})))
+    touches = list(dict.fromkeys(touches_of(graph, stage, stage, {})))
     if len(touches) > _MOST_TOUCHES:
         return None
     inside, twins = stage.in_range(loops), list(twin.values())

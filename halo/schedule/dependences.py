@@ -64,7 +64,7 @@ def find_conflict(graph: Graph, stage: Stage, nest: Nest) -> Conflict | None:
     facts, first, second = _two_iterations(stage, nest, twin)
     plain = Facts().assuming(precedes(ordered, [twin[variable] for variable in ordered]))
     facts = facts.assuming(all_of(plain.conditions))
-    touches = list(dict.fromkeys(_touches(graph, stage, stage, {})))
+    touches = list(dict.fromkeys(touches_of(graph, stage, stage, {})))
     for earlier, later in ((a, b) for a in touches for b in touches if a.is_write or b.is_write):
         breaches = _breaches(stage, nest, first, second, earlier, later)
         if any_of(breaches.values()) is FALSE:
@@ -171,7 +171,7 @@ def _fused_order(step: Fuse, values: Mapping[Variable, Poly], twin: dict[Node, N
     )
 
 
-def _touches(graph: Graph, update: Stage, stage: Stage, given: dict[Node, Node]) -> Iterator[Touch]:
+def touches_of(graph: Graph, update: Stage, stage: Stage, given: dict[Node, Node]) -> Iterator[Touch]:
     """The accesses of `update` to its own target, those made by its pinned reductions included."""
     given = {**given, **{axis: Variable(axis.name) for axis in stage.axes}}
     for element, cases, is_write, in_reduction in stage.accesses:
@@ -185,5 +185,5 @@ def _touches(graph: Graph, update: Stage, stage: Stage, given: dict[Node, Node])
             yield Touch(Read(element.source, indices), condition, is_write, in_reduction and stage is update)
         elif producer and producer.is_pinned and not is_write:
             (inner,) = producer.stages
-            for touch in _touches(graph, update, inner, dict(zip(inner.variables, indices, strict=True))):
+            for touch in touches_of(graph, update, inner, dict(zip(inner.variables, indices, strict=True))):
                 yield touch._replace(condition=all_of([condition, touch.condition]))

@@ -175,6 +175,15 @@ class Stage:
             draft.plan = placement.store_at(draft.plan, self._producer, self._sites(draft), draft.location)
         return self
 
+    def store_root(self) -> Self:
+        """Has each tile that a later `compute_at` gives the Func written to global memory too.
+
+        Later launches can then read it, as they can an output.
+        """
+        with self._giving("store_root") as draft:
+            draft.plan = placement.store_root(draft.plan, self._producer)
+        return self
+
     def compute_with(self, g: StageLike, v: LoopLike, shift: int = 0) -> Self:
         """Shares the loops of `g` down to `v`, and runs `shift` iterations of `v` behind it."""
         with self._giving("compute_with", g, v, *[shift] * (shift != 0)) as draft:

@@ -41,6 +41,7 @@ def _directive(random, stages, inputs):
         (1, "double_buffer", [loop, random.choice((2, 2, 3))]),
         (1, "inline", []),
         (0.5, "compute_root", []),
+        (1, "store_root", []),
         (4, "compute_at", site),
         (2, "store_at", site),
         (2, "compute_with", [*site, random.choice((0, 0, 1, 2, -1))]),

@@ -218,7 +218,9 @@ def _place(draft, lines, func, readers, is_output):
         return False
     if roll < (0.75 if is_output else 0.1):
         return True
-    reader = random.choice(readers) if len(readers) == 1 or (readers and roll > 0.97) else None
+    if is_stored := readers and random.random() > 0.85:
+        lines.append(f"s[{func.name}].store_root()")
+    reader = readers[-1] if len(readers) == 1 or is_stored or (readers and roll > 0.97) else None
     if reader and roll > 0.35 and (sites := reader.sites()):
         at = random.randrange(len(sites))
         lines.append(f"s[{func.name}].compute_at({reader.stage.handle}, {sites[at].name})")

@@ -202,3 +202,20 @@ def test_a_long_chain_of_stencils_shares_one_loop_at_a_run_time_size():
     for func in funcs[-2:0:-1]:
         s[func].compute_at(funcs[-1], outer)
     assert s.loops().count("if ") <= 1
+
+
+def test_store_root_lets_a_later_launch_read_what_a_loop_computes():
+    x = halo.Input("x", (halo.dim("N"), 37), "float32")
+    h, y, z = halo.Func("h"), halo.Func("y", x.shape), halo.Func("z", x.shape)
+    h[i, j] = x[i, j] + 1
+    y[i, j] = h[i, j] * 2
+    z[i, j] = h[x.shape[0] - 1 - i, j] + y[i, j]
+    s = halo.Schedule(z)
+    rows, row = s[y].split(i, 4)
+    s[y].parallel(rows).vectorize(row, j).compute_root()
+    with pytest.raises(halo.ScheduleError, match="store_root"):
+        s[h].compute_at(y, rows)
+    s[h].store_root().compute_at(y, rows)
+    kernel, values = halo.build(z, s), floats(11, 37)
+    np.testing.assert_array_equal(kernel(x=values), (values[::-1] + 1) + (values + 1) * 2)
+    assert kernel.profile(N=11).launches == 2

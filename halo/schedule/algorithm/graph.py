@@ -20,6 +20,7 @@ class Graph:
     inputs: Mapping[str, Tensor]
     producers: Mapping[str, Producer]
     parent: Graph | None = None  # The graph that a directive made this one from.
+    stored: frozenset[str] = frozenset()  # The producers that `store_root` sends to global memory.
 
     @cached_property
     def stages(self) -> dict[str, Stage]:
@@ -53,7 +54,8 @@ class Graph:
         return list(dict.fromkeys(each.label for each in earlier))
 
     def is_output(self, producer: Producer) -> bool:
-        return producer.tensors[0] in self.pipeline.outputs
+        """Whether it must reach global memory whole, wherever it is computed."""
+        return producer.tensors[0] in self.pipeline.outputs or producer.label in self.stored
 
     def downstream(self, label: str) -> set[str]:
         """The stages that depend on the producer `label`, directly or not."""

@@ -9,6 +9,7 @@ from functools import lru_cache
 from halo.errors import Location, suggest
 from halo.lang.nodes import Tensor, Variable
 from halo.schedule.algorithm.graph import Graph, quoted
+from halo.schedule.algorithm.regions import regions_of
 from halo.schedule.algorithm.stages import Producer
 from halo.schedule.directives.legality import check_dependences, with_nest
 from halo.schedule.directives.refusal import Refusal
@@ -22,7 +23,7 @@ MEMORIES = ("UB", "L1", "L0A", "L0B")
 def inline(plan: Plan, producer: Producer, location: Location | None) -> Plan:
     label = producer.label
     if plan.graph.is_output(producer):
-        raise Refusal(f'does not apply: "{label}" is an output, so it must be stored')
+        raise Refusal(f'does not apply: "{label}" is an output or has a store_root, so it must be stored')
     if producer.has_updates:
         raise Refusal(f'does not apply: "{label}" has updates, so it needs storage', "Use compute_at.")
     _check_movable(plan, producer)
@@ -64,6 +65,16 @@ def store_at(plan: Plan, producer: Producer, sites: Sequence[Site], location: Lo
         )
     _check_nesting(plan, storage, placement)
     return replace(plan, storage={**plan.storage, producer.label: storage})
+
+
+def store_root(plan: Plan, producer: Producer) -> Plan:
+    graph, label, placement = plan.graph, producer.label, plan.placements.get(producer.label)
+    _check_unpinned(producer)
+    if label in plan.storage or (placement and placement.kind == "inline"):
+        raise Refusal(f'conflicts with the inline or store_at of "{label}"', "Use compute_at.")
+    if len(producer.tensors) > 1 or not regions_of(graph)[label].is_bounded:
+        raise Refusal("needs a Func of one value, with a shape or read within a known range")
+    return replace(plan, graph=replace(graph, stored=graph.stored | {label}, parent=graph))
 
 
 def compute_with(plan: Plan, follower: str, site: Site, shift: int, location: Location | None) -> Plan:
@@ -225,7 +236,7 @@ def _check_other_readers(plan: Plan, producer: Producer, sites: Sequence[Site]) 
         if reader.label not in upstream or (placement and placement.kind == "root"):
             raise Refusal(
                 f'would hide "{producer.label}" from "{reader.label}", which reads it outside that loop',
-                f"Use {producer.stages[0].spelling}.compute_root() or .inline(), "
+                f"Use {producer.stages[0].spelling}.compute_root(), .store_root() or .inline(), "
                 f'or first put "{reader.label}" in the loop with compute_at or compute_with.',
             )
 

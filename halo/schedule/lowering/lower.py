@@ -140,9 +140,10 @@ def _check_reach(nests: Sequence[Built], plan: Plan, exported: set[str], *, whol
                     location=attached[producer.label].location,
                 )
     for label, placement in attached.items():
-        if whole and plan.graph.is_output(plan.graph.producers[label]) and label not in exported:
+        is_built = whole or any(site.stage in nest.stages for site in placement.sites for nest in nests)
+        if is_built and plan.graph.is_output(plan.graph.producers[label]) and label not in exported:
             raise ScheduleError(
-                f'"{label}" is an output, but the tiles that compute_at gives it do not make up all of it',
+                f'"{label}" is an output or stored, but the tiles of its compute_at do not make up all of it',
                 "They must cover every element, and no two cores may write the same one.",
                 "Use compute_with to share loops with another stage, or leave it at the root.",
                 location=placement.location,
