@@ -7,7 +7,7 @@ import os
 import warnings
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Never
 
 import numpy as np
 
@@ -22,7 +22,7 @@ from halo.chips import Chip
 from halo.errors import ArgumentError, BoundsError, PerformanceWarning, UnsupportedError
 from halo.lang.arguments import Arguments, bind
 from halo.lang.func import Func
-from halo.lang.nodes import Parameter, Tensor
+from halo.lang.nodes import Parameter, Size, Tensor
 from halo.lang.pipeline import Pipeline
 from halo.lang.text import describe_shape
 from halo.sim.driver import Launch, check_launches, run_launches
@@ -66,8 +66,11 @@ class Kernel:
     def chip(self) -> str:
         return self._chip.name
 
-    def __call__(self, /, **args: Any) -> Any:
+    def __call__(self, /, *unnamed: Never, **args: Any) -> Any:
         """Run the source in the simulator, with all checks on. Sizes are read off the arrays."""
+        if unnamed:
+            names = [name for name, each in self._pipeline.arguments.items() if not isinstance(each, Size)]
+            raise ArgumentError("A kernel's arguments go by name", f"They are: {', '.join(names)}.")
         arguments = self._bind(args)
         memory, arrays = launching.memory_for_values(self._compiled.program, arguments)
         self._run(arguments, memory)

@@ -149,6 +149,8 @@ def _check_writable(buffer: Buffer, array: np.ndarray, sharers: list[Buffer]) ->
     name = input_of(buffer).name
     if not array.flags.writeable:
         raise ArgumentError(f'"{name}" is changed in place, but the array is read-only', "Pass a copy.")
+    if array.size and any(n > 1 and not step for n, step in zip(array.shape, array.strides, strict=True)):
+        raise ArgumentError(f'"{name}" is changed in place, but the array is a broadcast', "Pass a copy.")
     if sharers:
         other = input_of(sharers[0]).name
         raise ArgumentError(

@@ -21,7 +21,7 @@ def dtype_named(name: str) -> np.dtype:
     return np.dtype(ml_dtypes.bfloat16 if name == "bfloat16" else name)
 
 
-def number(text: str) -> bool | int | float:
+def number(text: str, *advice: str) -> bool | int | float:
     if text.lower() in ("true", "false"):
         return text.lower() == "true"
     for kind in (int, float):
@@ -29,7 +29,11 @@ def number(text: str) -> bool | int | float:
             return kind(text)
         except ValueError:
             continue
-    raise ArgumentError(f'"{text}" is not a number')
+    raise ArgumentError(f'"{text}" is not a number', *advice)
+
+
+def number_or_tensor(text: str) -> bool | int | float | np.ndarray:
+    return read(text) if is_tensor_file(text) else number(text, "A tensor must be a .npy or a .bin file.")
 
 
 def is_tensor_file(text: str) -> bool:

@@ -9,12 +9,13 @@ from typing import Any
 
 import halo
 from halo.cli import arrays, targets
-from halo.cli.outcome import Outcome, working
+from halo.cli.outcome import Outcome
 from halo.cli.simulate import timing_outcome
 from halo.errors import ArgumentError
 from halo.lang.arguments import bind
 from halo.lang.nodes import Tensor
 from halo.lang.pipeline import Pipeline
+from halo.progress import working
 
 
 def build(options: Namespace) -> Outcome:
@@ -56,7 +57,7 @@ def tune(options: Namespace) -> Outcome:
     kernel = halo.tune(
         target.outputs,
         target.schedule,
-        chip=options.chip or "910B2",
+        chip=target.chip(options.chip),
         typical=_typical(options.typical) or None,
         trials=options.trials,
         seed=options.seed,
@@ -81,7 +82,8 @@ def export(options: Namespace) -> Outcome:
 
 
 def _target(options: Namespace) -> targets.Target:
-    target = targets.load(options.target)
+    sizes = {name: arrays.number(text) for name, text in _pairs(options.fix, "SIZE=N").items()}
+    target = targets.load(options.target, options.dtype, sizes)
     if options.schedule is None:
         return target
     return targets.Target(target.outputs, halo.Schedule.load(options.schedule, target.outputs))
@@ -99,7 +101,7 @@ def _kernel(target: targets.Target, options: Namespace, args: dict[str, Any] | N
     }
     with working("Building"):
         typical = _typical(options.typical) or given or None
-        return halo.build(target.outputs, target.schedule, chip=options.chip or "910B2", typical=typical)
+        return halo.build(target.outputs, target.schedule, chip=target.chip(options.chip), typical=typical)
 
 
 def _pairs(words: list[str], form: str) -> dict[str, str]:
@@ -123,10 +125,7 @@ def _typical(words: list[str]) -> dict[str, list[Any]]:
 
 def _values(words: list[str], target: targets.Target) -> dict[str, Any]:
     pipeline, texts = Pipeline.of(target.outputs), _pairs(words, "NAME=VALUE")
-    values: dict[str, Any] = {
-        name: arrays.read(text) if arrays.is_tensor_file(text) else arrays.number(text)
-        for name, text in texts.items()
-    }
+    values: dict[str, Any] = {name: arrays.number_or_tensor(text) for name, text in texts.items()}
     tensors = {name: each for name, each in pipeline.arguments.items() if isinstance(each, Tensor)}
     raw = [name for name, text in texts.items() if text.lower().endswith(".bin") and name in tensors]
     if raw:  # Such a file has no shape, so the other arguments must settle every size.

@@ -16,8 +16,9 @@ from typing import Literal, NamedTuple
 import halo
 from halo import chips as chip_files
 from halo.backend_ascend.printing.layout import table
-from halo.cli.outcome import DONE, FAILED, Outcome, working
+from halo.cli.outcome import DONE, FAILED, Outcome
 from halo.errors import HaloError
+from halo.progress import working
 
 _TOOLKIT_VARIABLES = ("ASCEND_HOME_PATH", "ASCEND_TOOLKIT_HOME")
 _TOOLKIT_FOLDERS = (

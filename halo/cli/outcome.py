@@ -1,10 +1,7 @@
-"""What a command has to say, and how it shows that it is still at work."""
+"""What a command has to say, and its exit code."""
 
 from __future__ import annotations
 
-import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -19,18 +16,3 @@ class Outcome:
     text: str
     data: dict[str, Any] = field(default_factory=dict)
     code: int = DONE
-
-
-@contextmanager
-def working(what: str) -> Iterator[None]:
-    """Show a spinner and the time so far, on a terminal only."""
-    if not sys.stderr.isatty():
-        yield
-        return
-    from rich.console import Console
-    from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
-
-    columns = SpinnerColumn(), TextColumn("{task.description}", markup=False), TimeElapsedColumn()
-    with Progress(*columns, console=Console(stderr=True), transient=True) as progress:
-        progress.add_task(what, total=None)
-        yield

@@ -8,11 +8,12 @@ from typing import NoReturn
 from halo import __version__
 from halo.errors import ArgumentError
 
+DEFAULT_CHIP = "910B2"
 _OVERVIEW = """\
 examples:
   halo build norm.py:y -o norm.cpp
   halo check norm.py:y T=77 eps=1e-6
-  halo profile model.onnx batch=16 --save profile
+  halo profile model.onnx --dtype float16 batch=16 --save profile
   halo export norm.py:y norm_op --kind torch
   halo sim add.cpp add_custom x.npy y.npy out:float16:8x2048:z.npy uint32:16384 --blocks 8
 
@@ -83,11 +84,16 @@ def _compiling(commands: argparse._SubParsersAction, name: str, purpose: str) ->
         default=[],
         help="sizes to be fast at; repeatable",
     )
+    onnx = parser.add_argument_group("for an ONNX file")
+    onnx.add_argument("--dtype", choices=("float16", "bfloat16"), help="run a float32 model in this type")
+    onnx.add_argument(
+        "--fix", metavar="SIZE=N", action="append", default=[], help="fix a symbolic dimension; repeatable"
+    )
     return parser
 
 
 def _add_chip(parser: _Parser) -> None:
-    parser.add_argument("--chip", help="a name from halo chips, or a chip file (default: 910B2)")
+    parser.add_argument("--chip", help=f"a name from halo chips, or a chip file (default: {DEFAULT_CHIP})")
 
 
 def _add_values(parser: _Parser, purpose: str) -> None:

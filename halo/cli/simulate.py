@@ -12,6 +12,7 @@ import numpy as np
 import halo
 from halo.cli import arrays
 from halo.cli.outcome import Outcome
+from halo.cli.parser import DEFAULT_CHIP
 from halo.errors import ArgumentError
 
 if TYPE_CHECKING:
@@ -32,7 +33,7 @@ def sim(options: Namespace) -> Outcome:
     launch = Path(options.source), options.entry, [value for value, _ in parsed]
     settings: dict[str, Any] = {
         "blocks": options.blocks,
-        "chip": options.chip or "910B2",
+        "chip": options.chip or DEFAULT_CHIP,
         "auto_sync": not options.no_auto_sync,
         "tiling_key": options.tiling_key,
         "include": options.include,

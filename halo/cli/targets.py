@@ -5,14 +5,16 @@ from __future__ import annotations
 import runpy
 import sys
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import halo
+from halo.cli.parser import DEFAULT_CHIP
 from halo.errors import ArgumentError, HaloError, Location, suggest
 from halo.lang.func import Func
+from halo.progress import working
 
 _FORMS = "Give FILE.py:NAME, a Graph Kernel file (.json or .info), or an ONNX file (.onnx)."
 
@@ -23,17 +25,27 @@ class Target:
     schedule: halo.Schedule | None = None
     kernel: halo.Kernel | None = None
 
+    def chip(self, asked: str | None) -> Any:
+        """A kernel keeps its own, unless another is asked for."""
+        return asked or (self.kernel._chip if self.kernel else DEFAULT_CHIP)
 
-def load(text: str) -> Target:
+
+def load(text: str, dtype: str | None, sizes: Mapping[str, Any]) -> Target:
+    """`dtype` and `sizes` are those of `halo.from_onnx`."""
     file, separator, name = text.rpartition(":")
     path = Path(file if separator and file.lower().endswith(".py") else text)
     if not path.is_file():
         raise ArgumentError(f'There is no file "{path}"', _FORMS)
     suffix = path.suffix.lower()
-    if suffix == ".py":
-        return _from_python(path, name if separator and str(path) != text else "")
     if suffix == ".onnx":
-        return Target(halo.from_onnx(path))
+        with working("Reading"):
+            return Target(halo.from_onnx(path, dtype=dtype, sizes=sizes))
+    if dtype or sizes:
+        raise ArgumentError(
+            "--dtype and --fix are for ONNX files", "Other targets have their own types and sizes."
+        )
+    if suffix == ".py":
+        return _from_python(path, name if file.lower().endswith(".py") else "")
     if suffix in (".json", ".info"):
         return Target(halo.from_graph_kernel(path))
     raise ArgumentError(f'halo does not read "{path.name}"', _FORMS)

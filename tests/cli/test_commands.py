@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from benchmarks.networks.builder import Builder
 from halo.cli import main
 from tests.export.device import DOUBLE
 
@@ -104,6 +105,20 @@ def test_export_writes_a_project_with_the_example_given(halo_command):
     assert Path("project/data/x.bin").read_bytes() == Path("x.bin").read_bytes()
 
 
+def test_an_onnx_model_can_run_narrow_at_a_fixed_size(halo_command):
+    g = Builder()
+    Path("m.onnx").write_bytes(g.model(g.dense(g.input("x", ["batch", 64]), 64, 16)).SerializeToString())
+
+    assert halo_command("check m.onnx --dtype float16 --fix batch=3 --json")[1]["elements"] == 48
+    assert "GlobalTensor<half>" in halo_command("build m.onnx --dtype float16 --fix batch=3")[1]
+
+
+def test_a_kernel_keeps_its_chip_when_it_is_built_again(halo_command):
+    Path("other.py").write_text(ALGORITHM + 'kernel = halo.build(y, s, chip="910B4")')
+
+    assert halo_command("build other.py:kernel --typical T=5 --json")[1]["chip"] == "910B4"
+
+
 def test_sim_saves_the_result_and_leaves_the_input(halo_command):
     code, printed, _ = halo_command("sim twice.cpp twice x.bin out:float32:2x64:y.npy uint32:128")
 
@@ -133,6 +148,7 @@ def test_a_fault_exits_with_1_and_gives_its_kind_and_line(halo_command):
         ("build scale.py:s --chip 910", "no chip named"),
         ("build scale.py:s --typical T=many", '"many" is not a number'),
         ("build scale.py:s --schedule twice.cpp", "FormatError"),
+        ("build scale.py:s --dtype float16", "for ONNX files"),
         ("check scale.py:s", 'do not settle the size "T".'),
         ("check scale.py:s T", "NAME=VALUE"),
         ("check scale.py:s T=-1", "must be an int from 0"),

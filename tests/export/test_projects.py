@@ -59,6 +59,7 @@ def test_a_torch_project_runs_and_can_be_traced(layers, tmp_path):
         "x = args.pop('new_')\n"
         "pytest.raises(ValueError, main_op.run, x[:, :5], **args).match('new_ must have')\n"
         "pytest.raises(TypeError, main_op.run, x.float(), **args).match('float16')\n"
+        "pytest.raises(ValueError, main_op.run, x.requires_grad_(), **args).match('private format')\n"
     )
 
     code, printed, _ = device.run([sys.executable, "-c", script], layers, LAYERS, env)

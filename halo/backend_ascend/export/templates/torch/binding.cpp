@@ -5,6 +5,7 @@
 #include <torch/library.h>
 
 #include "launch.h"
+#include "torch_npu/csrc/core/npu/NPUFormat.h"
 #include "torch_npu/csrc/core/npu/NPUStream.h"
 #include "torch_npu/csrc/framework/OpCommand.h"
 
@@ -14,6 +15,14 @@ namespace {
 constexpr at::ScalarType kTypes[] = {@scalar_types@};
 
 void Require(const std::string& error) { TORCH_CHECK_VALUE(error.empty(), "@stem@: ", error); }
+
+// torch_npu may keep a tensor in a layout of its own, such as FRACTAL_NZ, which its shape does not show.
+bool IsRowMajor(const at::Tensor& tensor)
+{
+    const int64_t format = at_npu::native::get_npu_format(tensor);
+    return format == ACL_FORMAT_ND || format == ACL_FORMAT_NCHW || format == ACL_FORMAT_NHWC ||
+        format == ACL_FORMAT_NCDHW;
+}
 
 // Returns the outputs that are not in place.
 std::vector<at::Tensor> Call(const std::vector<at::Tensor>& inputs, Tiling t, c10::Device device)
@@ -33,6 +42,8 @@ std::vector<at::Tensor> Call(const std::vector<at::Tensor>& inputs, Tiling t, c1
         const char* name = declared[i].name;
         TORCH_CHECK_TYPE(inputs[i].scalar_type() == kTypes[i], "@stem@: ", name, " must be ", declared[i].dtype);
         TORCH_CHECK_VALUE(inputs[i].device() == device, "@stem@: ", name, " must be on ", device);
+        TORCH_CHECK_VALUE(IsRowMajor(inputs[i]), "@stem@: ", name, " has a private format. Convert it with ",
+            "torch_npu.npu_format_cast(", name, ", 2).");
         for (size_t other = 0; other != kInputs && declared[i].isOutput; ++other) {
             if (other != i) {
                 at::assert_no_overlap(inputs[i], inputs[other]);

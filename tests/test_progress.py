@@ -1,0 +1,21 @@
+import io
+import sys
+
+from halo import progress
+
+
+class Terminal(io.StringIO):
+    def isatty(self):
+        return True
+
+
+def test_a_loop_within_a_task_shares_its_display_and_leaves_none_behind(monkeypatch):
+    monkeypatch.setattr(sys, "stderr", Terminal())
+    monkeypatch.setattr(progress, "_PATIENCE_SECONDS", -1)
+    with progress.working("Building"):
+        rows = [
+            [(task.description, task.completed) for task in progress._display().tasks]
+            for _ in progress.tracked("ab", "Scheduling")
+        ]
+    assert rows == [[("Building", 0), ("Scheduling", done)] for done in (0, 1)]
+    assert not progress._display().live.is_started
