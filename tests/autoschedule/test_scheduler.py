@@ -166,6 +166,20 @@ def test_a_sum_over_two_axes_rides_in_the_loops_of_another_stage():
     kernel.check()
 
 
+def test_what_two_launches_read_is_computed_in_the_first():
+    x, r = halo.Input("x", (2000, 1000), "float32"), halo.RVar("r", 1000)
+    h, y, z = halo.Func("h"), halo.Func("y", x.shape), halo.Func("z", (1000, 2000))
+    h[i, j] = halo.tanh(x[i, j]) * halo.erf(x[i, j])
+    y[i, j] = h[i, j] - halo.max(h[i, r], r)
+    z[j, i] = h[i, j] + y[1999 - i, j]
+    s = halo.Schedule(z)
+    s[y].compute_root()
+    kernel = halo.build(z, s)
+    assert "store_root" in str(kernel.schedule)
+    assert kernel.profile().launches == 2
+    kernel.check()
+
+
 def test_reductions_to_one_number_need_no_launch_of_their_own():
     x, r = halo.Input("x", (900,), "float32", range=(1, 2)), halo.RVar("r", 900)
     y = halo.Func("y", ())

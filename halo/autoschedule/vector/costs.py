@@ -119,7 +119,7 @@ class _Job:
         """The time of `tiles` on one core. The first load and the last store overlap nothing."""
         memory, compute = (
             max(pipes["copies"], pipes["HBM"], pipes["L2"]),
-            max(pipes["Vector"], pipes["scalar"]),
+            max(pipes["Vector"], pipes["scalar"]) + _OVERLAP_LOSS * min(pipes["Vector"], pipes["scalar"]),
         )
         latency, depth, later = (
             self.round_trip + self.chip.gm.miss_latency_cycles,

@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 
 from halo.autoschedule.vector.sketch import Sketch
 from halo.autoschedule.vector.work import Pattern
-from halo.lang.nodes import Tensor
+from halo.lang.nodes import Tensor, reads_in
 
 
 class Level(NamedTuple):
@@ -151,6 +151,11 @@ class Group:
         """What several stages read from global memory, at regular indices and with no border to fill."""
         written = {target for sketch in self.sketches.values() for target in sketch.stage.targets}
         given = {copy.source for sketch in self.sketches.values() for copy in sketch.nest.copies}
+        patterns = (each for sketch in self.sketches.values() for each in sketch.patterns)
+        # The scalar unit would wait for the copy of an index.
+        given |= {
+            read.source for each in patterns for at in each.indices[:-1] for read in reads_in(*at.atoms)
+        }
         return [
             tensor
             for tensor, readers in self.readers.items()

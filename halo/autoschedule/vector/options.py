@@ -6,6 +6,7 @@ import math
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from itertools import islice
 
 from halo.autoschedule.vector import dense, factoring, riders, siblings
 from halo.autoschedule.vector.groups import Group, Member
@@ -58,10 +59,11 @@ class Options:
         yield from self._skewed()
         attached = list(self._attached()) if self._readers and is_open(self._plan, self._producer) else []
         yield from attached
+        rival = min(each.added for each in (stored, *attached))
         if self._readers and may_inline(self._plan, self._producer):
-            yield from self._substituted(min(each.added for each in (stored, *attached)))
+            yield from self._substituted(rival)
         if not updates and first.may_share:
-            yield from self._joined(stored.added)
+            yield from self._joined(stored.changed[first.label], rival)
 
     def _stored(self) -> Option:
         """A launch for each definition, but for those that can share the next one's parallel loops."""
@@ -118,24 +120,28 @@ class Options:
             yield Option(name, {}, cycles, lambda: direct(launches.schedule[last.label]))
 
     def _attached(self) -> Iterator[Option]:
-        """An output may stand inside the first of its readers, since the others find it written out."""
-        launches, is_output = self._launches, self._plan.graph.is_output(self._producer)
+        """What is written out as well may stand inside the first of its readers, since the others find it."""
+        launches, readers = self._launches, self._readers
+        if len(readers) > 1 and len(self._producer.tensors) > 1:
+            return
         earliest = (
-            each
-            for each in self._readers
-            if not launches.waits_for(each, [r for r in self._readers if r != each])
+            each for each in readers if not launches.waits_for(each, [r for r in readers if r != each])
         )
-        if (first := next(earliest, None)) is None:  # The user has joined stages that wait for each other.
-            return
-        old = launches.choices[first]
-        if (len(self._readers) > 1 and not is_output) or not launches.has_room(old):
-            return
+        for first in islice(
+            (each for each in earliest if launches.has_room(launches.choices[each])), _MOST_HOSTS
+        ):
+            yield from self._inside(first, len(readers) > 1 or self._plan.graph.is_output(self._producer))
+
+    def _inside(self, first: str, is_output: bool) -> Iterator[Option]:
+        launches, old = self._launches, self._launches.choices[first]
         scan = None if is_output else siblings.scan_axis(old.group, self._producer)
         member = Member(self._sketches, "open", is_output=is_output, scan=scan)
         group = dense.unfused(old.group).adding(member)
+        if is_output and not siblings.covers(group, member):
+            return
         if any(group.structure(nested).has_site(member) for nested in (False, True)):
             choice = launches.searched(group, old)
-            if choice.structure.has_site(member) and (not is_output or siblings.covers(choice, member)):
+            if choice.structure.has_site(member):
                 yield Option("attached", {first: choice}, self._extra(first, choice), shares=True)
         elif not is_output and self._may_float(old):
             choice = launches.searched(old.group.adding(Member(self._sketches, "floating")), old)
@@ -196,8 +202,10 @@ class Options:
             changed[launch] = launches.searched(group, old, producer.tensors)
         yield Option("inline", changed, sum(self._extra(*each) for each in changed.items()), give)
 
-    def _joined(self, alone: float) -> Iterator[Option]:
-        launches, (sketch,) = self._launches, self._sketches
+    def _joined(self, stored: Choice, rival: float) -> Iterator[Option]:
+        launches, (sketch,), alone = self._launches, self._sketches, min(_UNFIT, stored.cycles)
+        # With no data in common, company saves no more than a launch and its latencies.
+        needs_sharing = rival < alone - 2 * stored.estimate.pipes["launch"]
 
         def shares(launch: str) -> bool:
             return not launches.choices[launch].group.readers.keys().isdisjoint(sketch.stage.sources)
@@ -208,6 +216,7 @@ class Options:
             if choice.group.root.may_share
             and choice.group.root.is_free == sketch.is_free
             and launches.has_room(choice)
+            and (not needs_sharing or shares(launch))
             and not launches.waits_for(launch, self._readers)
         ]
         # Next to shared data, a host that runs late is best: it leaves the most room for the producers.

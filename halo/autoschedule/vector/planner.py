@@ -78,25 +78,29 @@ class Planner:
         options.sort(key=lambda option: option.added)
         possible = [option for option in options if math.isfinite(option.added)]
         best = next((each for each in possible if each.name == self._forced.get(producer.label)), options[0])
-        if self._is_eager and best.name in ("stored", "factored") and producer.label not in self._forced:
-            allowance = _EAGERNESS * (
-                best.added + sum(self._launches.choices[each].cycles for each in readers)
-            )
-            if fused := next(
-                (each for each in possible if each.shares and each.added - best.added < allowance), None
-            ):
-                best, self.overruled = fused, True
-        elif self._is_eager and producer.label not in self._forced and self._crowds(producer, best):
-            best, self.overruled = next(each for each in options if each.name == "stored"), True
+        if self._is_eager and producer.label not in self._forced:
+            eager = self._eager(producer, best, options, readers)
+            best, self.overruled = eager, self.overruled or eager is not best
         self.alternatives[producer.label] = [best.name, *(each.name for each in possible if each is not best)]
         return best
 
+    def _eager(self, producer: Producer, best: Option, options: list[Option], readers: list[str]) -> Option:
+        """The option that leaves the most for the producers still to come, if it loses little."""
+        if self._crowds(producer, best):
+            return next(each for each in options if each.name == "stored")
+        if best.name not in ("stored", "factored"):
+            return best
+        allowance = _EAGERNESS * (best.added + sum(self._launches.choices[each].cycles for each in readers))
+        return next((each for each in options if each.shares and each.added - best.added < allowance), best)
+
     def _crowds(self, producer: Producer, option: Option) -> bool:
-        """Whether `option` would leave the reductions that `producer` reads to a launch of few cores."""
+        """Whether `option` leaves the reductions that `producer` reads to few cores, or to foreign loops."""
         few = self._launches.setting.chip.vector_cores // 4
+        is_narrow = option.name == "inline" and all(
+            each.estimate.cores <= few for each in option.changed.values()
+        )
         return (
-            option.name == "inline"
-            and all(choice.estimate.cores <= few for choice in option.changed.values())
+            (is_narrow or (option.name.startswith("beside") and not option.shares))
             and not producer.stages[0].reduction
             and joins_reductions(self.schedule._plan, producer)
         )

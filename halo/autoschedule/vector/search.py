@@ -103,7 +103,9 @@ class Search:
         )
         for nested in nestings:
             if start and len(start.sizes) == len(extents):
-                yield replace(start, nested=nested)
+                yield (known := replace(start, nested=nested))
+                if self.group.members and self._score(known) >= _OVERFLOW:
+                    yield from (replace(known, elements=max(64, known.elements // n)) for n in (2, 4))
             for elements, row in _STARTS:
                 shorter = [
                     min(each, row) if [n] == self._open[:1] else each for n, each in enumerate(extents)

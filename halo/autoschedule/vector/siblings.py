@@ -5,7 +5,7 @@ from __future__ import annotations
 from halo.autoschedule.vector.groups import Group, Member
 from halo.autoschedule.vector.search import Choice
 from halo.autoschedule.vector.sketch import Sketch
-from halo.lang.indexing import poly
+from halo.lang.indexing import TRUE, poly
 from halo.lang.nodes import Node, Variable, substitute
 from halo.schedule.algorithm.regions import region_of
 from halo.schedule.algorithm.stages import Producer
@@ -61,12 +61,14 @@ def is_shared_in_full(choice: Choice) -> bool:
     return bool(parallel) and set(parallel) <= choice.group.members[-1].shared.keys()
 
 
-def covers(choice: Choice, member: Member) -> bool:
+def covers(group: Group, member: Member) -> bool:
     """Whether some stage reads each element of the output `member` in one tile only, and none reads more."""
-    structure = choice.structure
-    readers = structure.readers_of(member)
+    readers = [reader for tensor in member.tensors for reader in group.readers.get(tensor, ())]
     shape = region_of(member.tensors[0], member.sketches[0].plan.graph).box
     for sketch, pattern in readers:
+        reduction = sketch.stage.reduction
+        if reduction and (reduction.guard, reduction.condition) != (TRUE, TRUE):
+            return False
         if any(any(offsets) for offsets in pattern.offsets) or len(pattern.variables) != len(shape):
             return False
         for position, moving, whole in zip(pattern.indices, pattern.moving, shape, strict=True):

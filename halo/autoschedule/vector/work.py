@@ -195,15 +195,21 @@ def _stored(value: Node) -> Node:
 
 
 def _one_side(stage: Stage, node: Node) -> Node:
-    """A tile is cut where a choice by position changes sides, and a padded read gets its border filled in."""
-    if not is_op(node, "where") or is_loaded(node.args[0]):
+    """What is left of a choice that takes no `Select`.
+
+    A tile is cut where a test of position changes, a padded read has its border filled in, and a row that
+    is not wanted is not copied.
+    """
+    if not is_op(node, "where"):
         return node
     condition, *sides = node.args
-    tests = flatten(condition)
-    if any(slack_of(test) is None or len(leaves(test).intersection(stage.variables)) != 1 for test in tests):
-        return node
     reading = [side for side in sides if is_loaded(side)]
-    if len(reading) == 2 or (reading and isinstance(reading[0], Read)):
+    if len(reading) == 1 and isinstance(row := reading[0], Read) and row.args and is_loaded(condition):
+        is_by_rows = any(map(is_loaded, row.args[:-1])) and leaves(condition).isdisjoint(leaves(row.args[-1]))
+        return row if is_by_rows else node
+    slacks = [slack_of(test) for test in flatten(condition)]
+    is_cut = all(each is not None and len(set(each.atoms) & set(stage.variables)) == 1 for each in slacks)
+    if is_cut and (len(reading) == 2 or (reading and isinstance(reading[0], Read))):
         return max(reading, key=lambda side: len(list(walk([side]))))
     return node
 

@@ -183,6 +183,9 @@ class _Writer:
             site = self._site(self.structure.levels[member.label])
             if site is None:
                 raise ScheduleError(f'There is no loop to compute "{member.label}" in')
+            graph = self.schedule._plan.graph
+            if member.is_output and not graph.is_output(graph.producer_of[member.tensors[0]]):
+                self.schedule[member.label].store_root()
             self.schedule[member.label].compute_at(*site)
             if member.scan is not None and (outer := self._site(self.structure.top)):
                 self.schedule[member.label].store_at(*outer)
