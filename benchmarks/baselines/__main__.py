@@ -7,9 +7,10 @@ import statistics
 import sys
 import warnings
 from collections.abc import Sequence
+from pathlib import Path
 
 import halo
-from benchmarks.baselines import handwritten, measure, vendor
+from benchmarks.baselines import handwritten, measure, vendor, vendor_table
 from benchmarks.markdown import markdown_table
 from halo.errors import suggest
 
@@ -54,38 +55,18 @@ def _plot(results: Sequence[measure.AgainstHandwritten], path: str) -> None:
     figure.savefig(path, metadata={"Date": None, "Creator": None})
 
 
-def _vendor(names: Sequence[str]) -> None:
-    cases = [case for case in vendor.read_cases() if {case.operator, case.name} & set(names) or not names]
-    results, failures = [], []
-    for case in (case for case in cases if case.operator in vendor.OPERATORS):
-        try:
-            results.append(result := measure.against_vendor(case))
-            print(f"{case.name}: {result.halo_us:,.1f} us against {case.measured_us:,.1f}", file=sys.stderr)
-        except halo.HaloError as error:
-            failures.append(f"{case.name}: {type(error).__name__}: {error.headline}")
-    print(_vendor_table(results))
+def _vendor(options: argparse.Namespace) -> None:
+    names = set(options.names)
+    cases = [case for case in vendor.read_cases() if {case.operator, case.name} & names or not names]
+    expressible = [case for case in cases if case.operator in vendor.OPERATORS]
+    results, failures = vendor_table.timed(expressible, options.results, options.jobs, options.timeout)
+    print(*vendor_table.tables(results), sep="\n\n")
     print("\nhalo's times are simulated (docs/timing.md gives their error) and the vendor's are measured.")
     print(f"A case counts for at most {measure.MOST_SPEED_UP:g}x.")
     if absent := sorted({case.operator for case in cases} - set(vendor.OPERATORS)):
         print(f"Not expressible: {', '.join(absent)}.")
     if failures:
-        sys.exit("\n".join(["Left out of the means, because they failed:", *failures]))
-
-
-def _vendor_table(results: Sequence[measure.AgainstVendor]) -> str:
-    single = [result for result in results if result.case.is_one_kernel]
-    groups = measure.by_operator(results) | {"All": results, "Where the vendor's is one kernel": single}
-    rows = [
-        [
-            name,
-            str(len(group)),
-            f"{measure.mean_speed_up(group):.2f}x",
-            f"{min(r.speed_up for r in group):.2f}x",
-        ]
-        for name, group in groups.items()
-        if group
-    ]
-    return markdown_table([["Operator", "Cases", "Speed-up", "Worst case"], *rows])
+        sys.exit("\n".join(["Left out of the means:", *(f"{name}: {why}" for name, why in failures.items())]))
 
 
 def _known_names(baseline: str) -> list[str]:
@@ -105,6 +86,11 @@ def main() -> None:
     parser.add_argument("baseline", choices=("handwritten", "vendor"))
     parser.add_argument("names", nargs="*", help="operators, or cases such as gelu-9; all by default")
     parser.add_argument("--plot", metavar="FILE", help="draw the hand-written table; needs matplotlib")
+    parser.add_argument(
+        "--results", type=Path, help="a file of the vendor's cases timed so far, to resume from"
+    )
+    parser.add_argument("--jobs", type=int, default=1, help="how many of the vendor's cases to time at once")
+    parser.add_argument("--timeout", type=int, default=0, help="seconds after which such a case is left out")
     options = parser.parse_args()
     known = _known_names(options.baseline)
     for name in options.names:
@@ -114,7 +100,7 @@ def main() -> None:
     if options.baseline == "handwritten":
         _handwritten(options.names, options.plot)
     else:
-        _vendor(options.names)
+        _vendor(options)
 
 
 if __name__ == "__main__":

@@ -18,6 +18,7 @@ def test_against_the_vendor(benchmark, operator):
     benchmark.extra_info.update(
         simulated_us={result.case.name: result.halo_us for result in results},
         vendor_measured_us={result.case.name: result.case.measured_us for result in results},
+        bound_us={result.case.name: result.bound_us for result in results},
         speed_up=mean_speed_up(results),
     )
     assert mean_speed_up(results) >= 1 / 1.1
