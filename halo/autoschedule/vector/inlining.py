@@ -30,6 +30,7 @@ def may_inline(plan: Plan, producer: Producer) -> bool:
         is_expression(producer)
         and is_open(plan, producer)
         and not plan.graph.is_output(producer)
+        and ".packed" not in producer.label  # Inlining the copy would undo `pack`.
         and producer.label not in plan.nests
         and not plan.users_of(producer.label)
         and not any(copy.source in producer.tensors for nest in plan.nests.values() for copy in nest.copies)

@@ -10,6 +10,7 @@ from halo.autoschedule.vector import dense, factoring, riders
 from halo.autoschedule.vector.groups import Level, Member
 from halo.autoschedule.vector.inlining import follow_given_sites, inline_obvious, joins_reductions
 from halo.autoschedule.vector.launches import Launches
+from halo.autoschedule.vector.lookups import rearrange_tables
 from halo.autoschedule.vector.options import Option, Options
 from halo.autoschedule.vector.search import Choice
 from halo.autoschedule.vector.sketch import Sketch
@@ -39,13 +40,14 @@ class Planner:
         factoring.detach_repeated(self.schedule)
         follow_given_sites(self.schedule)
         inline_obvious(self.schedule)
-        plan, pending = self.schedule._plan, []
+        plan, inlined = self.schedule._plan, self._launches.inlined
         for producer in plan.graph.producers.values():
             placement = plan.placement(producer.label)
             if placement and placement.kind == "inline" and is_expression(producer):
-                self._launches.inlined[producer.tensors[0]] = producer.stages[0]
-            else:
-                pending.append(producer.label)
+                inlined[producer.tensors[0]] = producer.stages[0]
+        rearrange_tables(self._launches)
+        plan = self.schedule._plan
+        pending = [label for label, each in plan.graph.producers.items() if each.tensors[0] not in inlined]
         pending = riders.with_hosts_last(plan.graph, pending)
         while pending:
             pending += self._place(self.schedule._plan.graph.producers[pending.pop()])
