@@ -145,6 +145,8 @@ def estimate(work: Workload, tiling: Tiling, chip: Chip) -> Estimate:
     busy["the Vector cores"] = tiles * (results * work.finishing / 2 + handover) + traffic.packing / 2
     if any(work.packing):  # Each slab is handed over by itself.
         busy["the Vector cores"] += tiles * traffic.slabs * handover
+    if work.is_chained:
+        del busy["the Vector cores"]
     limit = max(busy, key=lambda pipe: busy[pipe])
     # Pipes that are nearly as busy as the slowest also hold it up now and then.
     steady = sum(cycles**8 for cycles in busy.values()) ** (1 / 8)

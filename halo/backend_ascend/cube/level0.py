@@ -19,7 +19,7 @@ from halo.backend_ascend.cube.level1 import Staged
 from halo.backend_ascend.cube.operands import Operand
 from halo.backend_ascend.cube.products import FRACTAL, block_width
 from halo.backend_ascend.program import BYTES, Array, Block, Call, If, Local, Struct, Value, View, view
-from halo.lang.indexing import TRUE, Index, Poly, ceildiv, minimum, poly
+from halo.lang.indexing import FALSE, TRUE, Index, Poly, at_most, ceildiv, index, minimum, poly
 from halo.lang.nodes import Const
 from halo.schedule.facts import Facts
 from halo.schedule.tiles import Axis
@@ -82,6 +82,15 @@ class _Loader:
         side = self.side
         if runs and not side.own.others and not side.summed.others and (side.left or side.operand.transposed):
             return self.as_image()  # One instruction in place of a loop, so that issue runs further ahead.
+        is_full = self.facts.reduced(at_most(side.own.capacity, side.own.padded))
+        if runs and not side.own.others and is_full not in (TRUE, FALSE):
+            lane = replace(side.own.lane, extent=index(side.own.lane.bound))
+            full = replace(self, side=replace(side, own=Dimension(lane, (lane,), side.own.granule)))
+            if len(coalesced([*full._runs(full.side.rows), *full._runs(full.side.columns)])) == 1:
+                return (If(is_full, full.fractals(), self._in_runs(runs, inner)),)
+        return self._in_runs(runs, inner)
+
+    def _in_runs(self, runs: list[Run], inner: Run) -> Block:
         params = fields(
             "LoadData2DParams",
             (0, "uint16"),

@@ -25,7 +25,9 @@ from halo.schedule.stage import Stage
 
 Site = tuple[str, str]  # A stage and one of its loops.
 
-_TAKING_OVER = 2000  # Cycles that a product waits for the memories that the one before it has filled.
+# A product that takes all of the memories cannot load while the one before it runs.
+_TAKING_OVER_CYCLES = 1000
+_TAKING_OVER_FACTOR = 1.1
 
 
 def give_chain(schedule: Schedule, chain: Chain, tile: Tile, sizes: Sizes, chip: Chip, facts: Facts) -> None:
@@ -140,17 +142,15 @@ class _Room:
         """A product takes an even share of what is left, or all of it for as long as it runs."""
         share = self._left // self._waiting * self._products
         whole = self.chip.memories["L1"] * 3 // 4 - self.held
-        found = []
-        job = attached_job(schedule, label, extents, sizes, self.chip)
-        for products, level1, waiting in (
-            ((self._products, share, 0), (1, whole, _TAKING_OVER)) if job else ()
-        ):
-            assert job
-            own = replace(job, work=replace(job.work, products=products))
+        job, found = attached_job(schedule, label, extents, sizes, self.chip), []
+        for products, level1 in {1: whole, self._products: share}.items():
             chip = replace(self.chip, memories=FrozenMap({**self.chip.memories, "L1": level1}))
-            found += [
-                (each.steady + waiting, own, tiling) for each, tiling in attached_tilings(own, chip)[:1]
-            ]
+            own = job and replace(job, work=replace(job.work, products=products, is_chained=True))
+            if own and (tilings := attached_tilings(own, chip)):
+                cycles = tilings[0][0].steady / products  # The estimate is for that many alike.
+                if products < self._products:
+                    cycles = cycles * _TAKING_OVER_FACTOR + _TAKING_OVER_CYCLES
+                found.append((cycles, own, tilings[0][1]))
         if not found:
             raise ScheduleError(f'No tile of "{label}" fits the Cube')
         _, job, tiling = min(found, key=lambda each: each[0])

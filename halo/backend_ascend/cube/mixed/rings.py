@@ -165,7 +165,7 @@ class Rings:
                 ring.channel.deepen(depth_around(path)[0])
         for route, channel in channels.items():
             for side, (first, last) in ((channel.producer, route.fills), (channel.consumer, route.uses)):
-                turns[first] = (channel.waiting(side), *turns[first])
+                turns[first] = _with_wait(turns[first], channel, side)
                 turns[last] = (*turns[last], channel.passing(side))
         self.channels += channels.values()
         return closed(buffers, (statement for turn in turns for statement in turn))
@@ -198,6 +198,13 @@ class Rings:
             else:
                 result += turn
         return closed(buffers, result)
+
+
+def _with_wait(turn: Block, channel: Channel, side: Side) -> Block:
+    """The Cube loads its other operands before it waits. The Vector cores' turn stays one run of tiles."""
+    uses = (not (read_by([each]) | written_by([each])).isdisjoint(channel.memories) for each in turn)
+    position = next((at for at, is_use in enumerate(uses) if is_use), 0) if side == "cube" else 0
+    return (*turn[:position], channel.waiting(side), *turn[position:])
 
 
 def _handshake(leaving: Side, entering: Side, flag: int) -> tuple[Signal, Signal]:
