@@ -85,6 +85,10 @@ class Tensors:
     def encode(self, value: object, name: str) -> Argument:
         if isinstance(value, np.ndarray | Scratch | Output):
             return Argument("t", name, "an array", struct.pack("q", self._number(value, name)))
+        if isinstance(value, list | tuple) and value and all(isinstance(each, np.ndarray) for each in value):
+            members = [self._number(each, f"{name}[{index}]") for index, each in enumerate(value)]
+            numbers = np.array([self._number(_list_of(value, name), name), *members], np.int64)
+            return Argument("t", name, "a list of arrays", numbers.tobytes())
         if value is None:
             return Argument("n", name, "None", b"")
         if isinstance(value, bytes | bytearray | np.void):
@@ -157,6 +161,18 @@ class Tensors:
                     f"The kernel writes {tensor.name}, whose array overlaps that of {other.name}",
                     "Give the very same array for both, or a copy for one.",
                 )
+
+
+def _list_of(arrays: Sequence[np.ndarray], name: str) -> np.ndarray:
+    """What ListTensorDesc reads: see runtime/include/ascendc/software.h. The engine adds the pointers."""
+    rank = max(arrays[0].ndim, 1)
+    if any(max(each.ndim, 1) != rank for each in arrays):
+        raise ArgumentError(
+            f"The arrays for {name} differ in rank", "A list has one rank for all its tensors."
+        )
+    shapes = np.array([[rank | index << 32, *(each.shape or (1,))] for index, each in enumerate(arrays)])
+    shapes[0, 0] |= len(arrays) << 32
+    return np.array([8 + shapes.size * 8, *shapes.flat, *[0] * len(arrays)], np.uint64)
 
 
 def _bytes_of(array: np.ndarray) -> memoryview:

@@ -17,22 +17,17 @@ _UNKNOWN_NAME = re.compile(
 # Calls and types of the vendor's that the simulator does not model: its library, and rare instructions.
 _NOT_MODELLED = frozenset(
     """
-    Acos Acosh Asin Asinh Atan Atanh Ceil ClampMax ClampMin Cos Cosh CumSum Digamma Erf Erfc Floor Fmod Frac
-    Lgamma Log Log2 Log10 Power Round Sign Sin Sinh Tan Tanh Trunc Xor Gelu FasterGelu FasterGeluV2 GeGLU
-    ReGlu SwiGLU Sigmoid Silu Swish SoftMax SimpleSoftMax SoftmaxFlash SoftmaxFlashV2 SoftmaxGrad LogSoftMax
+    Acos Acosh Asin Asinh Atan Atanh ClampMax ClampMin Cos Cosh CumSum Digamma Erf Erfc Floor Fmod Frac Lgamma
+    Log Log2 Log10 Power Round Sign Sin Sinh Tan Tanh Trunc Xor Gelu FasterGelu FasterGeluV2 GeGLU ReGlu
+    SwiGLU Sigmoid Silu Swish SoftMax SimpleSoftMax SoftmaxFlash SoftmaxFlashV2 SoftmaxGrad LogSoftMax
     SoftMaxTiling LayerNorm LayerNormGrad RmsNorm BatchNorm DeepNorm GroupNorm Normalize WelfordUpdate
     WelfordFinalize AscendQuant AscendDequant AscendAntiQuant Broadcast BroadCast Pad UnPad Mean Sum
-    ReduceMean ReduceAny ReduceAll ReduceProd ReduceXorSum Pattern TopK Sort Concat Extract ArithProgression
-    Arange SelectWithBytesMask DropOut ConfusionTranspose InitGlobalMemory InitOutput Matmul MatmulType
-    MatmulImpl matmul TCubeTiling tiling REGIST_MATMUL_OBJ Hccl Conv2D Conv3D Gemm BilinearInterpolation
-    CastDeq VdeqInfo MmadWithSparse LoadDataWithSparse LoadDataUnzip LoadImageToLocal SetAippFunctions
-    SetLoadDataBoundary SetLoadDataRepeat LoadDataRepeatParam LoadData3DParamsV1 LoadData3DParamsV2Pro
-    DataCopyEnhancedParams SliceInfo TransposeParamsExt TransposeType ListTensorDesc TensorDesc TensorTrait
-    TSCM GroupBarrier CubeResGroupHandle InitDetermineComputeWorkspace WaitPreBlock NotifyNextBlock
-    SetNextTaskStart WaitPreTaskEnd PopStackBuffer SetStoreAtomicConfig GetStoreAtomicConfig
-    DataCachePreload GetICachePreloadStatus GetProgramCounter GetArchVersion SetCtrlSpr GetCtrlSpr
-    ResetCtrlSpr SetSaturationFlag CheckLocalMemoryIA InitSpmBuffer MetricsProfStart MetricsProfStop
-    PrintTimeStamp FixpipeParams
+    ReduceMean ReduceAny ReduceAll ReduceProd ReduceXorSum Pattern TopK ArithProgression Arange
+    SelectWithBytesMask DropOut ConfusionTranspose Matmul MatmulType MatmulImpl matmul TCubeTiling tiling
+    REGIST_MATMUL_OBJ Hccl Conv2D Conv3D Gemm BilinearInterpolation LoadDataUnzip LoadImageToLocal
+    SetAippFunctions LoadData3DParamsV1 TensorTrait TSCM CubeResGroupHandle SetStoreAtomicConfig
+    GetStoreAtomicConfig GetProgramCounter GetArchVersion SetCtrlSpr GetCtrlSpr ResetCtrlSpr SetSaturationFlag
+    CheckLocalMemoryIA FixpipeParams Async GetHcclContext SetHcclContext DeqScale
     """.split()  # noqa: SIM905
 )
 _NOT_ON_A2 = frozenset(

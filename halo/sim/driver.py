@@ -9,6 +9,7 @@ import signal
 import socket
 import sys
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 from halo import chips
 from halo.chips import Chip
@@ -26,6 +27,8 @@ __all__ = ["Launch", "Output", "Scratch", "check_launches", "run", "run_launches
 ChipLike = Chip | str | os.PathLike[str]
 # The engine watches its own time. This much later it is killed.
 _GRACE_SECONDS = 10
+# For the engine's heap. Page faults are otherwise a third of a timing run that touches much of GM.
+_LARGE_PAGES = {"GLIBC_TUNABLES": "glibc.malloc.hugetlb=1"}
 
 
 def run(
@@ -80,8 +83,9 @@ def run_launches(
 
 
 def check_launches(source: str, launches: Sequence[Launch], *, chip: ChipLike = "910B2") -> None:
-    """As `run_launches`, for a caller that wants values and faults but no time. It starts sooner."""
+    """Runs a source that halo generated, for its values and faults but not its time, which is sooner."""
     settings = make_settings(chip, warm=False, auto_sync=False, timeout=None, tiling_key=0, trace=False)
+    settings = replace(settings, is_generated=True)
     _run(Job(Source.of(source), launches, settings), values=True, build="untimed")
 
 
@@ -125,7 +129,10 @@ def _attempt(job: Job, files: Files, mode: Mode, build: Build) -> Profile | str:
     with ours, theirs:
         job.write(files, mode, build, stream=theirs.fileno(), parent=os.getpid())
         command = [str(job.engine.program), path_of(files.job)]
-        with child(command, pass_fds=[*files.descriptors, theirs.fileno()], stdout=files.printed) as engine:
+        inherited = [*files.descriptors, theirs.fileno()]
+        with child(
+            command, env=_LARGE_PAGES | os.environ, pass_fds=inherited, stdout=files.printed
+        ) as engine:
             theirs.close()
             has_succeeded = _await_end(job, ours, small_only=mode == "time")
             started, outcome = _split_report(contents(files.report))

@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator
 
 _LAUNCH = re.compile(r"<<<[^;]*?>>>")
 _NOT_CODE = re.compile(r"""//[^\n]*|/\*.*?\*/|"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])'""", re.DOTALL)
+_COMMENT = re.compile(r"/\*.*?(\*/|\Z)", re.DOTALL)
 _DIRECTIVE = re.compile(r"^[ \t]*#(?:\\\n|[^\n])*", re.MULTILINE)
 _HOST_HEADER = re.compile(
     r'#\s*include\s*["<](acl/|tiling/|graph/|torch|pybind11/|sys/|unistd|fcntl'
@@ -32,15 +33,14 @@ def device_part(text: str, included: Callable[[str], str]) -> str:
     if not _PROGRAM.search(code):
         # A plain function that only launches the kernel can stay, as a call that nothing makes.
         return _LAUNCH.sub(_blank, text) if "<<<" in code else text
+    directives = [found.span() for found in _DIRECTIVE.finditer(code)]
+    original = text
     for start, end in _host_definitions(_DIRECTIVE.sub(_blank, code)):
+        text = text[:start] + re.sub(r"[^\n]", " ", text[start:end]) + text[end:]
         # Directives stay, since an #if may open inside a function and close outside it.
-        pieces = re.split(
-            f"({_DIRECTIVE.pattern})", _NOT_CODE.sub(_blank, text[start:end]), flags=re.MULTILINE
-        )
-        kept = "".join(
-            piece if index % 2 else re.sub(r"[^\n]", " ", piece) for index, piece in enumerate(pieces)
-        )
-        text = text[:start] + kept + text[end:]
+        for first, last in directives:
+            if start <= first < end:
+                text = text[:first] + _COMMENT.sub(_blank, original[first:last]) + text[last:]
 
     def keep_if_for_device(line: re.Match[str]) -> str:
         header = included(line[1])

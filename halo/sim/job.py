@@ -39,6 +39,7 @@ class Settings:
     timeout: float | None
     tiling_key: int = 0
     trace: bool = True
+    is_generated: bool = False  # By halo, which is held to more: see Machine in runtime/engine/machine.h.
 
 
 @dataclass(frozen=True)
@@ -97,8 +98,8 @@ class Job:
         is_instrumented = build in ("instrumented", "debug")
         words: list[object] = [files.report.fileno(), parent]
         words += [max(1, round(settings.timeout * 1e6)) if settings.timeout else 0, path_of(files.record)]
-        words += [_MODES.index(mode), settings.auto_sync, is_instrumented, settings.tiling_key]
-        words += [chip.cube_cores, chip.vector_cores, chip.scalar.queue_depth]
+        words += [_MODES.index(mode), settings.auto_sync, settings.is_generated, is_instrumented]
+        words += [settings.tiling_key, chip.cube_cores, chip.vector_cores, chip.scalar.queue_depth]
         words += [chip.memories[memory] for memory in _MEMORIES]
         words += [self.source.name, clock_parameters(chip) if settings.trace else clock_parameters(chip, 0)]
         words += [stream, len(self.tensors.all), *self._tensor_words(mode)]

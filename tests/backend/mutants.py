@@ -6,7 +6,7 @@ import re
 import numpy as np
 
 from halo.sim import KernelFault
-from halo.sim.driver import run_launches
+from halo.sim.driver import check_launches
 
 _SYNC = re.compile(r"\s*AscendC::(?:(?:Set|Wait)Flag(<.*)|PipeBarrier<.*)")
 _FUNCTION = re.compile(r"\b(run_\w+|\w+_side_of_\w+|\w+_kernel)\(")
@@ -48,7 +48,7 @@ def survivors(source, runs, chip="910B2"):
     def passes(mutant, make):
         launches = [dataclasses.replace(each, args=[np.int64(mutant), *each.args]) for each in make()]
         try:
-            run_launches("\n".join(mutated), launches, chip=chip)
+            check_launches("\n".join(mutated), launches, chip=chip)
         except KernelFault as fault:
             assert mutant >= 0 and fault.kind in ("race", "flag", "deadlock", "state", "uninitialized"), fault
             return False

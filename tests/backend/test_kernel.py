@@ -117,8 +117,14 @@ def test_inputs_that_start_in_l2_are_faster(chain):
 
 
 def test_two_buffers_overlap_the_copies_with_the_computing():
-    one, two = (kernels.rms_norm(depth).profile(T=400).time_us for depth in (1, 2))
-    assert two < one
+    x, (i, j) = halo.Input("x", (400, 1024), "float32"), halo.vars("i j")
+    y = halo.Func("y", x.shape)
+    y[i, j] = halo.exp(x[i, j])
+    s = halo.Schedule(y)
+    s[y].vectorize(j)
+    one = halo.build(y, s, auto=False).profile().time_us
+    s[y].double_buffer(i)
+    assert halo.build(y, s, auto=False).profile().time_us < 0.8 * one
 
 
 def test_a_kernel_describes_itself(chain):

@@ -188,6 +188,7 @@ def test_a_file_with_its_host_program_runs_a_template_entry():
     source = """#include <iostream>
 #include "acl/acl.h"
 #include "kernel_operator.h"
+static void before_the_kernel() {}
 template <typename T, int value> __global__ __vector__ void fill(GM_ADDR y) { *(__gm__ T*)y = value; }
 static bool report(const char* text) { std::cout << text << '}' << "}"; return true; }
 int main() {

@@ -276,6 +276,8 @@ def test_reductions_are_trees_and_put_their_results_where_the_manual_says(dtype)
         f"BlockReduceMax(D, x, 1, {lanes // 2}, 1, 1, 8)": x.reshape(24, -1).max(1)[:4],
         f"PairReduceSum(D, x, 3, {lanes}, 1, 1, 8)": tree_sum(x.reshape(-1, 2)),
         f"ReduceSum(D, x, spare.ReinterpretCast<T>(), {3 * lanes})": np.cumsum(tree_sum(x))[-1:],
+        f"ReduceMin(D, x, spare.ReinterpretCast<T>(), {3 * lanes})": [x.min()],
+        "ReduceSum(D, x, spare.ReinterpretCast<T>(), 21, 2, 8)": [tree_sum(masked)[:2].sum()],
         f"ReduceMax(D, x, spare.ReinterpretCast<T>(), {3 * lanes - 1}, true)": [
             3,
             *indices(np.array([lanes + 5])),

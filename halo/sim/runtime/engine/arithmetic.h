@@ -36,6 +36,12 @@ inline float as_float(Type type, uint64_t bits) {
   return value;
 }
 
+// The scale keeps 10 bits after its leading one. An 8-bit result has an offset of 9 bits, too.
+inline float dequantized(float value, uint64_t word, bool to_byte) {
+  value *= __builtin_bit_cast(float, uint32_t(word) & 0xffffe000);
+  return to_byte ? std::clamp(__builtin_rintf(value), -256.f, 255.f) + (int64_t(word << 18) >> 55) : value;
+}
+
 // NaN wins, and -0 is below +0.
 inline float maximum(float a, float b) {
   const float equal =

@@ -58,6 +58,7 @@ void Core::start(uint32_t stream_number, uint32_t block_number, int part) {
   news.clear();
   unit_seen = 0;
   units.clear();
+  sparse_indices.clear();
   registers = {};
   buffers.assign(1, Buffer{});
   framework = std::make_unique<Framework>();

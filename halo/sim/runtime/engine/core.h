@@ -14,6 +14,7 @@ namespace halo {
 constexpr int kPipes = 7, kEventIds = 8;
 // The scalar unit's loads and stores in GM, which end before anything later is issued.
 constexpr int kCachePipe = 7;
+constexpr uint8_t kNoIndex = 0xff;
 
 // For each pipe of a core, how many of its instructions are known to be complete.
 struct Progress {
@@ -72,7 +73,8 @@ struct Registers {
   uint64_t reduced = 0, reduced_index = 0;
   bool reduced_is_known = false;
   uint16_t merged[4] = {};
-  std::optional<uint16_t> deq_scale;
+  std::optional<uint64_t> deq_scale;
+  std::optional<Local> deq_table;  // On the chip one register holds either.
   std::optional<uint64_t> copy_padding;
 
   struct Image {
@@ -81,6 +83,7 @@ struct Registers {
   };
   std::optional<Image> images[2];
   uint64_t load_padding = 0;
+  uint32_t image_boundary = 0, image_repeats = 1;
   bool is_hf32 = false, hf32_ties_toward_zero = false;
   std::optional<uint64_t> quant_scale, nz_to_nd;
   std::optional<Local> quant_scales;
@@ -150,6 +153,7 @@ class Core {
   News news;
   uint32_t unit_seen;  // The Fixpipes that unit flags have put before the next Mmad, in L0C only.
   std::vector<Unit> units;
+  std::vector<uint8_t> sparse_indices;  // One for each byte of L0B; kNoIndex if none is known.
   Registers registers;
   std::vector<Buffer> buffers;
   std::unique_ptr<Framework> framework;

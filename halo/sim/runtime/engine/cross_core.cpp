@@ -170,8 +170,9 @@ void require_mode(const Call& call, int mode) {
 }
 
 void require_id(const Call& call, int64_t id) {
-  if (id >= 0 && id < kIds) return;
-  fault(Fault::Flag, call.site, text("%s has flag id %ld, and the ids are 0 to 15", call.name, id));
+  const int last = machine.is_generated ? 10 : kIds - 1;  // SyncAll has the next four.
+  if (id >= 0 && id <= last) return;
+  fault(Fault::Flag, call.site, text("%s has flag id %ld, and the ids are 0 to %d", call.name, id, last));
 }
 
 // Charges for a block that the vendor's library moves between UB and GM to signal with.
@@ -184,6 +185,19 @@ void charge_copy(const Call& call, const Global& global, const Local& local, uin
   (outward ? copy.src[0] : copy.dst) = local.timed(bytes);
   running->tell_clock(call, copy);
   running->barrier(call, PIPE_ALL);
+}
+
+void post_to(std::deque<Signal>& box, const Call& call) {
+  Core& core = *running;
+  core.seen[PIPE_MTE3].join(core.published());
+  box.push_back(signal_after(core, call, PIPE_MTE3));
+  ++core.issued.of[kCachePipe];
+}
+
+std::deque<Signal>& mailbox_at(const Call& call, uint64_t address) {
+  require_inside(call, locate(call, address), 1);
+  running->barrier(call, PIPE_ALL);
+  return mailboxes[address];
 }
 
 }  // namespace
@@ -296,19 +310,23 @@ void sync::mailbox(bool sets, const Pointer& slots, const View& work, int64_t bl
   const Local local = locate(call, "ubWorkspace", work, Memory::UB, kBlock);
   require_inside(call, global, kBlock);
   require_inside(call, local, kBlock);
-  core.barrier(call, PIPE_ALL);
-  std::deque<Signal>& box = mailboxes[global.tensor->address + global.offset];
+  std::deque<Signal>& box = mailbox_at(call, global.tensor->address + global.offset);
   core.sleep(call, text("slot %ld of block %ld to be %s", id, block, sets ? "clear" : "set"),
              [&box, sets] { return box.empty() == sets; });
-  if (sets) {
-    core.seen[PIPE_MTE3].join(core.published());
-    box.push_back(signal_after(core, call, PIPE_MTE3));
-    ++core.issued.of[kCachePipe];
-  } else {
-    receive(core, box);
-  }
+  sets ? post_to(box, call) : receive(core, box);
   charge_copy(call, global, local, kBlock, false);
   charge_copy(call, global, local, kBlock, true);
+}
+
+void sync::post(const char* name, uint64_t address, Site site) {
+  if (!running->is_cube) post_to(mailbox_at({name, site}, address), {name, site});
+}
+
+void sync::collect(const char* name, uint64_t address, Site site) {
+  if (running->is_cube) return;
+  std::deque<Signal>& box = mailbox_at({name, site}, address);
+  running->sleep({name, site}, "a signal from another core", [&box] { return !box.empty(); });
+  receive(*running, box);
 }
 
 }  // namespace halo

@@ -139,6 +139,35 @@ void cube::load_transposed(const View& dst_view, const View& src_view, const Loa
   });
 }
 
+// Each element of B comes with two bits, which MmadWithSparse finds beside it in L0B.
+void cube::load_sparse(const View& dst_view, const View& src_view, const View& indices_view,
+                       const LoadData2DParams& p, Site site) {
+  const Call call = {"LoadDataWithSparse", site};
+  cube_core(call);
+  const Local dst = locate(call, "dst", dst_view, Memory::L0B, kFractal);
+  const Local src = locate(call, "src", src_view, Memory::L1, kBlock) + p.startIndex * kFractal;
+  const Local indices = locate(call, "idx", indices_view, Memory::L1, kBlock) + p.startIndex * kFractal / 4;
+  const uint64_t bytes = p.repeatTimes * kFractal;
+  require_inside(call, dst, bytes);
+  require_inside(call, src, bytes);
+  require_inside(call, indices, bytes / 4);
+  timing::Instruction instruction = copy_instruction(PIPE_MTE1, dst.type, p.repeatTimes, kFractal);
+  instruction.dst = dst.timed(kFractal), instruction.src[0] = src.timed(kFractal);
+  running->issue(call, instruction, [=](Step& step) {
+    step.write(dst, {bytes});
+    step.read(src, {bytes});
+    step.read(indices, {bytes / 4});
+    if (!machine.computes()) return;
+    std::memcpy(dst.data, src.data, bytes);
+    std::memcpy(dst.known, src.known, bytes);
+    std::vector<uint8_t>& kept = step.core.sparse_indices;
+    kept.resize(machine.capacity[int(Memory::L0B)], kNoIndex);
+    for (uint64_t i = 0; i < bytes; ++i)
+      kept[dst.address + i] =
+          indices.known[i / 4] == kKnown ? indices.data[i / 4] >> i % 4 * 2 & 3 : kNoIndex;
+  });
+}
+
 void cube::fill(const View& view, uint16_t repeats, uint16_t blocks, uint16_t gap, uint64_t value,
                 Site site) {
   const Call call = {"InitConstValue", site};

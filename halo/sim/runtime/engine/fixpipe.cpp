@@ -1,6 +1,4 @@
 // Fixpipe: results leave L0C for GM or L1, converted on the way.
-#include <cmath>
-
 #include "arithmetic.h"
 #include "copies.h"
 #include "unit_flags.h"
@@ -114,16 +112,11 @@ struct Fixpipe {
     widen(src.type, values, from.data, count);
     for (uint32_t i = 0; p.reluEn && i < count; ++i) values[i] = values[i] <= 0 ? 0 : values[i];
     for (uint32_t i = 0; (scales || scales_by_scalar(p.quantPre)) && i < count; ++i) {
-      values[i] = scale(values[i], scales ? read_as<uint64_t>(scales->data + (column + i) * 8) : p.deqScalar);
+      const uint64_t word = scales ? read_as<uint64_t>(scales->data + (column + i) * 8) : p.deqScalar;
+      values[i] = dequantized(values[i], word, size() == 1);
     }
     cast(type, Type::F32, RoundMode::CAST_RINT, out, values, type == Type::F32 ? 0 : count);
     if (type == Type::F32) std::memcpy(out, values, count * 4);
-  }
-
-  // The scale keeps 10 bits after its leading one. An 8-bit result has an offset of 9 bits, too.
-  float scale(float value, uint64_t word) const {
-    value *= __builtin_bit_cast(float, uint32_t(word) & 0xffffe000);
-    return size() == 1 ? std::clamp(std::rint(value), -256.f, 255.f) + (int64_t(word << 18) >> 55) : value;
   }
 };
 

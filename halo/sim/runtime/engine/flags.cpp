@@ -22,8 +22,9 @@ void require_event(const Call& call, int from, int to, int64_t id) {
           text("A %s core has no event %s_%s", running->is_cube ? "Cube" : "Vector", pipe_name(from),
                pipe_name(to)));
   }
-  if (id < 0 || id >= kEventIds) {
-    fault(Fault::Flag, call.site, text("%s has event id %ld, and the ids are 0 to 7", call.name, id));
+  const int last = machine.is_generated ? 5 : kEventIds - 1;  // The vendor keeps the last two.
+  if (id < 0 || id > last) {
+    fault(Fault::Flag, call.site, text("%s has event id %ld, and the ids are 0 to %d", call.name, id, last));
   }
 }
 
@@ -92,6 +93,8 @@ void Core::wait_flag(const Call& call, int from, int to, int id, bool is_own) {
       [=](Step& step) {
         flag->is_up = false;
         flag->waiter = is_own ? step.call : Call{};
+        // As work of its pipe, the wait itself must be known to be over: by the next set, and at the end.
+        if (machine.is_generated && is_own && to != PIPE_S) ++issued.of[to], last_work_[to] = step.call;
         flag->before_wait = completed_by(to);
         seen[to].join(flag->carried);
       });
@@ -139,6 +142,10 @@ void sync::wait_flag(pipe_t from, pipe_t to, int64_t id, Site site) {
   const Call call = {"WaitFlag", site};
   require_event(call, from, to, id);
   running->wait_flag(call, from, to, id, true);
+}
+
+void sync::order(const char* name, pipe_t from, pipe_t to, Site site) {
+  running->library_flag({name, site}, from, to);
 }
 
 void sync::barrier(pipe_t pipe, Site site) {

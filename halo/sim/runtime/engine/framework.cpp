@@ -268,6 +268,11 @@ void reset_pool(uint32_t pool, Site site) {
   running->issue_scalar(call);
 }
 
+uint32_t& next_free(uint32_t pool, TPosition position, Site site) {
+  const Call call = {"A pool", site};
+  return pool ? region_of(call, pool).next : state().next[int(on_chip(call, position))];
+}
+
 View place_tensor(TPosition position, int64_t address, int64_t bytes, Site site) {
   const Call call = {"LocalTensor", site};
   const Memory memory = on_chip(call, position);
@@ -305,6 +310,7 @@ TPosition position_of(const View& view) {
   return view.buffer ? running->buffers[view.buffer].position : TPosition::MAX;
 }
 ShapeInfo& shape_of(uint64_t tensor) { return state().shapes[tensor]; }
+int32_t& tag_of(const View& view) { return state().tags[view.buffer]; }
 
 View allocate(const Queue& handle, Site site) {
   const Call call = {"AllocTensor", site};

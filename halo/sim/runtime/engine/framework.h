@@ -38,6 +38,7 @@ struct Framework {
   std::vector<Que> queues;
   std::vector<Region> regions;
   std::unordered_map<uint64_t, ShapeInfo> shapes;
+  std::unordered_map<uint16_t, TTagType> tags;  // By buffer.
 };
 
 }  // namespace halo

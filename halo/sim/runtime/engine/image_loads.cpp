@@ -13,6 +13,7 @@ struct ImageLoad {
   uint64_t padding;
   bool transposes;
   uint32_t padded_rows, padded_columns;  // Of the window, in the destination.
+  uint32_t boundary;                     // Addresses in L1 wrap here, unless it is 0.
 
   uint32_t per_block() const { return kBlock / size; }
   uint32_t columns() const { return w.channelSize * filter_w * filter_h; }
@@ -54,7 +55,9 @@ struct ImageLoad {
     const bool is_full = rows == padded_rows && end - w.kStartPt == padded_columns;
     std::memset(dst.known, is_full ? kKnown : 0, bytes());
     const uint32_t unit = w.channelSize % c0 ? w.channelSize % c0 * size : kBlock;
-    Scattered touched(src, unit);
+    Local memory = src;
+    if (boundary) memory = src + -uint64_t(src.address), memory.end = boundary;
+    Scattered touched(memory, unit);
     for (uint32_t k = w.kStartPt, channels; k < end; k += channels) {
       // The last group of channels may be narrower than a block.
       const uint32_t group = std::min(k / (taps * c0), whole_groups);
@@ -69,9 +72,10 @@ struct ImageLoad {
           put<T>(row, k - w.kStartPt, pad, channels, is_full);
           continue;
         }
-        const uint64_t at = uint64_t(group) * w.l1H * w.l1W * kBlock + (h * w.l1W + v) * piece;
-        if (src.address + at + piece > src.end) require_inside(step.call, src, at + piece);
-        put<T>(row, k - w.kStartPt, src + at, channels, is_full && all_known(src.known + at, piece));
+        uint64_t at = uint64_t(group) * w.l1H * w.l1W * kBlock + (h * w.l1W + v) * piece;
+        if (boundary) at = (src.address + at) % boundary;
+        if (memory.address + at + piece > memory.end) require_inside(step.call, memory, at + piece);
+        put<T>(row, k - w.kStartPt, memory + at, channels, is_full && all_known(memory.known + at, piece));
         for (uint32_t part = 0; part < piece; part += unit) touched.add(at + part);
       }
     }
@@ -142,6 +146,8 @@ void cube::load_image(const View& dst, const View& src, const ImageWindow& windo
   if (bits == 4) debug::not_modelled("The 3D LoadData of int4b_t", site);
   Registers& registers = running->registers;
   if (config.isSetFMatrix) set_image(window.l1H, window.l1W, window.padList, FmatrixMode::FMATRIX_LEFT, site);
+  if (registers.image_repeats == 0) return running->issue_scalar(call);
+  if (registers.image_repeats > 1) debug::not_modelled("The 3D LoadData with several repeats", site);
   if (config.isSetPadding) registers.load_padding = padding;
   const auto& image = registers.images[window.fMatrixCtrl];
   if (!image) fault(Fault::Uninitialized, site, "LoadData has no image size\nCall SetFmatrix first.");
@@ -153,6 +159,10 @@ void cube::load_image(const View& dst, const View& src, const ImageWindow& windo
   std::copy_n(image->pads, 4, w.padList);
   require_filter(call, w, load.per_block());
   load.padding = registers.load_padding;
+  if ((load.boundary = registers.image_boundary)) {
+    require_range(call, "a boundary", load.boundary, std::max(1024u, load.src.address + 1),
+                  machine.capacity[int(Memory::L1)]);
+  }
   load.transposes = w.enTranspose || load.dst.memory == Memory::L0B;
   if (load.transposes && bits == 8)
     unsupported_type({"transposing 3D LoadData", site}, dst.type, "types of 16 and 32 bits");

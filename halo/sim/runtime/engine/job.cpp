@@ -40,6 +40,13 @@ std::string read_argument(Job& job, const Parameter& parameter) {
       Tensor& tensor = machine.tensors[read_as<int64_t>(given.data())];
       tensor.name = name;
       bytes = bytes_of(tensor.address);
+      // After its own number a list has those of its members, and it ends in a pointer to each.
+      const size_t members = given.size() / 8 - 1;
+      for (size_t i = 0; i < members; ++i) {
+        Tensor& member = machine.tensors[read_as<int64_t>(given.data() + 8 + 8 * i)];
+        member.name = text("%s[%zu]", name.c_str(), i);
+        write_as(tensor.data + tensor.bytes - 8 * (members - i), member.address);
+      }
     }
   } else if (one_of(kind, 'I', 'F')) {
     bytes = adapt(kind, given, parameter);

@@ -8,10 +8,14 @@ constexpr int64_t kMostCount = INT32_MAX;
 void set_register(const Call& call, const Mask& mask, uint32_t lanes) {
   uint64_t* words = running->registers.mask;
   if (mask.words) {
-    if (lanes <= 64 && mask.words[1] != 0) {
+    const uint64_t high = mask.lanes > 64 ? mask.words[1] : 0;
+    if (lanes > mask.lanes) {
+      fault(Fault::Range, call.site, text("%s has %u lanes, so its mask needs two words", call.name, lanes));
+    }
+    if (lanes <= 64 && high != 0) {
       fault(Fault::Range, call.site, text("%s has %u lanes, so mask[1] must be 0", call.name, lanes));
     }
-    words[0] = mask.words[0], words[1] = mask.words[1];
+    words[0] = mask.words[0], words[1] = high;
   } else {
     require_range(call, "mask", mask.lanes, 0, lanes);
     words[0] = first_lanes(mask.lanes), words[1] = first_lanes(mask.lanes) >> 64;

@@ -129,7 +129,7 @@ void require_arguments(const Call& call, Formula& f, const Lanes& lanes) {
       fault(Fault::Uninitialized, call.site,
             text("%s from int32_t to half needs a scale\nCall SetDeqScale first.", call.name));
     }
-    f.scalar = *running->registers.deq_scale;
+    f.scalar = uint16_t(*running->registers.deq_scale);
   }
 }
 

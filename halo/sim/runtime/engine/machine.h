@@ -43,6 +43,7 @@ struct Tensor {
 struct Machine {
   Mode mode = Mode::Check;
   bool auto_sync = false;
+  bool is_generated = false;     // By halo, whose kernels are held to the letter of the rules for flags.
   bool is_instrumented = false;  // The kernel reports its own loads and stores.
   uint64_t tiling_key = 0;
   uint32_t cube_cores = 0, vector_cores = 0, queue_depth = 0;

@@ -14,6 +14,7 @@ int stream = -1;  // The arrays come in through it, and those that change go bac
 void read_settings(Job& job) {
   machine.mode = Mode(job.number());
   machine.auto_sync = job.number();
+  machine.is_generated = job.number();
   machine.is_instrumented = job.number();
   machine.tiling_key = job.number();
   machine.cube_cores = job.number();

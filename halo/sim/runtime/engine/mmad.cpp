@@ -59,12 +59,13 @@ struct Mmad {
   uint32_t k1, a_k1;  // Fractals along K, in B and in A.
   bool accumulates, is_hf32, hf32_ties_toward_zero;
   UnitSpan units;
+  bool is_sparse;  // B holds two of every four elements along K.
 
   uint32_t k0() const { return 256 / bits; }
   uint32_t m1() const { return ceil_div(m, kSide); }
   uint32_t n1() const { return ceil_div(n, kSide); }
   uint64_t a_bytes() const { return m == 1 ? k1 * kBlock : uint64_t(m1()) * a_k1 * kFractal; }
-  uint64_t b_bytes() const { return uint64_t(k1) * n1() * kFractal; }
+  uint64_t b_bytes() const { return ceil_div(k1, is_sparse ? 2 : 1) * n1() * kFractal; }
   uint64_t c_bytes() const { return uint64_t(m1()) * n1() * kResultFractal; }
   // Of the block that holds row `i` of A, or column `j` of B, in the fractal `part` along K. With one row,
   // A is read as a plain vector.
@@ -89,9 +90,27 @@ struct Mmad {
     if (machine.mode == Mode::Follow && (!a.known[0] || !b.known[0])) {
       std::memset(c.known, 0, c_bytes());
     } else if (machine.computes()) {
-      compute();
-      mark_undefined();
+      is_sparse ? compute_sparse(step.core.sparse_indices) : compute();
     }
+  }
+
+  // Of a pair, the first index counts from the first of its four places, and the second from the next.
+  void compute_sparse(const std::vector<uint8_t>& indices) const {
+    Mmad dense = *this;
+    dense.is_sparse = false;
+    std::vector<uint8_t> data(dense.b_bytes()), known(dense.b_bytes(), kKnown);
+    dense.b.data = data.data(), dense.b.known = known.data();
+    for (uint32_t j = 0; j < n; ++j) {
+      for (uint32_t kept = 0; kept < ceil_div(k, 4) * 2; ++kept) {
+        const uint64_t from = b_block(j, kept / kBlock) + kept % kBlock;
+        const uint8_t index = indices.empty() ? kNoIndex : indices[b.address + from];
+        const uint32_t place = kept / 2 * 4 + (index > 2 ? 0 : kept % 2 + index);
+        const uint64_t to = b_block(j, place / kBlock) + place % kBlock;
+        data[to] += b.data[from];
+        known[to] &= index > 2 ? 0 : b.known[from];
+      }
+    }
+    dense.compute();
   }
 
   void require_start(Step& step) const {
@@ -144,6 +163,7 @@ struct Mmad {
         }
       }
     }
+    mark_undefined();
   }
 
   void start(uint8_t* results, uint32_t group) const {
@@ -234,8 +254,8 @@ Local bias_of(const Call& call, const View* given, Type type) {
 }  // namespace
 
 void cube::mmad(const View& c, const View& a, const View& b, const View* bias, const MmadParams& p,
-                Site site) {
-  const Call call = {"Mmad", site};
+                bool is_sparse, Site site) {
+  const Call call = {is_sparse ? "MmadWithSparse" : "Mmad", site};
   Core& core = cube_core(call);
   require_types(call, c.type, a.type, b.type);
   require_range(call, "m", p.m, 0, 4095);
@@ -253,6 +273,7 @@ void cube::mmad(const View& c, const View& a, const View& b, const View* bias, c
                p.k,
                width(a.type)};
   if (!p.m || !p.n || !p.k) return core.issue_scalar(call);
+  work.is_sparse = is_sparse;
   work.k1 = ceil_div(p.k, work.k0());
   work.a_k1 = p.kDirectionAlign && work.bits == 32 ? round_up(work.k1, 2) : work.k1;
   work.is_hf32 = core.registers.is_hf32 && work.bits == 32,
@@ -272,7 +293,7 @@ void cube::mmad(const View& c, const View& a, const View& b, const View* bias, c
   instruction.pipe = timing::Pipe::Cube;
   instruction.mode = p.unitFlag, instruction.element_bits = work.bits;
   instruction.traits = (work.accumulates ? timing::kReadsDst : 0) | (work.is_hf32 ? timing::kHf32 : 0);
-  instruction.m = p.m, instruction.n = p.n, instruction.k = p.k;
+  instruction.m = p.m, instruction.n = p.n, instruction.k = ceil_div(p.k, is_sparse ? 2 : 1);
   instruction.dst = work.c.timed(0), instruction.src[0] = work.a.timed(0),
   instruction.src[1] = work.b.timed(0);
   core.issue_when(call, instruction, [units = work.units] { return units.is_ready(); }, work);

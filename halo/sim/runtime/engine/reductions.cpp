@@ -276,8 +276,8 @@ void vector::reduce_all(Fold fold, const View& dst_view, const View& src_view, c
     fault(Fault::Range, site, text("%s has nothing to reduce: its count, mask or repeat is 0", call.name));
   const Type type = src.at.type;
   const uint32_t size = src.bits / 8, result_bytes = fold == Fold::Sum ? size : 2 * size;
-  const Local dst = locate(call, "dst", dst_view, Memory::UB, result_bytes);
-  require_inside(call, dst, result_bytes);
+  const Local dst = locate(call, "dst", dst_view, Memory::UB, size << with_index);
+  require_inside(call, dst, size << with_index);
   // The count form of ReduceSum adds up in a register, and needs no scratch.
   const bool in_register = fold == Fold::Sum && lanes.is_count;
   const Local work = in_register ? dst : locate(call, "sharedTmpBuffer", work_view, Memory::UB, kBlock);
@@ -306,18 +306,19 @@ void vector::reduce_all(Fold fold, const View& dst_view, const View& src_view, c
     keep(step.core.registers, type, results[0]);
     std::memset(work.known, 0, work_bytes);
   });
-  if (in_register) return store_by_scalar(call, dst, size, false);
+  if (in_register || sweep.repeats == 1) return store_by_scalar(call, dst, size, with_index);
 
+  // Only a sum of more repeats than one has lanes is written by the Vector unit.
+  const bool ends_in_vector = fold == Fold::Sum && sweep.repeats > sweep.lanes;
   running->barrier(call, PIPE_V);
   timing::Instruction second = vector_instruction(Sweep::counted(sweep.lanes, work_bytes / size), src.bits);
   issue_as(instruction_name, call, second, [=](Step& step) {
     step.may_overlap_itself = true;
-    step.write(dst, {result_bytes});
+    step.write(ends_in_vector ? dst : work, {size});
     step.read(work, {work_bytes});
-    std::memset(dst.known, 0, result_bytes);
-    put(dst, step.core.registers.reduced, size, step.core.registers.reduced_is_known);
+    if (ends_in_vector) put(dst, step.core.registers.reduced, size, step.core.registers.reduced_is_known);
   });
-  if (with_index || sweep.last_mask != sweep.mask) store_by_scalar(call, dst, size, with_index);
+  if (!ends_in_vector) store_by_scalar(call, dst, size, with_index);
 }
 
 uint64_t vector::reduction_register(bool index, Site site) {

@@ -231,13 +231,15 @@ void set_register(const char* name, Register which, uint64_t value, Site site) {
     case Register::CounterMode:
       registers.counts = value && !running->is_cube, registers.counts_since = site;
       break;
-    case Register::DeqScale: registers.deq_scale = value; break;
+    case Register::DeqScale: registers.deq_scale = value, registers.deq_table.reset(); break;
     case Register::CopyPadding: registers.copy_padding = value; break;
     case Register::LoadPadding: registers.load_padding = value; break;
     case Register::Hf32: registers.is_hf32 = value; break;
     case Register::Hf32Rounding: registers.hf32_ties_toward_zero = value; break;
     case Register::QuantScale: registers.quant_scale = value; break;
     case Register::Nz2Nd: registers.nz_to_nd = value; break;
+    case Register::ImageBoundary: registers.image_boundary = value; break;
+    case Register::ImageRepeats: registers.image_repeats = value; break;
     case Register::Other: break;
   }
   running->issue_scalar({name, site});
@@ -273,7 +275,7 @@ void reset_state(Site) {
   registers.atomic = Atomic::None;
   registers.counts = false;
   registers.mask[0] = registers.mask[1] = FULL_MASK;
-  registers.load_padding = 0;
+  registers.load_padding = registers.image_boundary = 0;
 }
 
 uint64_t convert(Type to, Type from, uint64_t bits, RoundMode mode, Site site) {

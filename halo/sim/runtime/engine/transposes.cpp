@@ -66,6 +66,12 @@ struct BlockTranspose {
   }
 };
 
+void require_transposable(const Call& call, Type type) {
+  if (!one_of(type, Type::I8, Type::U8, Type::I16, Type::U16, Type::F16, Type::I32, Type::U32, Type::F32)) {
+    unsupported_type(call, type, "half, float and integers of up to 32 bits");
+  }
+}
+
 }  // namespace
 
 void vector::transpose(const View& dst_view, const View& src_view, Site site) {
@@ -83,13 +89,53 @@ void vector::transpose(const View& dst_view, const View& src_view, Site site) {
   work.issue(call);
 }
 
+void vector::transpose_images(const View& dst_view, const View& src_view, const View& work_view,
+                              const TransposeParamsExt& p, Site site) {
+  const Call call = {"Transpose", site};
+  if (p.transposeType == TransposeType::TRANSPOSE_TYPE_NONE) return;
+  if (p.transposeType == TransposeType::TRANSPOSE_ND2ND_B16) {
+    require_range(call, "hSize", p.hSize, 16, 16);
+    require_range(call, "wSize", p.wSize, 16, 16);
+    return transpose(dst_view, src_view, site);
+  }
+  vector_core(call);
+  require_transposable(call, dst_view.type);
+  const uint64_t size = width(dst_view.type) / 8, pixels = p.hSize * p.wSize, image = p.cSize * pixels * size;
+  require_range(call, "cSize", p.cSize, 0, 4095);
+  require_range(call, "hSize * wSize", pixels, 0, 4095);
+  require_multiple(call, "hSize * wSize", pixels, kBlock / size);
+  const bool from_planes = p.transposeType == TransposeType::TRANSPOSE_NCHW2NHWC;
+  const uint64_t rows = from_planes ? p.cSize : pixels, columns = from_planes ? pixels : p.cSize;
+  const uint64_t bytes = p.nSize * image, squares = from_planes ? p.cSize + 2 : 2 * p.cSize + 1;
+  const uint64_t work_bytes = p.cSize > 1 ? squares * kFractal * (size == 1 ? 2 : 1) : 0;
+  const Local dst = locate(call, "dst", dst_view, Memory::UB, kBlock),
+              src = locate(call, "src", src_view, Memory::UB, kBlock),
+              work = locate(call, "sharedTmpBuffer", work_view, Memory::UB, kBlock);
+  require_inside(call, dst, bytes);
+  require_inside(call, src, bytes);
+  require_inside(call, work, work_bytes);
+  // The vendor's library transposes into the work space and back. The clock is told of two dense passes.
+  timing::Instruction instruction = vector_instruction(Sweep::whole(128, 2 * ceil_div(bytes, kRepeat)), 16);
+  instruction.dst = dst.timed(0), instruction.src[0] = src.timed(0);
+  running->issue(call, instruction, [=](Step& step) {
+    step.write(dst, {bytes});
+    step.write(work, {work_bytes});
+    step.read(src, {bytes});
+    if (!machine.computes()) return;
+    std::memset(work.known, 0, work_bytes);
+    for (uint64_t from = 0; from < bytes; from += size) {
+      const uint64_t element = from % image / size;
+      const uint64_t to = from - from % image + (element % columns * rows + element / columns) * size;
+      std::memcpy(dst.data + to, src.data + from, size), std::memcpy(dst.known + to, src.known + from, size);
+    }
+  });
+}
+
 void vector::transpose_blocks(Type type, BlockList dst, BlockList src, const TransDataTo5HDParams& p,
                               Site site) {
   const Call call = {"TransDataTo5HD", site};
   vector_core(call);
-  if (!one_of(type, Type::I8, Type::U8, Type::I16, Type::U16, Type::F16, Type::I32, Type::U32, Type::F32)) {
-    unsupported_type(call, type, "half, float and integers of up to 32 bits");
-  }
+  require_transposable(call, type);
   const uint32_t size = width(type) / 8, half = size == 1 ? kBlock / 2 : 0;
   BlockTranspose work = {{},
                          {},

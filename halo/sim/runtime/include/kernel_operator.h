@@ -15,4 +15,5 @@
 #include "ascendc/rearrange.h"
 #include "ascendc/reduce.h"
 #include "ascendc/scalar.h"
+#include "ascendc/software.h"
 #include "ascendc/sync.h"

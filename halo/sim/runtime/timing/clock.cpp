@@ -213,9 +213,9 @@ void Clock::save(const std::string& path) const { RecordFile(path).write(state_-
 
 bool Clock::issue(uint32_t stream, const Instruction& instruction) {
   Inbox& inbox = state_->stream(stream).inbox;
-  Operation operation = state_->pricing.price(instruction, state_->record().cores[stream]);
+  Operation& operation = inbox.operations.extend();
+  state_->pricing.price(instruction, operation, state_->record().cores[stream]);
   if (instruction.mode) inbox.unit_flags.link(instruction, operation);
-  inbox.operations.push(operation);
   return inbox.operations.size() % kLead == 0;
 }
 

@@ -129,6 +129,10 @@ class GlobalMemory {
   static Piece next_piece(Transfer& transfer) {
     Span& left = transfer.left;
     uint64_t address = left.address + transfer.offset;
+    if (address % kLineBytes == 0 && transfer.offset >= kLineBytes && left.burst_bytes - transfer.offset > kLineBytes) {
+      transfer.offset += kLineBytes;  // The usual case: a whole line in the middle of a burst.
+      return {address / kLineBytes, 1, kLineBytes, kLineBytes, false};
+    }
     uint32_t from = address % kLineBytes, bytes = std::min(kLineBytes - from, left.burst_bytes - transfer.offset);
     uint32_t sectors = (from + bytes - 1) / kSectorBytes - from / kSectorBytes + 1;
     bool straddles = transfer.offset > 0 && transfer.offset < kLineBytes;
@@ -141,7 +145,7 @@ class GlobalMemory {
     return {address / kLineBytes, requests_for(from, from + bytes), bytes, sectors * kSectorBytes, straddles};
   }
 
-  void request_line(Transfer& transfer, const Requester& by, double now, Chunk& chunk) {
+  __attribute__((always_inline)) void request_line(Transfer& transfer, const Requester& by, double now, Chunk& chunk) {
     Piece piece = next_piece(transfer);
     Line& line = cache_.line(piece.line);
     bool hits = cache_.holds(line);
@@ -156,12 +160,13 @@ class GlobalMemory {
     tally.requests += piece.requests;
     tally.bytes += piece.bytes;
     chunk.l2_bytes += piece.moved * (transfer.traits & kAtomic ? 2 : 1) * (collides ? costs_.l2_collision_factor : 1);
-    by.site.straddles += piece.straddles;
+    if (piece.straddles) by.site.straddles += 1;
     if (hits) return cache_.use(line, writes_gm(transfer.path));
     miss(transfer, piece, line, collides, by.core, chunk);
   }
 
-  void miss(const Transfer& transfer, const Piece& piece, Line& line, bool collides, CoreRecord& core, Chunk& chunk) {
+  __attribute__((always_inline)) void miss(const Transfer& transfer, const Piece& piece, Line& line, bool collides,
+                                           CoreRecord& core, Chunk& chunk) {
     bool writes = writes_gm(transfer.path), is_atomic = transfer.traits & kAtomic;
     // Where bursts follow one another, the line that they share is fetched once.
     bool is_dense = transfer.left.stride == transfer.left.burst_bytes;

@@ -32,13 +32,8 @@ class L2 {
 
   Line& line(uint64_t number) {
     uint64_t key = number / kPageLines;
-    Recent& recent = recent_[key % recent_.size()];
-    if (recent.key != key) {
-      std::unique_ptr<Page>& page = pages_[key];
-      if (!page) page = std::make_unique<Page>();
-      recent = {key, page.get()};
-    }
-    return (*recent.page)[number % kPageLines];
+    if (last_.key != key) last_ = find_page(key);
+    return (*last_.page)[number % kPageLines];
   }
 
   bool holds(const Line& line) const { return line.epoch >= oldest_; }
@@ -77,7 +72,17 @@ class L2 {
     uint32_t lines = 0, dirty = 0;
   };
 
-  void next_epoch() {
+  __attribute__((noinline)) Recent find_page(uint64_t key) {
+    Recent& recent = recent_[key % recent_.size()];
+    if (recent.key != key) {
+      std::unique_ptr<Page>& page = pages_[key];
+      if (!page) page = std::make_unique<Page>();
+      recent = {key, page.get()};
+    }
+    return recent;
+  }
+
+  __attribute__((noinline)) void next_epoch() {
     epochs_.emplace_back();
     for (; young_ > dirty_depth_; ++oldest_unwritten_) {
       young_ -= epochs_[oldest_unwritten_].lines;
@@ -92,6 +97,7 @@ class L2 {
   std::vector<Epoch> epochs_ = std::vector<Epoch>(2);
   std::unordered_map<uint64_t, std::unique_ptr<Page>> pages_;
   std::array<Recent, 1021> recent_;
+  Recent last_;
 };
 
 }  // namespace halo::timing

@@ -45,8 +45,8 @@ class Pricing {
     recent_.assign(kRecentSites, Recent{});
   }
 
-  Operation price(const Instruction& in, CoreRecord& core) {
-    Operation op{};
+  void price(const Instruction& in, Operation& op, CoreRecord& core) {
+    op = {};
     op.kind = in.kind;
     op.pipe = in.pipe;
     op.peer = in.peer;
@@ -67,7 +67,6 @@ class Pricing {
     }
     site.count += 1;
     site.repeats += in.repeats;
-    return op;
   }
 
  private:

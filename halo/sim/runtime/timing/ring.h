@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <vector>
 
 namespace halo::timing {
@@ -14,25 +15,28 @@ class Ring {
   T& front() { return items_[head_]; }
 
   void pop() {
-    head_ = (head_ + 1) & (items_.size() - 1);
+    head_ = (head_ + 1) & (capacity_ - 1);
     --size_;
   }
 
-  void push(const T& item) {
-    if (size_ == items_.size()) grow();
-    items_[(head_ + size_++) & (items_.size() - 1)] = item;
+  void push(const T& item) { extend() = item; }
+
+  // A new last item, with whatever its place held.
+  T& extend() {
+    if (size_ == capacity_) grow();
+    return items_[(head_ + size_++) & (capacity_ - 1)];
   }
 
  private:
-  void grow() {
+  __attribute__((noinline)) void grow() {
     std::vector<T> larger(items_.empty() ? 4 : 2 * items_.size());
     for (size_t i = 0; i < size_; ++i) larger[i] = items_[(head_ + i) & (items_.size() - 1)];
     items_.swap(larger);
-    head_ = 0;
+    head_ = 0, capacity_ = items_.size();
   }
 
   std::vector<T> items_;
-  size_t head_ = 0, size_ = 0;
+  uint32_t head_ = 0, size_ = 0, capacity_ = 0;
 };
 
 }  // namespace halo::timing

@@ -34,6 +34,12 @@ HALO_CALL void DataCopy(const LocalTensor<T>& dst, const LocalTensor<U>& src, co
   halo::copy::within(dst.halo_view, src.halo_view, &p, -1, site);
 }
 
+template <class Dst, class Src>
+HALO_INLINE void DataCopy(const Dst& dst, const Src& src, const DataCopyParams& p,
+                          const DataCopyEnhancedParams&, HALO_SITE) {
+  DataCopy(dst, src, p, site);
+}
+
 template <class T>
 HALO_CALL void DataCopy(const LocalTensor<T>& dst, const GlobalTensor<T>& src, const Nd2NzParams& p,
                         HALO_SITE) {

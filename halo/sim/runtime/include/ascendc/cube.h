@@ -22,6 +22,31 @@ HALO_CALL void LoadData(const LocalTensor<T>& dst, const LocalTensor<T>& src, co
   halo::cube::load_image(dst.halo_view, src.halo_view, p, halo::bits_of(p.padValue), config, site);
 }
 template <class T>
+HALO_CALL void LoadData(const LocalTensor<T>& dst, const LocalTensor<T>& src, const LoadData3DParamsV2Pro& p,
+                        HALO_SITE) {
+  const auto window = [&](int field) { return uint16_t(p.extConfig >> 16 * field); };
+  const auto filter = [&](int field) { return uint8_t(p.filterConfig >> 8 * field); };
+  // clang-format off
+  const halo::ImageWindow unpacked = {
+      {}, 0, 0, p.channelSize, window(0), window(1), window(2), window(3),
+      filter(0), filter(1), filter(2), filter(3), filter(4), filter(5),
+      p.enTranspose, p.enSmallK, p.filterSizeW, p.filterSizeH, p.fMatrixCtrl};
+  // clang-format on
+  halo::cube::load_image(dst.halo_view, src.halo_view, unpacked, 0, {false, false}, site);
+}
+template <class T = int8_t, class U = uint8_t,
+          std::enable_if_t<std::is_same_v<T, int8_t> && std::is_same_v<U, uint8_t>, bool> = true>
+HALO_CALL void LoadDataWithSparse(const LocalTensor<T>& dst, const LocalTensor<T>& src,
+                                  const LocalTensor<U>& indices, const LoadData2DParams& p, HALO_SITE) {
+  halo::cube::load_sparse(dst.halo_view, src.halo_view, indices.halo_view, p, site);
+}
+HALO_INLINE void SetLoadDataBoundary(uint32_t bytes, HALO_SITE) {
+  halo::scalar::set_register("SetLoadDataBoundary", halo::Register::ImageBoundary, bytes, site);
+}
+HALO_INLINE void SetLoadDataRepeat(const LoadDataRepeatParam& p, HALO_SITE) {
+  halo::scalar::set_register("SetLoadDataRepeat", halo::Register::ImageRepeats, p.repeatTime, site);
+}
+template <class T>
 HALO_CALL void LoadDataWithTranspose(const LocalTensor<T>& dst, const LocalTensor<T>& src,
                                      const LoadData2dTransposeParams& p, HALO_SITE) {
   halo::cube::load_transposed(dst.halo_view, src.halo_view, p, site);
@@ -48,18 +73,28 @@ HALO_INLINE void Fill(const LocalTensor<T>& dst, const InitConstValueParams<U>& 
 template <class C, class A, class B>
 HALO_CALL void Mmad(const LocalTensor<C>& c, const LocalTensor<A>& a, const LocalTensor<B>& b,
                     const MmadParams& p, HALO_SITE) {
-  halo::cube::mmad(c.halo_view, a.halo_view, b.halo_view, nullptr, p, site);
+  halo::cube::mmad(c.halo_view, a.halo_view, b.halo_view, nullptr, p, false, site);
 }
 template <class C, class A, class B, class Bias>
 HALO_CALL void Mmad(const LocalTensor<C>& c, const LocalTensor<A>& a, const LocalTensor<B>& b,
                     const LocalTensor<Bias>& bias, const MmadParams& p, HALO_SITE) {
-  halo::cube::mmad(c.halo_view, a.halo_view, b.halo_view, &bias.halo_view, p, site);
+  halo::cube::mmad(c.halo_view, a.halo_view, b.halo_view, &bias.halo_view, p, false, site);
+}
+template <class C = int32_t, class A = int8_t,
+          std::enable_if_t<std::is_same_v<C, int32_t> && std::is_same_v<A, int8_t>, bool> = true>
+HALO_CALL void MmadWithSparse(const LocalTensor<C>& c, const LocalTensor<A>& a, const LocalTensor<A>& b,
+                              const MmadParams& p, HALO_SITE) {
+  halo::cube::mmad(c.halo_view, a.halo_view, b.halo_view, nullptr, p, true, site);
 }
 HALO_INLINE void SetHF32Mode(bool on, HALO_SITE) {
   halo::scalar::set_register("SetHF32Mode", halo::Register::Hf32, on, site);
 }
 HALO_INLINE void SetHF32TransMode(bool towardZero, HALO_SITE) {
   halo::scalar::set_register("SetHF32TransMode", halo::Register::Hf32Rounding, towardZero, site);
+}
+HALO_INLINE void SetHF32Mode(HF32Mode mode, HALO_SITE) { SetHF32Mode(mode == HF32Mode::ENABLE, site); }
+HALO_INLINE void SetHF32TransMode(HF32TransMode mode, HALO_SITE) {
+  SetHF32TransMode(mode == HF32TransMode::NEAREST_ZERO, site);
 }
 // The order in which Mmad fills L0C changes no value.
 HALO_INLINE void SetMMLayoutTransform(bool rowsFirst, HALO_SITE) {

@@ -3,25 +3,34 @@
 
 #include "tensor.h"
 
+namespace halo {
+
+// A scale, an offset and a sign, packed as Fixpipe takes them too.
+HALO_INLINE uint64_t dequantization(float scale, int16_t offset, bool is_signed) {
+  return bits_of(scale) | uint64_t(offset & 0x1ff) << 37 | uint64_t(is_signed) << 46;
+}
+
+}  // namespace halo
+
 namespace AscendC {
 
 // clang-format off
 #define HALO_LANEWISE(name, a, b, scalar, mode, ...) \
   halo::vector::lanewise(halo::Op::name, dst.halo_view, a, b, scalar, mode, halo::Lanes(__VA_ARGS__), site)
 
-#define HALO_BINARY_FORMS(name, Source, ...)                                                                    \
+#define HALO_BINARY_FORMS(name, op, Source, ...)                                                                \
   template <__VA_ARGS__>                                                                                        \
   HALO_CALL void name(const LocalTensor<T>& dst, const LocalTensor<Source>& a, const LocalTensor<Source>& b,    \
                       int64_t count, HALO_SITE) {                                                               \
-    HALO_LANEWISE(name, &a.halo_view, &b.halo_view, 0, 0, count);                                               \
+    HALO_LANEWISE(op, &a.halo_view, &b.halo_view, 0, 0, count);                                                 \
   }                                                                                                             \
   template <__VA_ARGS__, bool isSetMask = true>                                                                 \
   HALO_CALL void name(const LocalTensor<T>& dst, const LocalTensor<Source>& a, const LocalTensor<Source>& b,    \
                       halo::Mask mask, int64_t repeats, const BinaryRepeatParams& p, HALO_SITE) {               \
-    HALO_LANEWISE(name, &a.halo_view, &b.halo_view, 0, 0, isSetMask, mask, repeats, p);                         \
+    HALO_LANEWISE(op, &a.halo_view, &b.halo_view, 0, 0, isSetMask, mask, repeats, p);                           \
   }
-#define HALO_BINARY(name) HALO_BINARY_FORMS(name, T, class T)
-#define HALO_MIXED_BINARY(name) HALO_BINARY_FORMS(name, U, class T, class U)
+#define HALO_BINARY(name) HALO_BINARY_FORMS(name, name, T, class T)
+#define HALO_MIXED_BINARY(name) HALO_BINARY_FORMS(name, name, U, class T, class U)
 
 #define HALO_UNARY(name)                                                                                        \
   template <class T>                                                                                            \
@@ -48,6 +57,7 @@ namespace AscendC {
 #define HALO_WITH_SCALAR(name) HALO_WITH_SCALAR_FORMS(name, T, class T)
 
 HALO_BINARY_CALLS(HALO_BINARY)
+HALO_BINARY_FORMS(MulAddRelu, FusedMulAddRelu, T, class T)
 HALO_MIXED_BINARY_CALLS(HALO_MIXED_BINARY)
 HALO_UNARY_CALLS(HALO_UNARY)
 HALO_SCALAR_CALLS(HALO_WITH_SCALAR)
@@ -72,6 +82,22 @@ HALO_CALL void Cast(const LocalTensor<T>& dst, const LocalTensor<U>& src, RoundM
                     halo::ConstMask mask, int64_t repeats, const UnaryRepeatParams& p, HALO_SITE) {
   HALO_LANEWISE(Cast, &src.halo_view, nullptr, 0, uint8_t(mode), isSetMask, mask, repeats, p);
 }
+
+// From int32_t it is a Cast. From int16_t each block of results is half filled.
+#define HALO_DEQUANTIZE(name)                                                                              \
+  template <class T, class U, bool isVecDeq = true, bool halfBlock = true>                                 \
+  HALO_CALL void name(const LocalTensor<T>& dst, const LocalTensor<U>& src, int64_t count, HALO_SITE) {    \
+    halo::vector::dequantize(dst.halo_view, src.halo_view, isVecDeq, halfBlock, halo::Lanes(count), site); \
+  }                                                                                                        \
+  template <class T, class U, bool isSetMask = true, bool isVecDeq = true, bool halfBlock = true>          \
+  HALO_CALL void name(const LocalTensor<T>& dst, const LocalTensor<U>& src, halo::ReductionMask mask,      \
+                      int64_t repeats, const UnaryRepeatParams& p, HALO_SITE) {                            \
+    halo::vector::dequantize(dst.halo_view, src.halo_view, isVecDeq, halfBlock,                            \
+                             {isSetMask, mask, repeats, p}, site);                                         \
+  }
+HALO_DEQUANTIZE(CastDeq)
+HALO_DEQUANTIZE(CastDequant)
+#undef HALO_DEQUANTIZE
 
 template <class T>
 HALO_CALL void Duplicate(const LocalTensor<T>& dst, T scalar, int64_t count, HALO_SITE) {
@@ -203,6 +229,17 @@ HALO_INLINE void SetMaskNorm(HALO_SITE) {
 }
 HALO_INLINE void SetDeqScale(half scale, HALO_SITE) {
   halo::scalar::set_register("SetDeqScale", halo::Register::DeqScale, scale.halo_bits, site);
+}
+HALO_INLINE void SetDeqScale(float scale, int16_t offset, bool isSigned, HALO_SITE) {
+  halo::scalar::set_register("SetDeqScale", halo::Register::DeqScale,
+                             halo::dequantization(scale, offset, isSigned), site);
+}
+template <class T>
+HALO_CALL void SetDeqScale(const LocalTensor<T>& table, const VdeqInfo& info, HALO_SITE) {
+  for (int i = 0; i < VDEQ_TENSOR_SIZE; ++i)
+    table.SetValue(i, halo::dequantization(info.vdeqScale[i], info.vdeqOffset[i], info.vdeqSignMode[i]),
+                   site);
+  halo::vector::set_dequantization_table(table.halo_view, site);
 }
 
 }  // namespace AscendC

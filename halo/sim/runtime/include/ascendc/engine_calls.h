@@ -55,18 +55,29 @@ struct Pointer {
   bool bypasses_l2 = false;
 };
 
-// The mask argument of a Vector call: a count of lanes, or two words of bits.
+// The mask argument of a Vector call: a count of lanes, or words of bits.
 struct Mask {
   HALO_INLINE Mask(uint64_t lanes) : lanes(lanes), words(nullptr) {}
-  HALO_INLINE Mask(uint64_t* bits) : lanes(0), words(bits) {}
-  uint64_t lanes;
+  HALO_INLINE Mask(uint64_t (&bits)[1]) : lanes(64), words(bits) {}
+  template <class = void>
+  HALO_INLINE Mask(uint64_t* bits) : lanes(128), words(bits) {}
+  Mask(LiteralZero*);  // A literal 0 could be either form, and the vendor's compiler refuses it too.
+  uint64_t lanes;      // With `words`, as many as they can hold.
   const uint64_t* words;
 };
 
-// For the calls whose bit mask the vendor declares const.
-struct ConstMask : Mask {
-  HALO_INLINE ConstMask(uint64_t lanes) : Mask(lanes) {}
-  HALO_INLINE ConstMask(const uint64_t* bits) : Mask(const_cast<uint64_t*>(bits)) {}
+// For the reductions, which take a count of lanes as an int32_t, and so a literal 0.
+struct ReductionMask : Mask {
+  HALO_INLINE ReductionMask(uint64_t lanes) : Mask(lanes) {}
+  HALO_INLINE ReductionMask(const uint64_t (&bits)[1]) : Mask(const_cast<uint64_t (&)[1]>(bits)) {}
+  template <class Word>
+  HALO_INLINE ReductionMask(const Word* bits) : Mask(const_cast<uint64_t*>(bits)) {}
+};
+
+// For the other calls whose bit mask the vendor declares const.
+struct ConstMask : ReductionMask {
+  using ReductionMask::ReductionMask;
+  ConstMask(LiteralZero*);
 };
 
 // Which elements a Vector call covers. Strides are in blocks, for the destination and the two sources.
@@ -133,6 +144,8 @@ enum class Register : uint8_t {
   Hf32Rounding,
   QuantScale,
   Nz2Nd,
+  ImageBoundary,
+  ImageRepeats,
   Other
 };
 
@@ -174,6 +187,8 @@ void lanewise(Op, const View& dst, const View* a, const View* b, uint64_t scalar
 void compare(const View* dst, const View& a, const View* b, uint64_t scalar, CMPMODE, const Lanes&, Site);
 void select(const View& dst, const View* bits, const View& a, const View* b, uint64_t scalar, SELMODE,
             const Lanes&, Site);
+void dequantize(const View& dst, const View& src, bool by_lane, bool high_half, const Lanes&, Site);
+void set_dequantization_table(const View&, Site);
 void move_compare_mask(const View&, bool to_register, Site);
 void reduce(Fold, Span, const View& dst, const View& src, ReduceOrder, const Lanes&, Site);
 void reduce_all(Fold, const View& dst, const View& src, const View& work, bool with_index, const Lanes&,
@@ -187,6 +202,7 @@ void gather_blocks(const View& dst, const View& src, const View& offsets, int64_
 uint64_t gather_mask(const View& dst, const View& src, const View* bits, int64_t pattern, bool counts,
                      int64_t mask, const GatherMaskParams&, Site);
 void transpose(const View& dst, const View& src, Site);
+void transpose_images(const View& dst, const View& src, const View& work, const TransposeParamsExt&, Site);
 void transpose_blocks(Type, BlockList dst, BlockList src, const TransDataTo5HDParams&, Site);
 void sort32(const View& dst, const View& scores, const View& indices, int64_t repeats, Site);
 void merge_sorted(const View& dst, const View* const lists[4], const MrgSort4Info&, Site);
@@ -198,11 +214,13 @@ using namespace AscendC;
 void load(const View& dst, const View& src, const LoadData2DParams&, Site);
 void load(const View& dst, const Pointer& src, const LoadData2DParams&, Site);
 void load_transposed(const View& dst, const View& src, const LoadData2dTransposeParams&, Site);
+void load_sparse(const View& dst, const View& src, const View& indices, const LoadData2DParams&, Site);
 void load_image(const View& dst, const View& src, const ImageWindow&, uint64_t padding, IsResetLoad3dConfig,
                 Site);
 void set_image(int64_t height, int64_t width, const uint8_t* pads, FmatrixMode, Site);
 void fill(const View& dst, uint16_t repeats, uint16_t blocks, uint16_t gap, uint64_t value, Site);
-void mmad(const View& c, const View& a, const View& b, const View* bias, const MmadParams&, Site);
+void mmad(const View& c, const View& a, const View& b, const View* bias, const MmadParams&, bool is_sparse,
+          Site);
 // One of `global` and `local` is the destination.
 void fixpipe(const Pointer* global, const View* local, const View& src, const View* scales, CO2Layout,
              const FixpipeParamsV220&, Site);
@@ -227,6 +245,11 @@ using namespace AscendC;
 void set_flag(pipe_t from, pipe_t to, int64_t id, Site);
 void wait_flag(pipe_t from, pipe_t to, int64_t id, Site);
 void barrier(pipe_t, Site);
+// A set and its wait, as the vendor's library makes them inside the call `name`.
+void order(const char* name, pipe_t from, pipe_t to, Site);
+// A signal that the vendor's library passes through `address` in GM, after all earlier work of the core.
+void post(const char* name, uint64_t address, Site);
+void collect(const char* name, uint64_t address, Site);
 void signal_cores(int mode, pipe_t, int64_t id, Site);
 void await_cores(int64_t id, Site);
 void all_cores(bool vector_only, Site);
@@ -245,10 +268,12 @@ void init_queue(uint32_t pool, Queue&, int64_t buffers, int64_t bytes, Site);
 View init_buffer(uint32_t pool, TPosition, int64_t bytes, Site);
 uint32_t init_pool(uint32_t pool, TPosition, int64_t bytes, uint32_t shared_with, Site);
 void reset_pool(uint32_t pool, Site);
+uint32_t& next_free(uint32_t pool, TPosition, Site);
 View place_tensor(TPosition, int64_t address, int64_t bytes, Site);
 View part_of(const View& buffer, int64_t bytes, int64_t offset, Site);  // All of it if `bytes` is -1.
 TPosition position_of(const View&);
 ShapeInfo& shape_of(uint64_t tensor);
+int32_t& tag_of(const View&);
 View allocate(const Queue&, Site);
 void enqueue(const Queue&, const View&, TPosition from, TPosition to, Site);
 View dequeue(const Queue&, const View* which, Site);

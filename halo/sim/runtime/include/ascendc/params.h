@@ -34,6 +34,30 @@ struct DataCopyExtParams {
   uint32_t blockLen = 0, srcStride = 0, dstStride = 0, rsv = 0;
 };
 
+// A2 has none of the paths that these fields steer.
+enum class BlockMode : uint8_t {
+  BLOCK_MODE_NORMAL,
+  BLOCK_MODE_MATRIX,
+  BLOCK_MODE_VECTOR,
+  BLOCK_MODE_SMALL_CHANNEL,
+  BLOCK_MODE_DEPTHWISE
+};
+struct DataCopyEnhancedParams {
+  HALO_DEFAULT(DataCopyEnhancedParams)
+  BlockMode blockMode = BlockMode::BLOCK_MODE_NORMAL;
+  uint64_t deqValue = 0, padValue = 0, deqTensorAddr = 0;
+  uint8_t sidStoreMode = 0;
+  bool isRelu = false;
+  pad_t padMode = PAD_NONE;
+};
+
+struct SliceInfo {
+  HALO_DEFAULT(SliceInfo)
+  HALO_INLINE SliceInfo(uint32_t first, uint32_t last, uint32_t gap, uint32_t blocks, uint32_t size = 0)
+      : startIndex(first), endIndex(last), stride(gap), burstLen(blocks), shapeValue(size) {}
+  uint32_t startIndex = 0, endIndex = 31, stride = 0, burstLen = 32, shapeValue = 0;
+};
+
 struct DataCopyPadParams {
   HALO_DEFAULT(DataCopyPadParams)
   HALO_INLINE DataCopyPadParams(bool pad, uint8_t left, uint8_t right, uint64_t value)
@@ -183,6 +207,31 @@ struct TransDataTo5HDParams {
   uint16_t dstRepStride = 0, srcRepStride = 0;
 };
 
+enum class TransposeType : uint8_t {
+  TRANSPOSE_TYPE_NONE,
+  TRANSPOSE_ND2ND_B16 = 10,
+  TRANSPOSE_NCHW2NHWC,
+  TRANSPOSE_NHWC2NCHW
+};
+struct TransposeParamsExt {
+  constexpr TransposeParamsExt() = default;
+  HALO_INLINE constexpr TransposeParamsExt(uint16_t n, uint16_t c, uint16_t h, uint16_t w, TransposeType type)
+      : nSize(n), cSize(c), hSize(h), wSize(w), transposeType(type) {}
+  uint16_t nSize = 0, cSize = 0, hSize = 0, wSize = 0;
+  TransposeType transposeType = TransposeType::TRANSPOSE_ND2ND_B16;
+};
+
+struct VdeqInfo {
+  HALO_DEFAULT(VdeqInfo)
+  HALO_CALL VdeqInfo(const float scales[16], const int16_t offsets[16], const bool signs[16]) {
+    for (int i = 0; i < 16; ++i)
+      vdeqScale[i] = scales[i], vdeqOffset[i] = offsets[i], vdeqSignMode[i] = signs[i];
+  }
+  float vdeqScale[16] = {};
+  int16_t vdeqOffset[16] = {};
+  bool vdeqSignMode[16] = {};
+};
+
 struct MrgSort4Info {
   HALO_DEFAULT(MrgSort4Info)
   HALO_INLINE MrgSort4Info(const uint16_t lengths[4], bool suspends, uint16_t valid, uint16_t repeats)
@@ -280,6 +329,32 @@ struct LoadData3DParamsV2 : halo::ImageWindow {
   T padValue{};
 };
 
+// The window as four fields of 16 bits, and the filter as six of 8, each in the order of LoadData3DParamsV2.
+struct LoadData3DParamsV2Pro {
+  HALO_DEFAULT(LoadData3DParamsV2Pro)
+  HALO_INLINE LoadData3DParamsV2Pro(uint16_t channels, bool transpose, bool smallK, bool wide, bool tall,
+                                    bool control, uint64_t window, uint64_t filter)
+      : channelSize(channels),
+        enTranspose(transpose),
+        enSmallK(smallK),
+        filterSizeW(wide),
+        filterSizeH(tall),
+        fMatrixCtrl(control),
+        extConfig(window),
+        filterConfig(filter) {}
+  uint16_t channelSize = 0;
+  bool enTranspose = false, enSmallK = false, filterSizeW = false, filterSizeH = false, fMatrixCtrl = false;
+  uint64_t extConfig = 0, filterConfig = 0x010101010101;
+};
+
+struct LoadDataRepeatParam {
+  HALO_DEFAULT(LoadDataRepeatParam)
+  HALO_INLINE LoadDataRepeatParam(uint16_t stride, uint8_t repeats, uint8_t mode)
+      : repeatStride(stride), repeatTime(repeats), repeatMode(mode) {}
+  uint16_t repeatStride = 0;
+  uint8_t repeatTime = 1, repeatMode = 0;
+};
+
 struct IsResetLoad3dConfig {
   constexpr IsResetLoad3dConfig(bool image, bool padding) : isSetFMatrix(image), isSetPadding(padding) {}
   bool isSetFMatrix, isSetPadding;
@@ -368,6 +443,12 @@ struct ShapeInfo {
   DataFormat dataFormat = DataFormat::ND;
   uint32_t shape[8] = {}, originalShape[8] = {};
 };
+
+HALO_CALL int GetShapeSize(const ShapeInfo& info) {
+  int size = info.shapeDim > 0;
+  for (int i = 0; i < info.shapeDim; ++i) size *= info.shape[i];
+  return size;
+}
 
 }  // namespace AscendC
 

@@ -5,6 +5,20 @@
 
 namespace halo {
 
+// What a pool of the kernel's own keeps about the buffers that it is giving to one queue.
+struct BufferHandle {
+  uint32_t count, first;
+};
+
+// Calls `give` with the next free address of the pool moved to `address`.
+template <class Pool, class Give>
+HALO_INLINE void give_at(Pool& pool, uint32_t address, Site site, Give give) {
+  const uint32_t next = pool.GetCurAddr(site);
+  pool.SetCurAddr(address, site);
+  give();
+  pool.SetCurAddr(next, site);
+}
+
 // The two ends of a TQue at `position`.
 constexpr AscendC::TPosition queue_end(AscendC::TPosition position, bool source) {
   using P = AscendC::TPosition;
@@ -79,6 +93,22 @@ class TQueBind {
   HALO_INLINE bool VacantInQue() { return GetTensorCountInQue() < depth; }
   HALO_INLINE bool HasIdleBuffer() { return halo::framework::ask(halo_queue, halo::QueueFact::Idle) > 0; }
 
+  HALO_INLINE void InitStartBufHandle(halo::BufferHandle* handle, uint8_t count, uint32_t) {
+    handle->count = count;
+  }
+  template <class Pool>
+  HALO_CALL void InitBufHandle(Pool* pool, uint32_t index, halo::BufferHandle* handle, uint32_t address,
+                               uint32_t bytes, HALO_SITE) {
+    if (index == 0) {
+      handle->first = address;
+      halo::give_at(*pool, address, site, [&] {
+        halo::framework::init_queue(pool->halo_pool, halo_queue, handle->count, bytes, site);
+      });
+    } else if (address != handle->first + index * bytes) {
+      halo::debug::not_modelled("a queue whose buffers do not lie end to end", site);
+    }
+  }
+
   halo::Queue halo_queue = {from, to, depth, 0};
 };
 
@@ -114,6 +144,14 @@ class TBuf {
   HALO_INLINE void EnQue(const LocalTensor<T>&) {}
   template <class T>
   HALO_INLINE void FreeTensor(LocalTensor<T>&) {}
+
+  HALO_INLINE void InitStartBufHandle(halo::BufferHandle*, uint8_t, uint32_t) {}
+  template <class Pool>
+  HALO_CALL void InitBufHandle(Pool* pool, uint32_t, halo::BufferHandle*, uint32_t address, uint32_t bytes,
+                               HALO_SITE) {
+    halo::give_at(*pool, address, site,
+                  [&] { halo_view = halo::framework::init_buffer(pool->halo_pool, position, bytes, site); });
+  }
 
   halo::View halo_view;
 };
@@ -160,6 +198,24 @@ class TBufPool : public halo::Pool {
   HALO_INLINE void Reset(HALO_SITE) { halo::framework::reset_pool(halo_pool, site); }
 };
 
+using TBufHandle = halo::BufferHandle*;
+
+// Makes a pool of the class in whose body it stands. That class brings its own InitBuffer.
+// clang-format off
+#define EXTERN_IMPL_BUFPOOL(Class, position, buffers)                                                        \
+ public:                                                                                                     \
+  static constexpr ::AscendC::TPosition poolPos = position;                                                  \
+  uint32_t halo_pool = ~0u, halo_count = 0;                                                                  \
+  ::halo::BufferHandle halo_handles[buffers];                                                                \
+  void Init() { halo_count = 0; }                                                                            \
+  void Reset(HALO_SITE) { Init(), ::halo::framework::reset_pool(halo_pool, site); }                          \
+  ::AscendC::TBufHandle GetBufHandle(uint8_t index) { return halo_handles + index; }                         \
+  uint32_t GetCurBufSize() { return halo_count; }                                                            \
+  void SetCurBufSize(uint32_t count) { halo_count = count; }                                                 \
+  uint32_t GetCurAddr(HALO_SITE) { return ::halo::framework::next_free(halo_pool, position, site); }         \
+  void SetCurAddr(uint32_t next, HALO_SITE) { ::halo::framework::next_free(halo_pool, position, site) = next; }
+// clang-format on
+
 class TPipe : public halo::Pool {
  public:
   HALO_INLINE TPipe(HALO_SITE) : Pool{0} { Init(site); }
@@ -183,7 +239,50 @@ class TPipe : public halo::Pool {
   HALO_INLINE TEventID FetchEventID(HardEvent event, HALO_SITE) {
     return halo::framework::event_id(event, false, site);
   }
+
+  // The spill buffer, which on A2 is in GM. `size` is a count of elements, or DataCopyParams.
+  template <class T>
+  HALO_INLINE void InitSpmBuffer(const GlobalTensor<T>& workspace, int32_t) {
+    spill_ = workspace.halo_pointer.address;
+  }
+  template <class T, class Size = DataCopyParams>
+  HALO_CALL void WriteSpmBuffer(const LocalTensor<T>& src, Size size, int32_t offset = 0, HALO_SITE) {
+    halo::sync::order("WriteSpmBuffer", PIPE_V, PIPE_MTE3, site);
+    halo::sync::order("WriteSpmBuffer", PIPE_MTE2, PIPE_MTE3, site);
+    const DataCopyParams p = spilled(src, size);
+    halo::copy::out({spill_ + offset * sizeof(T), halo::kType<T>}, src.halo_view, &p, -1, site);
+    halo::sync::order("WriteSpmBuffer", PIPE_MTE3, PIPE_MTE2, site);
+    if (std::is_integral_v<Size>) halo::sync::order("WriteSpmBuffer", PIPE_MTE3, PIPE_V, site);
+  }
+  template <class T, class Size = DataCopyParams>
+  HALO_CALL void ReadSpmBuffer(const LocalTensor<T>& dst, Size size, int32_t offset = 0, HALO_SITE) {
+    halo::sync::order("ReadSpmBuffer", PIPE_V, PIPE_MTE2, site);
+    const DataCopyParams p = spilled(dst, size);
+    halo::copy::in(dst.halo_view, {spill_ + offset * sizeof(T), halo::kType<T>}, &p, -1, site);
+    halo::sync::order("ReadSpmBuffer", PIPE_MTE2, PIPE_V, site);
+    halo::sync::order("ReadSpmBuffer", PIPE_MTE2, PIPE_MTE3, site);
+  }
+
+ private:
+  template <class T, class Size>
+  HALO_INLINE static DataCopyParams spilled(const LocalTensor<T>& tensor, Size size) {
+    if constexpr (std::is_integral_v<Size>) {
+      return DataCopyParams(1, (size ? size : GetShapeSize(tensor.GetShapeInfo())) * sizeof(T) / 32, 0, 0);
+    } else {
+      return size;
+    }
+  }
+
+  uint64_t spill_ = 0;
 };
+
+// All of UB that the TPipe has not given out, but for the 128 bytes that the vendor keeps for messages.
+template <class T, TPosition position>
+HALO_CALL bool PopStackBuffer(LocalTensor<T>& rest, HALO_SITE) {
+  const int64_t first = halo::framework::next_free(0, position, site);
+  rest = LocalTensor<T>(halo::framework::place_tensor(position, first, TOTAL_UB_SIZE - 128 - first, site));
+  return true;
+}
 
 }  // namespace AscendC
 

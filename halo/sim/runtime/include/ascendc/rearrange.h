@@ -42,14 +42,14 @@ HALO_CALL void Gatherb(const LocalTensor<T>& dst, const LocalTensor<T>& src,
   halo::vector::gather_blocks(dst.halo_view, src.halo_view, offsets.halo_view, repeats, p, site);
 }
 
-template <class T, class U>
+template <class T, class U, GatherMaskMode = GatherMaskMode::VERSION_V2>
 HALO_CALL void GatherMask(const LocalTensor<T>& dst, const LocalTensor<T>& src, const LocalTensor<U>& bits,
                           bool reduceMode, int64_t mask, const GatherMaskParams& p, uint64_t& kept,
                           HALO_SITE) {
   kept =
       halo::vector::gather_mask(dst.halo_view, src.halo_view, &bits.halo_view, 0, reduceMode, mask, p, site);
 }
-template <class T>
+template <class T, GatherMaskMode = GatherMaskMode::VERSION_V2>
 HALO_CALL void GatherMask(const LocalTensor<T>& dst, const LocalTensor<T>& src, int64_t pattern,
                           bool reduceMode, int64_t mask, const GatherMaskParams& p, uint64_t& kept,
                           HALO_SITE) {
@@ -59,6 +59,11 @@ HALO_CALL void GatherMask(const LocalTensor<T>& dst, const LocalTensor<T>& src, 
 template <class T>
 HALO_CALL void Transpose(const LocalTensor<T>& dst, const LocalTensor<T>& src, HALO_SITE) {
   halo::vector::transpose(dst.halo_view, src.halo_view, site);
+}
+template <class T>
+HALO_CALL void Transpose(const LocalTensor<T>& dst, const LocalTensor<T>& src,
+                         const LocalTensor<uint8_t>& work, const TransposeParamsExt& p, HALO_SITE) {
+  halo::vector::transpose_images(dst.halo_view, src.halo_view, work.halo_view, p, site);
 }
 template <class T>
 HALO_CALL void TransDataTo5HD(const LocalTensor<T> (&dst)[16], const LocalTensor<T> (&src)[16],
@@ -71,10 +76,22 @@ template <class T>
 HALO_CALL void TransDataTo5HD(uint64_t dst[16], uint64_t src[16], const TransDataTo5HDParams& p, HALO_SITE) {
   halo::vector::transpose_blocks(halo::kType<T>, {nullptr, dst}, {nullptr, src}, p, site);
 }
+// The scalar unit reads the lists, and packs each into its own first block, four addresses to a word.
 template <class T>
-HALO_CALL void TransDataTo5HD(const LocalTensor<uint64_t>&, const LocalTensor<uint64_t>&,
-                              const TransDataTo5HDParams&, HALO_SITE) {
-  halo::debug::not_modelled("TransDataTo5HD with its address lists in UB", site);
+HALO_CALL void TransDataTo5HD(const LocalTensor<uint64_t>& dst, const LocalTensor<uint64_t>& src,
+                              const TransDataTo5HDParams& p, HALO_SITE) {
+  uint64_t addresses[2][16];
+  for (int side = 0; side < 2; ++side) {
+    const LocalTensor<uint64_t>& list = side ? src : dst;
+    uint64_t packed[4] = {};
+    for (int i = 0; i < 16; ++i) {
+      addresses[side][i] = list.GetValue(i, site);
+      packed[i / 4] |= (addresses[side][i] / ONE_BLK_SIZE & 0x1fff) << i % 4 * 16;
+    }
+    for (int i = 0; i < 4; ++i) list.SetValue(i, packed[i], site);
+  }
+  halo::sync::order("TransDataTo5HD", PIPE_S, PIPE_V, site);
+  TransDataTo5HD<T>(addresses[0], addresses[1], p, site);
 }
 
 template <class T>

@@ -13,7 +13,7 @@ namespace AscendC {
 #define HALO_PART_REDUCE(name, fold, span)                                                         \
   template <class T, bool isSetMask = true>                                                        \
   HALO_CALL void name(const LocalTensor<T>& dst, const LocalTensor<T>& src, int64_t repeats,       \
-                      halo::ConstMask mask, int64_t dstRepStride, int64_t srcBlkStride,            \
+                      halo::ReductionMask mask, int64_t dstRepStride, int64_t srcBlkStride,            \
                       int64_t srcRepStride, HALO_SITE) {                                           \
     HALO_REDUCE(fold, span, ReduceOrder::ORDER_ONLY_VALUE);                                        \
   }
@@ -24,7 +24,7 @@ HALO_PART_REDUCE(PairReduceSum, Sum, Pair)
 
 #define HALO_EXTREME(fold)                                                                                    \
   template <class T, bool isSetMask = true>                                                                   \
-  HALO_CALL void WholeReduce##fold(const LocalTensor<T>& dst, const LocalTensor<T>& src, halo::ConstMask mask, \
+  HALO_CALL void WholeReduce##fold(const LocalTensor<T>& dst, const LocalTensor<T>& src, halo::ReductionMask mask, \
                                    int64_t repeats, int64_t dstRepStride, int64_t srcBlkStride,               \
                                    int64_t srcRepStride, ReduceOrder order = ReduceOrder::ORDER_VALUE_INDEX,  \
                                    HALO_SITE) {                                                               \
@@ -38,7 +38,7 @@ HALO_PART_REDUCE(PairReduceSum, Sum, Pair)
   }                                                                                                           \
   template <class T>                                                                                          \
   HALO_CALL void Reduce##fold(const LocalTensor<T>& dst, const LocalTensor<T>& src, const LocalTensor<T>& work, \
-                              halo::ConstMask mask, int64_t repeats, int64_t srcRepStride,                    \
+                              halo::ReductionMask mask, int64_t repeats, int64_t srcRepStride,                    \
                               bool calIndex = false, HALO_SITE) {                                             \
     halo::vector::reduce_all(halo::Fold::fold, dst.halo_view, src.halo_view, work.halo_view, calIndex,        \
                              {true, mask, repeats, 1, 1, 1, srcRepStride}, site);                             \
@@ -48,7 +48,7 @@ HALO_EXTREME(Min)
 // clang-format on
 
 template <class T, bool isSetMask = true>
-HALO_CALL void WholeReduceSum(const LocalTensor<T>& dst, const LocalTensor<T>& src, halo::ConstMask mask,
+HALO_CALL void WholeReduceSum(const LocalTensor<T>& dst, const LocalTensor<T>& src, halo::ReductionMask mask,
                               int64_t repeats, int64_t dstRepStride, int64_t srcBlkStride,
                               int64_t srcRepStride, HALO_SITE) {
   HALO_REDUCE(Sum, Repeat, ReduceOrder::ORDER_ONLY_VALUE);
@@ -72,7 +72,7 @@ HALO_CALL void ReduceSum(const LocalTensor<T>& dst, const LocalTensor<T>& src, c
 }
 template <class T>
 HALO_CALL void ReduceSum(const LocalTensor<T>& dst, const LocalTensor<T>& src, const LocalTensor<T>& work,
-                         halo::ConstMask mask, int64_t repeats, int64_t srcRepStride, HALO_SITE) {
+                         halo::ReductionMask mask, int64_t repeats, int64_t srcRepStride, HALO_SITE) {
   halo::vector::reduce_all(halo::Fold::Sum, dst.halo_view, src.halo_view, work.halo_view, false,
                            {true, mask, repeats, 1, 1, 1, srcRepStride}, site);
 }

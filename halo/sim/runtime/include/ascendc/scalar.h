@@ -10,6 +10,14 @@ HALO_INLINE int64_t get_subblockdim() { return halo::scalar::ask(halo::CoreFact:
 HALO_INLINE int64_t get_block_idx() {
   return halo::scalar::ask(halo::CoreFact::BlockIdx) / get_subblockdim();
 }
+namespace halo {
+template <int64_t (*read)()>
+struct BuiltinVariable {
+  HALO_INLINE operator int64_t() const { return read(); }
+};
+}  // namespace halo
+constexpr halo::BuiltinVariable<get_block_idx> block_idx;
+constexpr halo::BuiltinVariable<get_block_num> block_num;
 template <class T, std::enable_if_t<std::is_same_v<T, float>, int> = 0>
 HALO_INLINE T sqrt(T value) {
   return __builtin_sqrtf(value);
@@ -40,6 +48,14 @@ HALO_INLINE constexpr int32_t DivCeil(int32_t a, int32_t b) {
 template <class = void>
 HALO_INLINE constexpr int32_t CeilDivision(int32_t a, int32_t b) {
   return b == 0 ? 0 : (a + b - 1) / b;
+}
+template <class = void>
+HALO_INLINE constexpr uint32_t Ceil(uint32_t a, uint32_t b) {
+  return (a + b - 1) / b;
+}
+template <class T, class... Rest>
+HALO_CALL void Ceil(const LocalTensor<T>&, halo::OperandOf<LocalTensor<T>> src, Rest...) {
+  halo::debug::not_modelled("Ceil of a tensor, which is library code", src.site);
 }
 template <class = void>
 HALO_INLINE constexpr uint32_t AlignUp(uint32_t a, uint32_t b) {
@@ -77,6 +93,23 @@ HALO_CALL int64_t CountBitsCntSameAsSignBit(int64_t value) {
   return value == 0 || value == -1 ? -1 : __builtin_clrsbll(value);
 }
 
+// The names that these have from CANN 9.0 on.
+template <class From, class To, RoundMode mode>
+HALO_INLINE To Cast(From value, HALO_SITE) {
+  return ScalarCast<From, To, mode>(value, site);
+}
+HALO_INLINE float Cast(const bfloat16_t& value) { return ToFloat(value); }
+HALO_INLINE bfloat16_t Cast(const float& value) { return ToBfloat16(value); }
+template <int bit>
+HALO_INLINE int64_t GetBitCount(uint64_t value) {
+  return ScalarGetCountOfValue<bit>(value);
+}
+template <int bit>
+HALO_INLINE int64_t GetSFFValue(uint64_t value) {
+  return ScalarGetSFFValue<bit>(value);
+}
+HALO_INLINE int64_t CountLeadingZero(uint64_t value) { return ScalarCountLeadingZero(value); }
+
 template <class T, CacheLine lines, DcciDst = DcciDst::CACHELINE_ALL>
 HALO_CALL void DataCacheCleanAndInvalid(const GlobalTensor<T>& tensor, HALO_SITE) {
   halo::scalar::flush_cache(tensor.halo_pointer.address, lines == CacheLine::ENTIRE_DATA_CACHE, site);
@@ -91,9 +124,24 @@ template <class T>
 HALO_CALL void WriteGmByPassDCache(T* address, T value, HALO_SITE) {
   halo::scalar::store(uint64_t(address), &value, sizeof(T), false, site);
 }
-HALO_INLINE void ICachePreLoad(int64_t length, HALO_SITE) {
-  halo::scalar::set_register("ICachePreLoad", halo::Register::Other, uint64_t(length), site);
+
+// Hints to the caches, the profiler and the fusion of launches. They cost a call, and change nothing.
+#define HALO_HINT(name) halo::scalar::set_register(#name, halo::Register::Other, 0, site)
+HALO_INLINE void ICachePreLoad(int64_t, HALO_SITE) { HALO_HINT(ICachePreLoad); }
+HALO_INLINE int64_t GetICachePreloadStatus(HALO_SITE) { return HALO_HINT(GetICachePreloadStatus), 0; }
+template <class T>
+HALO_INLINE void DataCachePreload(const GlobalTensor<uint64_t>&, T, HALO_SITE) {
+  HALO_HINT(DataCachePreload);
 }
+HALO_INLINE void MetricsProfStart(HALO_SITE) { HALO_HINT(MetricsProfStart); }
+HALO_INLINE void MetricsProfStop(HALO_SITE) { HALO_HINT(MetricsProfStop); }
+HALO_INLINE void PrintTimeStamp(uint32_t, HALO_SITE) { HALO_HINT(PrintTimeStamp); }
+template <pipe_t = PIPE_MTE3, pipe_t = PIPE_FIX>
+HALO_INLINE void SetNextTaskStart(HALO_SITE) {
+  HALO_HINT(SetNextTaskStart);
+}
+HALO_INLINE void WaitPreTaskEnd(HALO_SITE) { HALO_HINT(WaitPreTaskEnd); }
+#undef HALO_HINT
 
 }  // namespace AscendC
 

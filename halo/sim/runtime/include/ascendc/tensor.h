@@ -10,6 +10,28 @@ HALO_INLINE constexpr int64_t bytes_of(int64_t elements) {
   return kType<T> == Type::I4 ? elements / 2 : elements * int64_t(sizeof(T));
 }
 
+// `a + b` or `a < b`, until it is assigned. An operator has no default arguments, so `b` brings the line.
+struct Operand {
+  View view;
+  Site site;
+};
+template <class Tensor>
+struct OperandOf : Operand {
+  HALO_INLINE OperandOf(const Tensor& tensor, HALO_SITE) : Operand{tensor.halo_view, site} {}
+};
+template <class T>
+struct Combination {
+  Op op;
+  View a;
+  Operand b;
+};
+struct Comparison {
+  AscendC::CMPMODE mode;
+  View a;
+  Operand b;
+  uint32_t count;
+};
+
 }  // namespace halo
 
 namespace AscendC {
@@ -69,6 +91,35 @@ class LocalTensor {
   HALO_CALL int32_t GetPosition() const { return int32_t(halo::framework::position_of(halo_view)); }
   HALO_CALL void SetShapeInfo(const ShapeInfo& shape) { halo::framework::shape_of(halo_view.buffer) = shape; }
   HALO_CALL ShapeInfo GetShapeInfo() const { return halo::framework::shape_of(halo_view.buffer); }
+  HALO_CALL void SetUserTag(TTagType tag) { halo::framework::tag_of(halo_view) = tag; }
+  HALO_CALL TTagType GetUserTag() const { return halo::framework::tag_of(halo_view); }
+  template <class U>
+  HALO_INLINE void SetAddrWithOffset(LocalTensor<U>& base, uint32_t offset) {
+    *this = base[offset].template ReinterpretCast<T>();
+  }
+
+  // clang-format off
+#define HALO_OPERATOR(sign, name) \
+  HALO_INLINE halo::Combination<T> operator sign(halo::OperandOf<LocalTensor> b) const { \
+    return {halo::Op::name, halo_view, b}; \
+  }
+  HALO_OPERATOR(+, Add) HALO_OPERATOR(-, Sub) HALO_OPERATOR(*, Mul) HALO_OPERATOR(/, Div)
+  HALO_OPERATOR(&, And) HALO_OPERATOR(|, Or)
+#undef HALO_OPERATOR
+#define HALO_OPERATOR(sign, name) \
+  HALO_INLINE halo::Comparison operator sign(halo::OperandOf<LocalTensor> b) const { \
+    return {CMPMODE::name, halo_view, b, GetSize()}; \
+  }
+  HALO_OPERATOR(<, LT) HALO_OPERATOR(>, GT) HALO_OPERATOR(==, EQ) HALO_OPERATOR(<=, LE)
+  HALO_OPERATOR(>=, GE) HALO_OPERATOR(!=, NE)
+#undef HALO_OPERATOR
+      // clang-format on
+      HALO_CALL void operator=(const halo::Combination<T>& e) {
+    halo::vector::lanewise(e.op, halo_view, &e.a, &e.b.view, 0, 0, halo::Lanes(GetSize()), e.b.site);
+  }
+  HALO_CALL void operator=(const halo::Comparison& e) {
+    halo::vector::compare(&halo_view, e.a, &e.b.view, 0, e.mode, halo::Lanes(e.count), e.b.site);
+  }
 
   halo::View halo_view;
 };

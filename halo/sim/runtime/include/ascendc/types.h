@@ -103,6 +103,7 @@ struct int4b_t {
 };
 
 using TEventID = int8_t;
+using TTagType = int32_t;
 
 // clang-format off
 enum class TPosition : int32_t {
@@ -145,6 +146,10 @@ enum class CacheMode : uint8_t {
 };
 enum class CacheRwMode : uint8_t { READ = 1, WRITE, RW };
 enum class MemDsbT : uint8_t { ALL, DDR, UB, SEQ };
+enum class GatherMaskMode : uint8_t { VERSION_V1, VERSION_V2 };
+enum class HF32Mode { ENABLE, DISABLE };
+enum class HF32TransMode { NEAREST_ZERO, NEAREST_EVEN };
+enum class PipeMode : uint8_t { SCALAR_MODE, MTE3_MODE };
 enum class DataFormat : uint8_t { ND, NZ, NCHW, NC1HWC0, NHWC, NCDHW, NDC1HWC0, FRACTAL_Z_3D };
 
 constexpr int32_t MIX = 0, AIC = 1, AIV = 2;
@@ -155,8 +160,10 @@ constexpr uint16_t ONE_BLK_SIZE = 32, ONE_REPEAT_BYTE_SIZE = 256;
 constexpr int32_t DEFAULT_BLK_NUM = 8, DEFAULT_BLK_STRIDE = 1, DEFAULT_C0_SIZE = 32, DEFAULT_BLOCK_SIZE = 256;
 constexpr uint8_t DEFAULT_REPEAT_STRIDE = 8, HALF_DEFAULT_REPEAT_STRIDE = 4,
                   ONE_FOURTH_DEFAULT_REPEAT_STRIDE = 2;
+constexpr uint8_t B16_DATA_NUM_PER_BLOCK = 16, B32_DATA_NUM_PER_BLOCK = 8, VDEQ_TENSOR_SIZE = 16;
+constexpr int32_t B16_DATA_NUM_PER_REPEAT = 128, B32_DATA_NUM_PER_REPEAT = 64;
 constexpr int32_t MAX_REPEAT_TIMES = 255, BLOCK_CUBE = 16, CUBE_MAX_SIZE = 256, ONE_BYTE_BIT_SIZE = 8;
-constexpr int32_t NCHW_CONV_ADDR_LIST_SIZE = 16, MRG_SORT_ELEMENT_LEN = 4, PAD_SIZE = 4;
+constexpr int32_t NCHW_CONV_ADDR_LIST_SIZE = 16, MRG_SORT_ELEMENT_LEN = 4, PAD_SIZE = 4, K_MAX_DIM = 8;
 constexpr uint32_t TOTAL_UB_SIZE = 192 * 1024, TMP_UB_OFFSET = 184 * 1024, TMP_UB_SIZE = 8 * 1024;
 constexpr int32_t TOTAL_VEC_LOCAL_SIZE = 184 * 1024;
 constexpr uint32_t TOTAL_L1_SIZE = 512 * 1024 - 128, TOTAL_L0A_SIZE = 64 * 1024, TOTAL_L0B_SIZE = 64 * 1024;
