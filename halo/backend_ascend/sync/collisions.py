@@ -32,12 +32,14 @@ Ranges = list[tuple[Poly, Poly] | None]
 def may_collide(earlier: Access, later: Access, carrier: Loop | None) -> bool:
     """`later` is in a later iteration of `carrier`, or in the same one of all loops around both."""
     buffer = later.buffer
+    if carrier and _never_in_turn(earlier.place, later.place, carrier):
+        return False
     if earlier.buffer is not buffer:
         return True
     if isinstance(buffer, Local):
         if not overlaps_in_buffer(earlier, later):
             return False
-        if earlier.offset.constant is not None and later.offset.constant is not None:
+        if _surely_overlap(earlier, later):
             return True
         ranges = _on_chip(earlier), _on_chip(later)
     elif (carrier and carrier.parallel) or _stores_of_one_tile(earlier, later, carrier):
@@ -61,6 +63,28 @@ def overlaps_in_buffer(earlier: Access, later: Access) -> bool:
         return False
     (first, stop), (other_first, other_stop) = earlier.fixed_range(), later.fixed_range()
     return first < other_stop and other_first < stop
+
+
+def _surely_overlap(earlier: Access, later: Access) -> bool:
+    """Whether no fact can part two accesses whose fixed ranges overlap: the lower one's is exact."""
+    if earlier.offset.constant is None or later.offset.constant is None:
+        return False
+    lower = min(earlier, later, key=lambda access: access.fixed_range()[0])
+    return earlier.offset == later.offset or lower.span is None or lower.span.constant is not None
+
+
+def _never_in_turn(earlier: Place, later: Place, carrier: Loop) -> bool:
+    """Whether `earlier` is reached only in the last iteration of `carrier`, or `later` only in the first."""
+    variable = carrier.variable
+
+    def is_only_if(place: Place, condition: Node) -> bool:
+        branches = (each for each in place.chain() if each.variable is None)
+        is_branched = any(mentions(each.condition, (variable,)) for each in branches)
+        return is_branched and place.is_steady(condition) and place.facts.holds(condition)
+
+    return is_only_if(later, at_most(variable, carrier.start)) or is_only_if(
+        earlier, at_most(carrier.stop, poly(variable) + carrier.step)
+    )
 
 
 def _stores_of_one_tile(earlier: Access, later: Access, carrier: Loop | None) -> bool:

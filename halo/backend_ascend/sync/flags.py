@@ -65,6 +65,7 @@ class Plan:
     steps: list[Step]
     loop: Loop | None
     depth: int
+    most_runs: int | None = None  # On one core, where that is known and its loop's buffers have copies.
     flags: list[Flag] = field(default_factory=list)
     barriers: set[tuple[int, int]] = field(default_factory=set)  # Gap and pipe.
 

@@ -39,7 +39,8 @@ class Ordering:
         self.chained: list[Call] = []  # The Mmads that may follow another on the same result too closely.
 
     def solve(self) -> None:
-        for run in range(1 + (max([1, *self._rotating.values()]) if self._carrier else 0)):
+        runs = 1 + (max([1, *self._rotating.values()]) if self._carrier else 0)
+        for run in range(min(runs, self._plan.most_runs or runs)):
             self._knowledge.run = run
             replay(self._plan, self._knowledge, self._order_step)
         for access in self._step_of:

@@ -7,7 +7,7 @@ from collections import defaultdict
 from halo.backend_ascend.effects import effects_of
 from halo.backend_ascend.pipelining import MOST_AHEAD
 from halo.backend_ascend.places import Place
-from halo.backend_ascend.program import Block, Call, If, Local, Loop, Routine, Statement, Together
+from halo.backend_ascend.program import CORES, Block, Call, If, Local, Loop, Routine, Statement, Together
 from halo.backend_ascend.sync.accesses import (
     BEFORE,
     ISSUED,
@@ -22,30 +22,35 @@ from halo.backend_ascend.sync.flags import Flag, Knowledge, Plan, Step, replay
 from halo.backend_ascend.sync.ordering import Ordering
 from halo.backend_ascend.sync.reuse import Channel, channels_for
 from halo.backend_ascend.traversal import COPY_PIPES, blocks_in
+from halo.lang.indexing import constant, poly
 from halo.schedule.facts import Facts
 
 # Up to this many copies in a row have a flag each, so that work on the first can start early.
 _MOST_SEPARATE_COPIES = 3
+_EVERYTHING = -1
 _AFTER_BARRIER = [known | ISSUED[VECTOR] * (pipe == VECTOR) for pipe, known in enumerate(KNOWN)]
 
 
 class Planner:
     def __init__(self, block: Block, routine: Routine, facts: Facts) -> None:
         self._copies = routine.copies
+        self._blocks = routine.blocks
         self._accesses = Accesses(routine)
         self.channels: list[Channel] = []
         self.chained: set[Call] = set()
-        self.plan = self._outline(block, Place.start(block, facts), None, 0)
+        self.plan = self._outline(block, Place.start(block, facts), None, 0, None)
         self._accesses.find_rivals()
         self._solve(self.plan, None, closes=True)
 
-    def _outline(self, block: Block, place: Place, loop: Loop | None, depth: int) -> Plan:
+    def _outline(self, block: Block, place: Place, loop: Loop | None, depth: int, most_runs: int | None) -> Plan:
         """Cut `block` into steps and number its accesses."""
         steps = []
         for statements in self._batches(block):
             first = statements[0]
             if isinstance(first, Loop | If):
-                inner = (first, depth + 1) if isinstance(first, Loop) else (loop, depth)
+                inner = loop, depth, most_runs
+                if isinstance(first, Loop):
+                    inner = first, depth + 1, self._most_trips(first, place) if depth == 0 else None
                 places = zip(blocks_in(first), place.inside(first), strict=True)
                 steps.append(
                     Step(statements, [], plans=tuple(self._outline(*each, *inner) for each in places))
@@ -54,7 +59,14 @@ class Planner:
                 accesses = [access for each in statements for access in self._accesses.collect(each, place)]
                 steps.append(Step(statements, list(accesses), _AFTER_BARRIER if _is_barrier(first) else None))
             place = place.after(first)
-        return Plan(steps, loop, depth)
+        return Plan(steps, loop, depth, most_runs)
+
+    def _most_trips(self, loop: Loop, place: Place) -> int | None:
+        step = constant(self._blocks if loop.step is CORES else loop.step)
+        if not (loop.slots and step and place.is_steady(loop.start) and place.is_steady(loop.stop)):
+            return None
+        length = place.facts.range(poly(loop.stop) - loop.start)[1]
+        return None if length is None else max(1, -(-length // step))
 
     def _batches(self, block: Block) -> list[Block]:
         """The statements one by one, but for runs of independent copies, which share their flags."""
@@ -156,6 +168,8 @@ def _observe(plan: Plan, last_run: int) -> tuple[dict[Event | None, list[int]], 
     exit = list(knowledge.done)
     for knowledge.run in range(1, last_run + 1):
         replay(plan, knowledge, at_step, at_set)
+    for known in sight.values() if plan.most_runs else ():
+        known[plan.most_runs :] = [_EVERYTHING] * len(known[plan.most_runs :])  # Those runs never come.
     return sight, exit
 
 
