@@ -31,29 +31,36 @@ def removable(source):
     return groups
 
 
-def survivors(source, runs, chip="910B2"):
+def survivors(source, runs, chip="910B2", groups=None):
     """The removals that no run notices, as text. `runs` are functions that each give a list of launches.
 
-    All mutants are in one source, chosen by an argument, so that it is compiled once.
+    All mutants are in one source, chosen by an argument, so that it is compiled once. Mutant n leaves out
+    its lines, and mutant -2 - n traps there, which tells whether the runs reach them at all.
     """
-    groups, lines = removable(source), source.splitlines()
+    groups, lines = groups or removable(source), source.splitlines()
     mutated = list(lines)
     for mutant, group in enumerate(groups):
         for number in group:
-            mutated[number] = f"if (mutant != {mutant}) {{ {lines[number]} }}"
+            trap = f"if (mutant == {-2 - mutant}) AscendC::Trap();"
+            mutated[number] = f"{trap} if (mutant != {mutant}) {{ {lines[number]} }}"
     for number, line in enumerate(mutated):
         if not line.lstrip().startswith("//"):
             mutated[number] = _FUNCTION.sub(rf"\1({'int64_t ' * (' void ' in line)}mutant, ", line)
+    prepared = [make() for make in runs]
 
-    def passes(mutant, make):
-        launches = [dataclasses.replace(each, args=[np.int64(mutant), *each.args]) for each in make()]
+    def passes(mutant, *expected):
         try:
-            check_launches("\n".join(mutated), launches, chip=chip)
+            for launches in prepared:
+                chosen = [dataclasses.replace(each, args=[np.int64(mutant), *each.args]) for each in launches]
+                check_launches("\n".join(mutated), chosen, chip=chip)
         except KernelFault as fault:
-            assert mutant >= 0 and fault.kind in ("race", "flag", "deadlock", "state", "uninitialized"), fault
+            assert fault.kind in expected, fault
             return False
         return True
 
-    assert all(passes(-1, make) for make in runs)
-    missed = (group for mutant, group in enumerate(groups) if all(passes(mutant, make) for make in runs))
-    return [f"line {group[0] + 1}: {lines[group[0]].strip()}" for group in missed]
+    assert passes(-1)
+    return [
+        f"line {group[0] + 1}: {lines[group[0]].strip()}" + " (not reached)" * passes(-2 - mutant, "crash")
+        for mutant, group in enumerate(groups)
+        if passes(mutant, "race", "flag", "deadlock", "state", "uninitialized")
+    ]

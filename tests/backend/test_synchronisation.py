@@ -4,6 +4,8 @@ from functools import partial
 import numpy as np
 import pytest
 
+import halo
+from benchmarks.workloads import WORKLOADS
 from halo.backend_ascend import program as ir
 from tests.backend import kernels, mutants, programs
 from tests.backend.programs import A, B, X, Y, add, copy, loop, rows
@@ -34,6 +36,41 @@ def test_every_flag_pair_and_barrier_is_needed(name):
     assert mutants.survivors(kernel.source, runs) == []
 
 
+# By workload, the run-time sizes at which its loops go round often enough to reuse their buffers.
+AUTOMATIC = {
+    "softmax_bert": {},
+    "swiglu": {"T": 400},
+    "gemm_1024": {},
+    "decode_gemm_down": {"M": 100},
+    "conv_filter_gradient_1x1": {},
+    "depthwise_conv_odd": {},
+    "conv_1x1_strided": {},
+    "weight_only_gemm": {"M": 100},
+}
+
+
+@pytest.mark.parametrize("name", AUTOMATIC)
+def test_automatic_kernels_need_their_flags_and_barriers_too(name, tmp_path):
+    chip = tmp_path / "one_core.toml"
+    chip.write_text('version = 1\nextends = "910B2"\ncube_cores = 1\nvector_cores = 2\n')
+    case = WORKLOADS[name].small()
+    kernel = halo.build(case.outputs, typical=case.typical, chip=chip)
+    runs = [partial(kernels.launches, kernel, **case.scalars | sizes) for sizes in ({}, AUTOMATIC[name])]
+
+    missed = mutants.survivors(kernel.source, runs, chip)
+
+    # The manual asks for the last barrier, even where the other kind of core has seen all work end.
+    assert [each for each in missed if "PIPE_ALL" not in each] == []
+
+
+def test_a_short_loop_takes_no_locks_on_copies_that_it_never_reuses():
+    def locks(trips):
+        source = programs.compiled([streamed(programs.poly(0), trips=trips)]).source
+        return source.count("WaitFlag<AscendC::HardEvent::V_MTE2>")
+
+    assert locks(2) == 0 < locks(3)
+
+
 def test_a_needless_barrier_would_be_found():
     kernel = kernels.rms_norm()
     doubled = re.sub(r".*PipeBarrier<PIPE_V>.*\n", r"\g<0>\g<0>", kernel.source, count=1)
@@ -50,7 +87,7 @@ def test_a_random_program_means_what_it_would_run_in_order(seed):
         np.testing.assert_array_equal(programs.simulated(kernel, sizes), programs.interpreted(block, sizes))
 
 
-def streamed(row, depth=2):
+def streamed(row, depth=2, trips=A):
     def body(step):
         loaded, doubled = rows("loaded"), rows("doubled")
         work = (
@@ -60,7 +97,7 @@ def streamed(row, depth=2):
         )
         return [ir.Scope((loaded, doubled), work)]
 
-    return loop("step", A, body, depth)
+    return loop("step", trips, body, depth)
 
 
 def test_more_pipelined_loops_than_event_ids_share_them_without_stalling():

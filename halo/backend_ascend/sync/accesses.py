@@ -11,10 +11,12 @@ import operator
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from halo.backend_ascend.memory import stride_of
 from halo.backend_ascend.places import Place
 from halo.backend_ascend.program import BYTES, Call, Local, Pipe, Routine, Statement, Store, View
+from halo.backend_ascend.sync.footprints import footprint
 from halo.backend_ascend.traversal import blocks_in, loads_of, views_of
 from halo.lang.indexing import Poly, poly
 from halo.lang.nodes import Read, Tensor
@@ -49,6 +51,7 @@ class Access(Event):
     place: Place
     statement: Statement
     element: Read | None = None  # Of the scalar unit.
+    view: View | None = None  # Of a call.
     # On chip, in bytes from the buffer's start; `span` is None if only the buffer's end bounds it.
     offset: Poly = field(default_factory=lambda: poly(0))
     span: Poly | None = None
@@ -57,6 +60,15 @@ class Access(Event):
     @property
     def origin(self) -> Tile | None:
         return getattr(self.statement, "origin", None)
+
+    @cached_property
+    def footprint(self) -> int | None:
+        """One bit for each byte of its buffer that it touches, if that is known better than its range."""
+        first = self.offset.constant
+        if self.pipe != VECTOR or first is None or not (self.view and isinstance(self.statement, Call)):
+            return None
+        bits = footprint(self.statement, self.view)
+        return None if bits is None else bits << first
 
     def fixed_range(self) -> tuple[int, int]:
         """The bytes of its buffer that it may touch, whatever the variables are."""
@@ -166,7 +178,7 @@ def _operands(statement: Statement) -> Iterator[tuple[Tensor, int, bool, View | 
 def _locate(access: Access, where: View | Read) -> None:
     width = BYTES[where.dtype]
     if isinstance(where, View):
-        access.updates = where.access == "update"
+        access.view, access.updates = where, where.access == "update"
         if isinstance(access.buffer, Local):
             access.offset = poly(where.offset) * width
             access.span = None if where.span is None else poly(where.span) * width

@@ -62,7 +62,11 @@ def overlaps_in_buffer(earlier: Access, later: Access) -> bool:
     if later.buffer.unit_flags and not (earlier.pipe == later.pipe == CUBE and later.updates):
         return False
     (first, stop), (other_first, other_stop) = earlier.fixed_range(), later.fixed_range()
-    return first < other_stop and other_first < stop
+    first, stop = max(first, other_first), min(stop, other_stop)
+    footprints = [each.footprint for each in (earlier, later) if first < stop and each.footprint is not None]
+    if not footprints:
+        return first < stop
+    return bool(footprints[0] & footprints[-1] & ((1 << stop) - (1 << first)))
 
 
 def _surely_overlap(earlier: Access, later: Access) -> bool:

@@ -67,6 +67,7 @@ class Plan:
     depth: int
     most_runs: int | None = None  # On one core, where that is known and its loop's buffers have copies.
     flags: list[Flag] = field(default_factory=list)
+    implied: list[Flag] = field(default_factory=list)  # By what the block does anyway: never written.
     barriers: set[tuple[int, int]] = field(default_factory=set)  # Gap and pipe.
 
 
@@ -140,7 +141,7 @@ def replay(
 ) -> None:
     """Take `knowledge` through the block once. `at_step` may add flags that wait before that step."""
     ends: dict[int, list[tuple[int, bool, Flag]]] = defaultdict(list)
-    for flag in plan.flags:
+    for flag in (*plan.implied, *plan.flags):
         ends[flag.set_at[0]].append((flag.set_at[1], True, flag))
         ends[flag.wait_at[0]].append((flag.wait_at[1], False, flag))
     for gap in range(len(plan.steps) + 1):

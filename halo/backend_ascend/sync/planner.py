@@ -21,6 +21,7 @@ from halo.backend_ascend.sync.accesses import (
 from halo.backend_ascend.sync.flags import Flag, Knowledge, Plan, Step, replay
 from halo.backend_ascend.sync.ordering import Ordering
 from halo.backend_ascend.sync.reuse import Channel, channels_for
+from halo.backend_ascend.sync.round_trips import round_trips
 from halo.backend_ascend.traversal import COPY_PIPES, blocks_in
 from halo.lang.indexing import constant, poly
 from halo.schedule.facts import Facts
@@ -42,7 +43,9 @@ class Planner:
         self._accesses.find_rivals()
         self._solve(self.plan, None, closes=True)
 
-    def _outline(self, block: Block, place: Place, loop: Loop | None, depth: int, most_runs: int | None) -> Plan:
+    def _outline(
+        self, block: Block, place: Place, loop: Loop | None, depth: int, most_runs: int | None
+    ) -> Plan:
         """Cut `block` into steps and number its accesses."""
         steps = []
         for statements in self._batches(block):
@@ -107,6 +110,7 @@ class Planner:
             if carrier
             else {}
         )
+        plan.implied += round_trips(plan) if carrier else ()
         ordering = Ordering(plan, carrier, rotating, self._accesses)
         ordering.solve()
         self.chained.update(ordering.chained)
