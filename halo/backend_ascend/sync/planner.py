@@ -55,9 +55,8 @@ class Planner:
                 if isinstance(first, Loop):
                     inner = first, depth + 1, self._most_trips(first, place) if depth == 0 else None
                 places = zip(blocks_in(first), place.inside(first), strict=True)
-                steps.append(
-                    Step(statements, [], plans=tuple(self._outline(*each, *inner) for each in places))
-                )
+                plans = tuple(self._outline(body, start, *inner) for body, start in places)
+                steps.append(Step(statements, [], plans=plans))
             else:
                 accesses = [access for each in statements for access in self._accesses.collect(each, place)]
                 steps.append(Step(statements, list(accesses), _AFTER_BARRIER if _is_barrier(first) else None))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterator
 
 from halo.backend_ascend.program import Assign, Call, Statement
@@ -18,7 +19,7 @@ def round_trips(plan: Plan) -> Iterator[Flag]:
     """
     waits: dict[int | None, int] = {}
     statements = [step.statements[0] for step in plan.steps]
-    for position, (statement, following) in enumerate(zip(statements, statements[1:], strict=False)):
+    for position, (statement, following) in enumerate(itertools.pairwise(statements)):
         if not isinstance(statement, Call) or not statement.name.startswith("CrossCore"):
             continue
         flag = constant(statement.args[0])  # type: ignore[arg-type]
