@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 
 from halo.errors import Location, ScheduleError, UnsupportedError
 from halo.lang.indexing import all_of, index, poly
@@ -57,8 +58,7 @@ def launches(
     plan: Plan, facts: Facts, arguments: Mapping[Tensor, Buffer], only: str | None = None
 ) -> tuple[Launch, ...]:
     """With `only`, just the launch of that root stage, as if all else were in global memory."""
-    _check_teams(plan)
-    layout = Layout(plan)
+    layout = _layout_of(plan)
     producers, place = Producers(layout, facts), Place(facts)
     regions = regions_of(plan.graph)
     chosen = (
@@ -95,6 +95,12 @@ def check_shared_loops(plan: Plan, label: str, location: Location | None) -> Non
         raise ScheduleError(error.headline, *error.details, location=location) from None
     except (ScheduleError, UnsupportedError):
         pass  # Later directives may yet settle these. If not, build reports them.
+
+
+@lru_cache(maxsize=1)  # The launches of one plan are tried one by one.
+def _layout_of(plan: Plan) -> Layout:
+    _check_teams(plan)
+    return Layout(plan)
 
 
 def _with_outer_copies(body: Block, producers: Producers, place: Place, plan: Plan) -> Block:
