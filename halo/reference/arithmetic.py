@@ -189,6 +189,6 @@ class Arithmetic:
     def summation(self, dtype: str, count: int) -> Summation:
         return Summation(dtype, count)
 
-    def reordered(self, value: Value, count: int) -> Value:
+    def reordered(self, value: Value, count: int, are_alike: bool) -> Value:
         """`value`, the result of combining `count` floats in one order, given that any order is right."""
         return value

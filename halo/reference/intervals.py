@@ -69,10 +69,11 @@ class Intervals(Arithmetic):
     def summation(self, dtype: str, count: int) -> Summation:
         return FloatSum(dtype, count) if dtype == "float32" else _IntegerSum(dtype, count)
 
-    def reordered(self, value: Value, count: int) -> Value:
+    def reordered(self, value: Value, count: int, are_alike: bool) -> Value:
         if value.exact or value.lo.dtype.kind != "f":
             return value
-        wider = _widened(Value(value.lo, value.hi), (value.lo != value.hi) * (UNIT * _growth(count)))
+        roundings = count if are_alike else _growth(count)
+        wider = _widened(Value(value.lo, value.hi), (value.lo != value.hi) * (UNIT * roundings))
         return wider.flagged(value.flag)
 
     def _cast(self, node: Op, value: Value) -> Value:
@@ -253,7 +254,7 @@ def _finite(array: Array) -> Array:
     return array if np.isfinite(array.sum()) else np.where(np.isfinite(array), array, 0)
 
 
-def _repeats(array: Array, lengths: dict[int, int]) -> bool:
+def repeats(array: Array, lengths: dict[int, int]) -> bool:
     """Whether a factor takes few values along the sum, so that its rounding errors may all fall one way."""
     array = array.reshape((1,) * (-min(lengths) - array.ndim) + array.shape)
     middle = array[(..., *(length // 2 for length in array.shape[len(lengths) :]))]
@@ -288,7 +289,7 @@ class FloatSum(Summation):
     def add_products(self, left: Value, right: Value, lengths: dict[int, int]) -> None:
         (a, a_radius), (b, b_radius) = _centre_and_radius(left), _centre_and_radius(right)
         super().add_products(Value(a, flag=left.flag), Value(b, flag=right.flag), lengths)
-        if _repeats(a, lengths) and _repeats(b, lengths):
+        if repeats(a, lengths) and repeats(b, lengths):
             self.growth = self.count
         a, b = _finite(np.abs(a)), _finite(np.abs(b))
         self.size = self.size + contract(a, b, lengths)

@@ -35,8 +35,9 @@ class Noise(Arithmetic):
     def summation(self, dtype: str, count: int) -> Summation:
         return _NoisySum(self._random, count) if dtype == "float32" else Summation(dtype, count)
 
-    def reordered(self, value: Value, count: int) -> Value:
-        return self.shaken(value, 4 * UNIT * math.sqrt(count)) if value.lo.dtype.kind == "f" else value
+    def reordered(self, value: Value, count: int, are_alike: bool) -> Value:
+        roundings = count if are_alike else 4 * math.sqrt(count)
+        return self.shaken(value, UNIT * roundings) if value.lo.dtype.kind == "f" else value
 
     def shaken(self, value: Value, relative: float, dtype: str | None = "float32") -> Value:
         """`value` with errors of up to this `relative` size, except where `dtype` holds it exactly."""

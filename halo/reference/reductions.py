@@ -13,7 +13,7 @@ from halo.lang.nodes import Combiner, Const, Node, Op, Read, Reduce, Variable, w
 from halo.lang.scopes import free_variables
 from halo.reference import values
 from halo.reference.arithmetic import collapse, collapse_flags, spread
-from halo.reference.intervals import leaving_range
+from halo.reference.intervals import leaving_range, repeats
 from halo.reference.products import as_products
 from halo.reference.program import Program, bounds_of, operands_of
 from halo.reference.values import Array, Block, Operand, Ramp, Value, dense, dims_of
@@ -188,13 +188,15 @@ class Reducer:
     def _combine_all(self, frames: Iterator[tuple[Frame, dict[int, int]]], count: int) -> list[Value]:
         # Partial results merge as the digits of a binary counter carry, which keeps the tree shallow.
         partials: list[list[Value]] = []
-        arithmetic, gain = self.evaluator.arithmetic, np.float64(1)
+        arithmetic, gain, are_alike = self.evaluator.arithmetic, np.float64(1), False
         may_leave_range = self.plan.combiner.kind == "prod" and self.plan.parts[0].dtype == "float32"
         for number, (frame, lengths) in enumerate(frames, start=1):
             terms = self._evaluate(self.plan.terms, frame)
             if may_leave_range and arithmetic.gives_bounds:
                 sizes = np.fmax(np.fmax(np.abs(terms[0].lo), np.abs(terms[0].hi)), 1)
                 gain = gain * collapse(np.multiply, sizes, lengths)
+            if number == 1 and not arithmetic.is_exact:
+                are_alike = all(repeats(np.asarray(term.lo, np.float64), lengths) for term in terms)
             partials.append(self._collapse(terms, lengths))
             for _ in range((number & -number).bit_length() - 1):
                 partials[-2:] = [self._combine(*partials[-2:])]
@@ -204,7 +206,7 @@ class Reducer:
         if may_leave_range and arithmetic.gives_bounds:
             results = [leaving_range(results[0], gain, count)]
         if self.plan.combiner.kind in ("custom", "prod"):
-            return [arithmetic.reordered(result, count) for result in results]
+            return [arithmetic.reordered(result, count, are_alike) for result in results]
         return results
 
     def _collapse(self, terms: list[Value], lengths: dict[int, int]) -> list[Value]:
