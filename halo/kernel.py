@@ -9,17 +9,16 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Never
 
-import numpy as np
-
 import halo
 from halo import check, launching
 from halo.backend_ascend import Compiled
-from halo.backend_ascend.export import Example, check_exportable, write_project
+from halo.backend_ascend.export import check_exportable, write_project
 from halo.backend_ascend.steering import steering_of
 from halo.backend_ascend.summary import summarize
 from halo.check import Report
 from halo.chips import Chip
-from halo.errors import ArgumentError, BoundsError, PerformanceWarning, UnsupportedError
+from halo.errors import ArgumentError, PerformanceWarning
+from halo.example import example_of
 from halo.lang.arguments import Arguments, bind
 from halo.lang.func import Func
 from halo.lang.nodes import Parameter, Size, Tensor
@@ -111,7 +110,7 @@ class Kernel:
         if not isinstance(folder, str | os.PathLike):
             raise ArgumentError(f"The folder must be a path, not {folder!r:.60}")
         check_exportable(self._compiled, self._chip, kind)
-        made = self._example(example or {})
+        made = example_of(self, example or {})
         write_project(Path(folder), kind, self._compiled, self._chip, self._bounds, made)
         return Path(folder)
 
@@ -162,30 +161,3 @@ class Kernel:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", PerformanceWarning)
             return halo.build(func, chip=self._chip)  # type: ignore[arg-type]
-
-    def _example(self, given: Mapping[str, Any]) -> Example:
-        args = launching.example_arguments(self._pipeline, given, self._bind)
-        arguments, program = self._bind(args), self._compiled.program
-        outputs = [Func._wrap(each) for each in self._pipeline.outputs]
-        try:
-            answers = [[each] for each in halo.reference(outputs, **args)]
-        except BoundsError as error:
-            advice = "The test of the project needs valid indices. Give them: example={name: array}."
-            raise BoundsError(error.headline, *error.details, advice, location=error.location) from None
-        try:
-            simulated_us = self.profile(warm=True, **args).time_us
-        except UnsupportedError:  # There is no C++ compiler.
-            simulated_us = None
-        else:
-            # On a rounding boundary the kernel may rightly differ from the reference by a whole step.
-            check.verify(self._pipeline, functools.partial(self._recorded, answers), args)
-        inputs = {each: arguments.arrays[launching.input_of(each)] for each in program.inputs}
-        return Example(
-            arguments.values, inputs, dict(zip(program.outputs, answers, strict=True)), simulated_us
-        )
-
-    def _recorded(self, answers: list[list[np.ndarray]], /, **args: Any) -> Any:
-        results = self(**args)
-        for known, result in zip(answers, [results] if self._pipeline.single else results, strict=True):
-            known.append(result)
-        return results

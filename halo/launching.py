@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,7 @@ import numpy as np
 from halo.backend_ascend import Compiled, host
 from halo.backend_ascend.printing.scalars import parameter_type
 from halo.check import random_arguments
-from halo.errors import ArgumentError, BoundsError
+from halo.errors import ArgumentError
 from halo.lang import dtypes
 from halo.lang.arguments import Arguments, bind, evaluate
 from halo.lang.nodes import Tensor
@@ -21,7 +21,6 @@ from halo.sim.driver import Launch, Output, Scratch
 
 # What each argument's buffer is to the simulator.
 Memory = dict[Buffer, np.ndarray | Output | Scratch]
-_EXAMPLE_SIZES = (37, 64, 7, 1, 256, 1024, 4096)
 
 
 def launches(compiled: Compiled, values: Mapping[Any, Any], memory: Memory) -> list[Launch]:
@@ -99,27 +98,6 @@ def complete_for_timing(
         given.arrays, given.values = drawn.arrays, drawn.values
     for parameter in pipeline.parameters:
         given.values.setdefault(parameter, 1)
-
-
-def example_arguments(
-    pipeline: Pipeline, given: Mapping[str, Any], admit: Callable[[Any], object]
-) -> dict[str, Any]:
-    """`given`, completed with random inputs at the first small sizes that `admit` does not refuse."""
-    names = [size.name for size in pipeline.sizes]
-    refusals = []
-    for guess in ({}, *(dict.fromkeys(names, size) for size in _EXAMPLE_SIZES)):
-        try:
-            args = random_arguments(pipeline, {**guess, **given})
-            admit(args)
-            return args
-        except (ArgumentError, BoundsError) as error:
-            refusals.append(error)
-    if given or not names:
-        raise refusals[0]
-    raise ArgumentError(
-        "No sizes were found for the example of the exported project",
-        f'Give some that the algorithm allows: example={{"{names[0]}": ...}}.',
-    )
 
 
 def input_of(buffer: Buffer) -> Tensor:
