@@ -1,5 +1,7 @@
 """Blockwise attention against a plain softmax in NumPy."""
 
+import re
+
 import numpy as np
 import pytest
 
@@ -56,3 +58,68 @@ def test_heads_that_cannot_be_grouped_are_refused():
 
     with pytest.raises(halo.AlgorithmError, match="4 heads of keys among 6"):
         ops.attention(q, k, k)
+
+
+S, BLOCK, HEADS, SIZE = halo.dim("S"), 64, 4, 32
+h, i, j, n, d = halo.vars("h i j n d")
+
+
+def merge(first, second):
+    top = halo.maximum(first[0], second[0])
+    one, other = halo.exp(first[0] - top), halo.exp(second[0] - top)
+    return top, first[1] * one + second[1] * other, first[2] * one + second[2] * other
+
+
+def by_blocks(phrasing):
+    """Causal attention in which a block is an axis of its own, and two heads share their keys."""
+    q = halo.Input("q", (HEADS, S, SIZE), "float16")
+    k, v = (halo.Input(name, (HEADS // 2, S, SIZE), "float16") for name in "kv")
+    c, r, m = halo.RVar("c", SIZE), halo.RVar("r", BLOCK), halo.RVar("m", i // BLOCK + 1)
+    scores, peak, weights, total, partial, wide = map(
+        halo.Func, ["scores", "peak", "weights", "total", "partial", "wide"]
+    )
+    key, row = n * BLOCK + j, n * BLOCK + r
+    if phrasing == "padded":
+        score = halo.sum(q[h, i, c] * halo.pad(k)[h // 2, key, c], c) * SIZE**-0.5
+        scores[h, i, n, j] = score + halo.where((key > i) | (key >= S), -np.inf, 0.0)
+    else:
+        score = halo.sum(q[h, i, c] * k[h // 2, key, c], c) * SIZE**-0.5
+        scores[h, i, n, j] = halo.where(key <= i, score, -np.inf)
+    peak[h, i, n] = halo.max(scores[h, i, n, r], r)
+    weights[h, i, n, j] = halo.exp(scores[h, i, n, j] - peak[h, i, n])
+    total[h, i, n] = halo.sum(weights[h, i, n, r], r)
+    weight = weights[h, i, n, r].astype("float16")
+    masked = halo.where(row < S, weight * v[h // 2, row, d], 0)
+    partial[h, i, n, d] = halo.sum(
+        weight * halo.pad(v)[h // 2, row, d] if phrasing == "padded" else masked, r
+    )
+    parts = peak[h, i, m], total[h, i, m], partial[h, i, m, d]
+    _, below, above = halo.reduce(merge, (-np.inf, 0.0, 0.0), parts, m)
+    wide[h, i, d] = above / below
+    o = halo.Func("o", (S, HEADS, SIZE), "float16")
+    o[i, h, d] = wide[h, i, d]
+    return o
+
+
+@pytest.mark.parametrize("phrasing", ["padded", "guarded"])
+def test_attention_by_blocks_is_one_launch_with_a_fixed_workspace(phrasing):
+    kernel = halo.build(by_blocks(phrasing), typical={"S": 1024})
+    arrays = [normal((heads, 141, SIZE), seed) for seed, heads in enumerate((HEADS, 2, 2))]
+
+    result = kernel(**dict(zip("qkv", arrays, strict=True)))
+    assert kernel.source.count("KERNEL_TASK_TYPE_DEFAULT(") == 1
+    assert re.search(r"Workspace: \d+ bytes", kernel.explain())
+    np.testing.assert_allclose(result.transpose(1, 0, 2), plain_attention(*arrays, causal=True), atol=3e-3)
+
+
+def test_plain_attention_over_short_rows_is_one_launch():
+    q, k, v = (halo.Input(name, (12, 77, 40), "float16") for name in "qkv")
+    scores = ops.matmul(q, k, transpose_b=True, dtype="float32", name="scores")
+    weights = ops.softmax(ops.elementwise(lambda e: e * 40**-0.5, scores), dtype="float16")
+    kernel = halo.build(ops.matmul(weights, v))
+    arrays = [normal(q.shape, seed) for seed in range(3)]
+
+    assert kernel.source.count("KERNEL_TASK_TYPE_DEFAULT(") == 1
+    np.testing.assert_allclose(
+        kernel(**dict(zip("qkv", arrays, strict=True))), plain_attention(*arrays), atol=3e-3
+    )

@@ -5,7 +5,7 @@ import pytest
 
 import halo
 from halo import ops
-from tests.cube.common import product, run, whole_numbers
+from tests.cube.common import product, run, two_levels, whole_numbers
 from tests.cube.test_convolution import Layer, assert_convolves, convolution
 
 
@@ -97,3 +97,38 @@ def test_a_sum_that_is_skipped_leaves_zeros(condition):
     expected = np.stack([rows[0] @ weights[1], np.zeros((20, 16)), rows[2] @ weights[0]]) / 2
     result = halo.build(y, s)(x=rows, w=weights, chosen=np.array([1, -1, 0], "int32"))
     np.testing.assert_array_equal(result, expected * (condition != "never"))
+
+
+@pytest.mark.parametrize(("dtype", "b_turned"), [("float16", False), ("float32", True), ("int8", False)])
+def test_an_operand_that_is_cut_short_is_filled_with_zeros_in_level_one(dtype, b_turned):
+    rows, columns = halo.dims("K N")
+    a, b = (
+        halo.Input("a", (20, 100), dtype),
+        halo.Input("b", (columns, rows) if b_turned else (rows, columns), dtype),
+    )
+    (i, j), k, c = halo.vars("i j"), halo.RVar("k", 100), halo.Func("c", (20, 70))
+    c[i, j] = halo.sum(a[i, k] * halo.pad(b)[(j, k) if b_turned else (k, j)], k)
+    kernel = halo.build(c, two_levels(a, b, c, steps=(64, 32)))
+
+    assert "MIX_AIC" not in kernel.source
+    for size in ((37, 3), (100, 65), (130, 90), (0, 5)):
+        left, right, padded = whole_numbers(a.shape, dtype), whole_numbers(size, dtype), np.zeros((130, 90))
+        padded[: size[0], : size[1]] = right
+        result = kernel(a=left, b=right.T if b_turned else right)
+        np.testing.assert_array_equal(result, left @ padded[:100, :70])
+
+
+def test_a_clip_gets_its_sums_already_rounded():
+    _, _, c = product(300, 48, 40, finish=lambda total, i, j: halo.clip(total, 0, 6.1), out="float16")
+    kernel = halo.build(c)
+
+    result, exact = run(kernel, 300, 48, 40)
+    assert "F322F16" in kernel.source
+    np.testing.assert_array_equal(result, np.clip(exact, 0, 6.1).astype("float16"))
+
+
+def test_a_narrow_result_is_shared_evenly_among_the_cores():
+    kernel = halo.build(product(3, 576, 4096, b_turned=True)[2])
+
+    assert kernel.profile().blocks == 24
+    np.testing.assert_array_equal(*run(kernel, 3, 576, 4096, b_turned=True))

@@ -100,6 +100,7 @@ def step_cycles(work: Workload, tile: Sizes, chip: Chip) -> dict[str, float]:
     """What one Mmad keeps each on-chip pipe busy for."""
     m, n, k = (each.fractals(tile) for each in (work.m, work.n, work.k))
     rate = chip.cube.b32_product_cycles if work.itemsize == 4 else chip.cube.b16_product_cycles
+    rate = chip.cube.hf32_product_cycles if work.is_hf32 else rate
     waits = chip.cube.latency_cycles + chip.cube.wake_cycles if m * n < _BARRIER_BELOW else 0
     loads = [FRACTAL_BYTES / chip.paths[path].bytes_per_cycle for path in ("l1_to_l0a", "l1_to_l0b")]
     if work.windows:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from halo.autoschedule.cube.costs import streaming_cycles
 from halo.autoschedule.cube.layouts import LINE
@@ -17,6 +17,7 @@ from halo.backend_ascend.cube.nests import variables_of
 from halo.backend_ascend.cube.products import (
     block_width,
     factors,
+    is_hf32,
     padded_read,
     with_masked_factors,
     without_scale,
@@ -93,8 +94,9 @@ class Preparer:
             return None
         (term,) = at_typical_sizes(stage.reduction.values, plan, self._loops, self._sizes)
         free = self._loops.extents.keys() - self._loops.summed
-        pair = factors(without_scale(with_masked_factors(term, free))[0])
-        return read(pair, self._loops) if pair else None
+        product = without_scale(with_masked_factors(term, free))[0]
+        pair = factors(product)
+        return replace(read(pair, self._loops), is_hf32=is_hf32(product)) if pair else None
 
     def _producers(self, found: Prepared, side: int) -> list[str]:
         return inlinable_under(

@@ -43,6 +43,7 @@ class Reading:
     operands: tuple[Operand | None, Operand | None]
     batch: tuple[Variable, ...]
     periods: Mapping[Variable, int]
+    is_hf32: bool = False
 
     def points(self, axes: Sequence[Axis]) -> int:
         """The extent of the whole matrix along `axes`."""
@@ -141,7 +142,7 @@ def workload_of(reading: Reading, target: Read, finishing: float, chip: Chip) ->
     unbounded = frozenset(loops.extents).difference(loops.bounded)
     return Workload(
         loops.extents, reading.batch, m, n, k, layouts[0], layouts[1], result, shaper.windows(),
-        (packing[0], packing[1]), finishing, unbounded, loops.ordered,
+        (packing[0], packing[1]), finishing, unbounded, loops.ordered, is_hf32=reading.is_hf32,
     )  # fmt: skip
 
 

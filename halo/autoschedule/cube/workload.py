@@ -110,6 +110,7 @@ class Workload:
     open_ended: frozenset[Variable] = field(default_factory=frozenset)
     ordered: frozenset[Variable] = field(default_factory=frozenset)  # Loops that cannot be parallel.
     products: int = 1  # How many like it share the launch, and so the Cube's memories.
+    is_hf32: bool = False
     is_chained: bool = False  # Then the Vector cores work on whole blocks, whatever the tiles are.
     warm: tuple[bool, bool] = (False, False)  # Whether an earlier launch has left each operand in L2.
     passed_itemsize: int = 4  # Of the sums that the Vector cores finish.

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 from halo.backend_ascend.cube.dimensions import unit_axis, within
 from halo.backend_ascend.cube.nests import variables_of
-from halo.backend_ascend.cube.products import FRACTAL, slack_of
+from halo.backend_ascend.cube.products import FRACTAL
 from halo.lang.indexing import (
     Poly,
     all_of,
@@ -25,6 +25,7 @@ from halo.lang.indexing import (
     poly,
 )
 from halo.lang.nodes import Node, Read, Variable
+from halo.schedule.conditions import slack_of
 from halo.schedule.facts import Facts
 from halo.schedule.tiles import Axis
 

@@ -12,7 +12,7 @@ from halo.backend_ascend.cube.dimensions import Dimension, round_up
 from halo.backend_ascend.cube.images import Slide, Windows
 from halo.backend_ascend.cube.nests import facts_in, nonempty
 from halo.backend_ascend.cube.operands import Operand, clipped, is_patch, patch_of
-from halo.backend_ascend.cube.products import FRACTAL, address_of, block_width, slack_of
+from halo.backend_ascend.cube.products import FRACTAL, address_of, block_width
 from halo.backend_ascend.cube.regions import Region, gather
 from halo.backend_ascend.program import Local, view
 from halo.backend_ascend.rewriting import instantiate
@@ -30,6 +30,7 @@ from halo.lang.indexing import (
     poly,
 )
 from halo.lang.nodes import Node, Read, Variable
+from halo.schedule.conditions import slack_of
 from halo.schedule.facts import Facts
 from halo.schedule.tiles import Axis, If, Loop
 

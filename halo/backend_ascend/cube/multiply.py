@@ -110,6 +110,12 @@ def multiply(
     return (Together((If(first, (call(FALSE, bias),), (call(FALSE, None),)),)),)
 
 
+def in_hf32(code: Block) -> Block:
+    """The mode is set only around `code`, since another product of the launch may be in full precision."""
+    on, off = (Call("SetHF32Mode", "M", (each,)) for each in (True, False))
+    return (Together((on, *code, off)),)
+
+
 def clear(plan: Arrangement, total: View, bias: Local | None, flag: int, facts: Facts) -> Block:
     """Start an accumulator by multiplying zeros, since an `Mmad` with nothing to add does nothing."""
     dtype = plan.left.operand.read.dtype

@@ -7,10 +7,11 @@ from dataclasses import dataclass, field, replace
 
 from halo.backend_ascend.cube.copies import is_box
 from halo.backend_ascend.cube.images import Image, Windows, padding_fits, sliding_dimensions
-from halo.backend_ascend.cube.products import padded_read, slack_of
+from halo.backend_ascend.cube.products import padded_read
 from halo.backend_ascend.program import BYTES
 from halo.lang.indexing import TRUE, all_of, conjuncts, index, mentions, minimum, poly
 from halo.lang.nodes import Node, Read, Variable
+from halo.schedule.conditions import slack_of
 from halo.schedule.facts import Facts
 from halo.schedule.tiles import Axis, If, Loop
 

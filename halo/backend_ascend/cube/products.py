@@ -29,6 +29,10 @@ def factors(value: Node) -> tuple[Node, Node] | None:
     """The two sides of the product `value`, in the narrowest of the Cube's types that holds both."""
     if not is_op(value, "mul"):
         return None
+    if is_hf32(value):
+        first, second = map(_unrounded, value.args)
+        assert first and second
+        return first, second
     first, second = map(_narrowed, value.args)
     if first.dtype == second.dtype and first.dtype in _NARROW:
         return first, second
@@ -39,6 +43,17 @@ def factors(value: Node) -> tuple[Node, Node] | None:
         (dtype,) = halves
         return _cast(first, dtype), _cast(second, dtype)
     return value.args[0], value.args[1]
+
+
+def is_hf32(product: Node) -> bool:
+    """Whether both sides are rounded to HF32, which `Mmad` then does itself."""
+    return all(map(_unrounded, product.args))
+
+
+def _unrounded(node: Node) -> Node | None:
+    if is_op(node, "where") and _is_zero(node.args[2]) and (chosen := _unrounded(node.args[1])):
+        return node.with_args((node.args[0], chosen, node.args[2]))
+    return node.args[0] if is_op(node, "hf32") else None
 
 
 def without_scale(term: Node) -> tuple[Node, Node | None]:
@@ -114,16 +129,6 @@ def steps_of(offset: Index, variable: Variable, others: Iterable[Variable], widt
     split = facts.simplify(at(offset, {variable: poly(group) * width + element}))
     inner, outer = (stride_of(split, each, [*others, group, element]) for each in (element, group))
     return None if inner is None or outer is None else Steps(inner, outer)
-
-
-def slack_of(condition: Node) -> Poly | None:
-    """The polynomial that is 0 or more just where the integer inequality `condition` holds."""
-    negated = is_op(condition, "not")
-    comparison = condition.args[0] if negated else condition
-    if not is_op(comparison, "lt", "le") or comparison.args[0].dtype not in ("int32", "int64"):
-        return None
-    slack = poly(comparison.args[1]) - comparison.args[0] - int(is_op(comparison, "lt"))
-    return -slack - 1 if negated else slack
 
 
 def _narrowed(node: Node) -> Node:

@@ -24,7 +24,7 @@ from halo.backend_ascend.cube.nests import (
 from halo.backend_ascend.cube.operands import Factor
 from halo.backend_ascend.cube.packing import Site
 from halo.backend_ascend.cube.places import Places, places_of
-from halo.backend_ascend.cube.products import role_of
+from halo.backend_ascend.cube.products import is_hf32, role_of
 from halo.backend_ascend.cube.regions import gather
 from halo.backend_ascend.cube.results import store
 from halo.backend_ascend.program import Local, View, view
@@ -99,6 +99,7 @@ class _Stage:
         )
         operands = self._part(total, found.product.targets[0], "update", inside), loads[0][0], loads[1][0]
         code = multiply.multiply(self.plan, operands, bias, steps.first, flag, inside)
+        code = multiply.in_hf32(code) if is_hf32(found.product.values[0]) else code
         body = self.edits.holding(
             [each for load in loads for each in load[1]], (*loads[0][2], *loads[1][2], self._tile(code))
         )

@@ -7,11 +7,10 @@ from dataclasses import dataclass, replace
 
 from halo.backend_ascend.cube.mixed.turns import closed, opened
 from halo.backend_ascend.cube.nests import in_gm, map_reads
-from halo.backend_ascend.cube.products import slack_of
 from halo.lang.indexing import TRUE, all_of, at, at_most, index, is_op, mentions, negate, poly
 from halo.lang.nodes import Const, Node, Op, Read, Tensor, reads_in, substitute, walk
 from halo.lang.operations import cast
-from halo.schedule.conditions import flatten
+from halo.schedule.conditions import flatten, slack_of
 from halo.schedule.tiles import Block, Buffer, Tile
 
 _WORTH_TWO_FORMS = 3  # Tiles, besides copies.
