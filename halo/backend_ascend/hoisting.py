@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections import defaultdict
 from dataclasses import replace
 
@@ -12,8 +13,11 @@ from halo.lang.indexing import less
 from halo.lang.nodes import Tensor
 
 
-def hoist_invariants(routine: Routine) -> Routine:
-    """Needs flat scopes, named loads and `Loop.entered`. What is hoisted is held longer, so may not fit."""
+def hoist_invariants(routine: Routine, largest: float = math.inf) -> Routine:
+    """Needs flat scopes, named loads and `Loop.entered`.
+
+    What is hoisted is held longer, so may not fit. Buffers of more than `largest` bytes stay where they are.
+    """
     shared = shared_between_sides(routine)
 
     def hoist(block: Block, owner: list[Local]) -> Block:
@@ -23,7 +27,7 @@ def hoist_invariants(routine: Routine) -> Routine:
                 own = list(statement.buffers)
                 body = hoist(statement.body, own)
                 changed = replace(statement, body=body, buffers=tuple(own))
-                rebuilt += _split(statement if body == statement.body else changed, owner, shared)
+                rebuilt += _split(statement if body == statement.body else changed, owner, shared, largest)
             elif isinstance(statement, Together):
                 rebuilt.append(statement)
             else:
@@ -33,9 +37,9 @@ def hoist_invariants(routine: Routine) -> Routine:
     return on_sides(routine, lambda block: hoist(block, []))
 
 
-def _split(loop: Loop, owner: list[Local], shared: frozenset[Tensor]) -> Block:
+def _split(loop: Loop, owner: list[Local], shared: frozenset[Tensor], largest: float) -> Block:
     """The invariant statements of `loop`, then the loop without them."""
-    varying = _varying(loop, shared)
+    varying = _varying(loop, shared, largest)
     before = [each for position, each in enumerate(loop.body) if position not in varying]
     if not before:
         return (loop,)
@@ -54,7 +58,7 @@ def _split(loop: Loop, owner: list[Local], shared: frozenset[Tensor]) -> Block:
     return (*names, If(less(loop.start, loop.stop), work), rest)
 
 
-def _varying(loop: Loop, shared: frozenset[Tensor]) -> set[int]:
+def _varying(loop: Loop, shared: frozenset[Tensor], largest: float) -> set[int]:
     """The positions of the statements that must stay in the body."""
     users: dict[object, list[int]] = defaultdict(list)
     makers: dict[object, list[int]] = defaultdict(list)
@@ -65,7 +69,8 @@ def _varying(loop: Loop, shared: frozenset[Tensor]) -> set[int]:
             users[used].append(position)
         for made in (*effects.writes, *effects.defines, *effects.assigns):
             makers[made].append(position)
-        if not _may_leave(statement, loop) or not shared.isdisjoint(effects.reads):
+        is_large = any(isinstance(each, Local) and each.nbytes > largest for each in effects.writes)
+        if is_large or not _may_leave(statement, loop) or not shared.isdisjoint(effects.reads):
             pending.append(position)
     for made, positions in makers.items():
         # A buffer that is read and then written again holds two things in turn.

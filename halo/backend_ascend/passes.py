@@ -28,6 +28,7 @@ from halo.errors import CapacityError
 from halo.schedule.facts import Facts
 
 Stages = dict[str, Routine]
+_SMALL_BYTES = 4096  # Of a buffer that is hoisted even where the large ones do not fit.
 
 
 def lower(selected: Routine, chip: Chip, facts: Facts, *, until_planned: bool = False) -> Stages:
@@ -62,6 +63,9 @@ def _savings(routine: Routine) -> Iterator[tuple[Routine, Routine]]:
     for start in _sharings(routine):
         tried.append((start, hoist_invariants(start)))
         yield tried[-1]
+    plain, hoisted = tried[-1]
+    if (hoisted.vector, hoisted.cube) != (plain.vector, plain.cube):
+        yield plain, hoist_invariants(plain, _SMALL_BYTES)
     for start, hoisted in tried:
         if (hoisted.vector, hoisted.cube) != (start.vector, start.cube):
             yield start, start

@@ -29,13 +29,14 @@ def test_single_elements_are_gathered_from_a_table_of_any_size(entries, dtype):
     tiled(define((7, 90), (t, d), table[ids[t, d]]), {t: 3, d: 70}).check()
 
 
-def test_each_row_has_its_own_indices_at_any_width():
+@pytest.mark.parametrize("dtype", ["int8", "float16", "float32", "int64"])
+def test_each_row_has_its_own_indices_at_any_width(dtype):
     n = halo.dim("N")
-    x, ids = halo.Input("x", (9, n), "float32"), halo.Input("ids", (9, 50), "int64")
-    kernel = tiled(define((9, 50), (t, d), x[t, ids[t, d]]), {t: 4, d: 50})
-    for width in (1, 300, 30_000):
+    x, ids = halo.Input("x", (9, n), dtype), halo.Input("ids", (9, 150), "int64")
+    kernel = tiled(define((9, 150), (t, d), x[t, ids[t, d]]), {t: 7, d: 150})
+    for width in (1, 301, 1900, 30_000):
         rng = np.random.default_rng(width)
-        values, picks = rng.normal(size=(9, width)).astype("float32"), rng.integers(0, width, (9, 50))
+        values, picks = rng.integers(-99, 99, (9, width)).astype(dtype), rng.integers(0, width, (9, 150))
         np.testing.assert_array_equal(kernel(x=values, ids=picks), np.take_along_axis(values, picks, axis=1))
 
 
@@ -51,6 +52,14 @@ def test_a_gather_inside_a_reduction():
     row, k = halo.Input("row", (11, 4), "int32", range=(-1, 50)), halo.RVar("k", 4)
     value = halo.sum(halo.where(row[t, k] >= 0, weight[t, k] * z[row[t, k], d], 0.0), k)
     tiled(define((11, 70), (t, d), value), {t: 3, d: 70, k: 4}).check()
+
+
+@pytest.mark.parametrize("width", [0, 5, 3001, 9000])
+def test_padded_taps_of_one_row_share_its_window(width):
+    x = halo.pad(halo.Input("x", (2, 6, halo.dim("W")), "float32"))
+    ids, plane = halo.Input("ids", (90,), "int32", range=(-3, width + 3)), halo.Var("plane")
+    value = x[plane, t - 1, ids[d]] + 2 * x[plane, t - 1, ids[d] + 1] - x[plane, t, ids[d]]
+    tiled(define((2, 7, 90), (plane, t, d), value), {plane: 2, t: 4, d: 80}).check(W=width)
 
 
 def test_indices_from_floats():

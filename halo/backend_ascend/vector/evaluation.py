@@ -12,11 +12,12 @@ from halo.backend_ascend.program import BYTES, Argument, Local, Value, view
 from halo.backend_ascend.vector import moves
 from halo.backend_ascend.vector.code import RUN, Code
 from halo.backend_ascend.vector.elementwise import SIGNATURES, Lanes, Primitive, Scalar, legalize, unfused
-from halo.backend_ascend.vector.lanewise import bitwise, int32, lanewise
+from halo.backend_ascend.vector.lanewise import bitwise, compare_rows, int32, lanewise
 from halo.backend_ascend.vector.liveness import Liveness
 from halo.backend_ascend.vector.ordering import interleaved
 from halo.backend_ascend.vector.strided import (
     BLOCK,
+    MOST_REPEATS,
     SINGLE,
     Frame,
     Space,
@@ -335,13 +336,8 @@ class _Evaluation:
 
     def _can_repeat_mask(self, root: Node, space: Space) -> bool:
         """Whether `root` is the same all along some axis, and each row of its mask is whole blocks."""
-        pitches = [stride for stride in self.frame.strides(space).values() if stride > 1]
         is_long = math.prod(axis.bound for axis in space) >= _LONG_MASK
-        return (
-            is_long
-            and len(self.supports[root]) < len(space)
-            and not any(each % _MASK_BLOCK for each in pitches)
-        )
+        return is_long and len(self.supports[root]) < len(space) and self._has_block_rows(space)
 
     def _repeated_mask(self, root: Node, space: Space) -> Local:
         """The mask of `root` from one test for each point of its own axes."""
@@ -372,6 +368,20 @@ class _Evaluation:
         self.code.vector("Select", [*operands, *zero, count], self._length(space)[1] / RUN, 4)
         return bits
 
+    def _has_block_rows(self, space: Space) -> bool:
+        """Whether each row of a mask over `space` starts on a block."""
+        return not any(stride % _MASK_BLOCK for stride in self.frame.strides(space).values() if stride > 1)
+
+    def _compares_by_rows(self, node: Primitive, space: Space) -> bool:
+        """Whether an operand lacks an axis, and is better read with a stride of 0 than written out."""
+        return (
+            node.name == "Compare"
+            and node not in self.indexical
+            and any(len(self.supports[arg]) < len(space) for arg in node.args)
+            and _MASK_BLOCK <= space[-1].bound <= MOST_REPEATS * RUN
+            and self._has_block_rows(space)
+        )
+
     def _compute_mask(self, node: Primitive, space: Space) -> Local:
         count, most = self._length(at_bounds(space) if node in self.indexical else space)
         runs, most = ceildiv(count, RUN), round_up(most, RUN)
@@ -380,6 +390,10 @@ class _Evaluation:
             sources = [view(self.masks[arg, space], "read", dtype="uint16") for arg in node.args]
             operands = [view(mask, "write", dtype="uint16"), *sources]
             self.code.vector(node.name, [*operands, runs * (RUN // 16)], most / 8 / 256, 2)
+            return mask
+        if self._compares_by_rows(node, space):
+            sides = [self._operand(arg, space) for arg in node.args]
+            compare_rows(self.code, space, mask, self.frame.strides(space), sides, self._extra(node))
             return mask
         compared = [self._framed(arg, space) for arg in node.args if not isinstance(arg, Scalar)]
         for each in compared:

@@ -17,7 +17,7 @@ from halo.schedule import tiles
 from halo.schedule.tiles import Buffer, Tile
 
 _NARROW = 4  # Rows up to this long would leave most of each block idle.
-_LONG = 32
+_SHORT, _LONG = 16, 32
 _INNERMOST = 1000  # The depth of a variable that is not one of the loops'.
 
 
@@ -239,9 +239,22 @@ def _order(shape: tuple[int, ...], uses: Sequence[_Use]) -> tuple[int, ...]:
         return tuple(order)
     inner = max(dimension for spanned in busiest for dimension in spanned)
     longest = max(busiest[0], key=lambda dimension: (busiest[0][dimension], dimension))
-    if shape[inner] <= _NARROW and busiest[0][longest] >= _LONG:
+    is_state = not any(use.tile.role == "copy" and _touches_gm(use.tile) for use in uses) and any(
+        _is_reduced_along(use, inner) for use in uses
+    )
+    # A short axis that is summed away costs more as the lanes than a transposed operand does.
+    narrow, long = (_SHORT, 4 * _SHORT) if is_state else (_NARROW, _LONG)
+    if shape[inner] <= narrow and busiest[0][longest] >= long:
         inner = longest
     return (*(dimension for dimension in order if dimension != inner), inner)
+
+
+def _touches_gm(tile: Tile) -> bool:
+    return any(buffer_of(read).memory == "GM" for read in reads_in(*tile.targets, *tile.values))
+
+
+def _is_reduced_along(use: _Use, dimension: int) -> bool:
+    return bool(axes_in(use.read.args[dimension], use.tile.reduced))
 
 
 def _is_looked_up(use: _Use, dimensions: Sequence[int]) -> bool:

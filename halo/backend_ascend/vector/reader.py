@@ -38,8 +38,8 @@ class Reader:
     def __init__(self, code: Code, frame: Frame, layouts: Layouts, tile: Tile, packed: bool) -> None:
         self.code, self.frame, self.layouts, self.packed = code, frame, layouts, packed
         self.variables = variables_of(frame.axes)
-        self._roots = (*tile.values, *(arg for target in tile.targets for arg in target.args))
-        self.guards = guards_of(self._roots)
+        self.roots = (*tile.values, *(arg for target in tile.targets for arg in target.args))
+        self.guards = guards_of(self.roots)
         self.bounds: dict[Node, tuple[int, int]] = {axis.variable: (0, axis.bound - 1) for axis in frame.axes}
         self._on_scalar_unit = tile.unit == "scalar"
         self._sources: dict[Node, Callable[[], Strided]] = {}
@@ -116,6 +116,11 @@ class Reader:
                 self._fetched[leaf] = replace(table, strides={leaf: 1}, spare={})
         return self._fetched[leaf]
 
+    def keep(self, fetched: dict[Node, Strided]) -> dict[Node, Strided]:
+        """Remember reads that came in along with another."""
+        self._fetched.update(fetched)
+        return fetched
+
     @contextmanager
     def forgetting(self) -> Iterator[None]:
         """For code that may not run: what it fetches is not there afterwards."""
@@ -154,7 +159,7 @@ class Reader:
         """
         guards, place = self.guards[read], affine(self.layouts.address_of(read), self.variables)
         by_row = all(axes_in(each, self.variables) <= place.irregular and is_exact(each) for each in guards)
-        if place.irregular and by_row and read in exactly_guarded(self._roots, self.guards):
+        if place.irregular and by_row and read in exactly_guarded(self.roots, self.guards):
             return list(guards)
         return in_bounds(read.args, buffer_of(read).shape)
 

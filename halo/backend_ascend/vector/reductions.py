@@ -6,6 +6,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 
+from halo.backend_ascend.memory.banks import PERIOD
 from halo.backend_ascend.program import Let
 from halo.backend_ascend.vector import moves
 from halo.backend_ascend.vector.access import affine
@@ -30,6 +31,7 @@ from halo.lang.nodes import Combiner, Const, Node, Op, Variable, substitute, wal
 from halo.lang.operations import cast, compare, where
 from halo.schedule.tiles import Axis, Tile
 
+_LONG_LEVEL = 8192  # Bytes.
 _SHORT_COMBINER = 4  # Nodes. A longer one is written once, in a loop over the levels of the tree.
 
 
@@ -147,10 +149,16 @@ class _Tree:
         for target, result in copies:
             moves.copy(self.code, frame, space, target, result)
 
+    def _off_the_banks(self, axis: Axis, distance: int, least: int) -> int:
+        """`distance` or a little more, so that positions that far apart lie in different bank groups."""
+        step = self.parts[0].stride(axis) * self.parts[0].width
+        longer = range(distance, min(distance + distance // 16 + 1, axis.bound), least)
+        return next((each for each in longer if each * step % PERIOD == PERIOD // 2), distance)
+
     def _halve(self, axis: Axis, least: int) -> None:
         """Move to new buffers of about half the positions along `axis`, a multiple of `least`."""
         code, variable, simplify = self.code, axis.variable, self.code.facts.simplify
-        half = round_up(-(-axis.bound // 2), least)
+        half = self._off_the_banks(axis, round_up(-(-axis.bound // 2), least), least)
         kept, pairs = simplify(minimum(axis.extent, half)), poly(axis.extent) - half
         space = resized(self.space, variable, kept, half)
         self.frame = self.frame.over(self.frame.axes) if axis is self.space[-1] else self.frame
@@ -174,6 +182,9 @@ class _Tree:
         if self._axis(variable).bound <= least:
             return
         self._halve(self._axis(variable), least)
+        # In place, the two halves and the result would share banks, which doubles the time of a long level.
+        while self._is_long(variable, least):
+            self._halve(self._axis(variable), least)
         axis = self._axis(variable)
         levels = (-(-axis.bound // least) - 1).bit_length()
         if levels > 2 and len(list(walk(self.combiner.results))) > _SHORT_COMBINER:
@@ -186,6 +197,20 @@ class _Tree:
                 self._fold_at(axis, poly(least << step), least << step)
         left = self.code.facts.simplify(minimum(axis.extent, least))
         self.space = resized(self.space, variable, left, least)
+
+    def _is_long(self, variable: Variable, least: int) -> bool:
+        """Whether the next level is a long one whose halves can be kept in different bank groups."""
+        axis, part = self._axis(variable), self.parts[0]
+        step, is_fixed = part.stride(axis) * part.width, constant(axis.extent) is not None
+        is_plain = len(list(walk(self.combiner.results))) <= _SHORT_COMBINER
+        nbytes = math.prod(each.bound for each in self.space) * part.width
+        return (
+            is_fixed
+            and is_plain
+            and step * least % PERIOD != 0
+            and axis.bound >= 16 * least
+            and nbytes >= _LONG_LEVEL
+        )
 
     def _fold_at(self, axis: Axis, distance: Poly, most: int) -> None:
         """Combine, in place, each of the first positions with any that lies `distance` after it."""

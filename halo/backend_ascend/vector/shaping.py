@@ -79,7 +79,9 @@ def _index_nodes(tile: Tile) -> list[Node]:
 
 def _without_divisions(tile: Tile, address: Callable[[Read], Poly], facts: Facts) -> Tile:
     """Turn `a // n` and `a % n` into axes of their own, where a whole number of periods fits the tile."""
-    while any(is_op(node, "floordiv", "mod", "xor") for node in _index_nodes(tile)):
+    while any(is_op(node, "floordiv", "mod", "xor") for node in _index_nodes(tile)) and not _is_flat(
+        tile, address
+    ):
         tile = _with_periods_resolved(tile, facts)
         split = next(filter(None, (_period(node, tile, address, facts) for node in _index_nodes(tile))), None)
         if split is None:
@@ -91,6 +93,14 @@ def _without_divisions(tile: Tile, address: Callable[[Read], Poly], facts: Facts
         value = poly(outer.variable) * period + inner.variable
         tile = without_unit_axes(_replace_axes(tile, (axis,), (outer, inner), {axis.variable: value}))
     return tile
+
+
+def _is_flat(tile: Tile, address: Callable[[Read], Poly]) -> bool:
+    """Whether the quotients and remainders cancel in every address, as those of a fused loop do."""
+    reads, variables = reads_in(*tile.targets, *tile.values), variables_of(tile.axes)
+    return not guards_of(tile.values) and not any(
+        affine(address(read), variables).irregular for read in reads
+    )
 
 
 def _period(node: Node, tile: Tile, address: Callable[[Read], Poly], facts: Facts) -> tuple[Axis, int] | None:
