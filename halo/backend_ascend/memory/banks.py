@@ -12,7 +12,7 @@ from collections.abc import Iterator, Mapping
 from enum import Enum, auto
 from typing import NamedTuple
 
-from halo.backend_ascend.program import BYTES, Block, Call, Local, Loop, View
+from halo.backend_ascend.program import BYTES, Block, Call, Local, Loop, Struct, View
 from halo.backend_ascend.traversal import blocks_in, views_of
 from halo.chips import Chip
 from halo.chips.chip import VectorInstruction
@@ -23,6 +23,7 @@ PERIOD = 512
 REGION = 65536
 _WRITE_CONFLICT = 0.8  # Against two reads that collide throughout.
 _TRIPS_IF_UNKNOWN = 8
+_MOST_OPERANDS = 4
 
 
 class Clash(Enum):
@@ -39,26 +40,52 @@ class Meeting(NamedTuple):
     clash: Clash
 
 
+class _Stream(NamedTuple):
+    view: View
+    pace: object  # Equal for operands that move through memory alike; None if that is not known.
+
+
+def _streams(call: Call) -> list[_Stream]:
+    views = views_of(call)[:_MOST_OPERANDS]
+    layout = call.args[-1] if call.args else None
+    if (
+        isinstance(layout, Struct)
+        and layout.name.endswith("RepeatParams")
+        and len(layout.fields) == 2 * len(views)
+    ):
+        strides = zip(layout.fields, layout.fields[len(views) :], strict=False)
+        # Repeats that lie whole periods further apart meet the same groups.
+        paces = [(block, poly(repeat) % (PERIOD // 32)) for block, repeat in strides]  # type: ignore[arg-type]
+        return [_Stream(*each) for each in zip(views, paces, strict=True)]
+    return [_Stream(view, view.span) for view in views]
+
+
 class Banks:
     def __init__(self, block: Block, copies: Mapping[Local, int], chip: Chip) -> None:
         self._copies = copies
         self._meetings: dict[Local, Counter[Meeting]] = defaultdict(Counter)
+        self.work = 0  # In the unit of `loss`.
         for call, trips in _vector_calls(block, 1):
-            views = views_of(call)[:3]
-            nbytes = max(map(_bytes_touched, views), default=0)
-            for view, other in itertools.permutations(views if nbytes >= PERIOD else (), 2):
-                if view.buffer is not other.buffer:
-                    self._note(view, other, trips * nbytes, chip.instruction(call.name))
+            streams = _streams(call)
+            for stream, other in itertools.permutations(streams, 2):
+                if stream.view.buffer is not other.view.buffer:
+                    self._note(stream, other, trips, chip.instruction(call.name))
+            self.work += trips * max((_bytes_touched(each.view) for each in streams), default=0)
 
-    def _note(self, view: View, other: View, weight: int, costs: VectorInstruction) -> None:
+    def _note(self, stream: _Stream, its: _Stream, trips: int, costs: VectorInstruction) -> None:
+        view, other = stream.view, its.view
         assert isinstance(view.buffer, Local) and isinstance(other.buffer, Local)
         shorter, longer = sorted(map(_bytes_touched, (view, other)))
         apart = _start(other) - _start(view)
+        is_alike = stream.pace == its.pace if stream.pace and its.pace else 4 * shorter > longer
         in_step = (
             BYTES[view.dtype] == BYTES[other.dtype]
-            and 4 * shorter > longer
+            and is_alike
             and not any(factor % PERIOD for factor in (apart - apart.offset).terms.values())
         )
+        weight = trips * (shorter if is_alike else longer)
+        if weight < trips * PERIOD:
+            return
         meetings, accesses = self._meetings[view.buffer], (view.access, other.access)
         if in_step and "write" not in accesses:
             meetings[Meeting(other.buffer, apart.offset % PERIOD, Clash.READS)] += round(

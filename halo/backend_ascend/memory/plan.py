@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import random
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
@@ -17,6 +18,9 @@ _ALIGNMENT = {"UB": 32, "L1": 32, "L0A": 512, "L0B": 512, "L0C": 1024, "BT": 64}
 _L1_RESERVE = 128
 _SELECT_RESERVE = 8192
 _MOST_SWEEPS = 3
+_MOST_ATTEMPTS, _MOST_PLACINGS = 40, 800  # The second counts each buffer of each attempt.
+_NEGLIGIBLE = 0.01
+_LARGE_BYTES = 2048
 
 
 def plan_memory(routine: Routine, chip: Chip, *, avoid_conflicts: bool = True) -> Routine:
@@ -108,12 +112,19 @@ class _Layout:
         return max(self.addresses[claim.buffer] + claim.nbytes for claim in claims)
 
     def avoid_conflicts(self, banks: Banks) -> None:
-        """Improve on the tight layout, and on one that minds the banks from the start; keep the better."""
+        """Improve on the tight layout, and on others that mind the banks from the start; keep the best."""
         claims = sorted(self._rivals, key=_by_size)
-        loss, addresses = self._improve(claims, banks), self.addresses
-        if loss and self.pack(claims, banks) <= self._capacity and self._improve(claims, banks) < loss:
-            return
-        self.addresses = addresses
+        least, best = self._improve(claims, banks), self.addresses
+        order, shuffler = list(claims), random.Random(0)
+        for attempt in range(max(1, min(_MOST_ATTEMPTS, _MOST_PLACINGS // len(claims)))):
+            if least <= _NEGLIGIBLE * banks.work:
+                break
+            fits = self.pack(order, None if attempt % 2 else banks) <= self._capacity
+            if fits and (loss := self._improve(claims, banks)) < least:
+                least, best = loss, self.addresses
+            shuffler.shuffle(order)
+            order.sort(key=lambda claim: claim.nbytes < _LARGE_BYTES)
+        self.addresses = best
 
     def _improve(self, claims: list[Claim], banks: Banks) -> float:
         """Move one buffer at a time to where it loses less. Returns the loss that is left."""
