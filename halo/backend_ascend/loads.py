@@ -25,20 +25,33 @@ def name_loads(routine: Routine) -> Routine:
 def _name_block(block: Block, known: Named, assigned: frozenset[Node], shared: frozenset[object]) -> Block:
     rebuilt: list[Statement] = []
     known = dict(known)
-    for statement in (each for original in block for each in _with_branches(original)):
+    # Lazily, so that each statement meets the names that those before it have made.
+    for statement in (each for original in block for each in _with_branches(_with_names(original, known))):
         effects = effects_of(statement)
         indices, values = expressions_of(statement)
         if any(map(is_loaded, indices + values)):
             statement = _name_own(statement, known, rebuilt)
         if known:
             stale = effects.writes | shared
-            known = {read: name for read, name in known.items() if _lasts(read, stale, assigned)}
+            for read in [read for read in known if not _lasts(read, stale, assigned)]:
+                del known[read]
         if isinstance(statement, Together | Loop | If):
             statement = with_blocks(
                 statement, partial(_name_block, known=known, assigned=assigned, shared=shared)
             )
         rebuilt.append(statement)
     return tuple(rebuilt)
+
+
+def _with_names(statement: Statement, known: Named) -> Statement:
+    indices, values = expressions_of(statement)
+    if not known or not any(map(is_loaded, indices + values)):
+        return statement
+
+    def named(node: Node) -> Node:
+        return substitute([node], known)[0] if is_loaded(node) else node
+
+    return with_expressions(statement, named, named)
 
 
 def _with_branches(statement: Statement) -> Block:

@@ -10,7 +10,18 @@ from dataclasses import replace
 from functools import partial
 
 from halo.backend_ascend.effects import Effects, effects_of
-from halo.backend_ascend.program import Block, Call, If, Let, Local, Loop, Routine, Statement, Together
+from halo.backend_ascend.program import (
+    Assign,
+    Block,
+    Call,
+    If,
+    Let,
+    Local,
+    Loop,
+    Routine,
+    Statement,
+    Together,
+)
 from halo.backend_ascend.traversal import (
     COPY_PIPES,
     blocks_in,
@@ -88,11 +99,24 @@ def _in_phases(body: Block, rotating: dict[Local, int]) -> Block:
     inside = partial(_in_phases, rotating=rotating)
     body = tuple(with_blocks(each, inside) if isinstance(each, If) else each for each in body)
     loads = [each for each in body if _is_copy(each, "MTE2") and effects_of(each).writes <= rotating.keys()]
-    body = _advance(body, loads)
+    body = _advance(body, _with_their_names(loads, body))
     stores = [each for each in body if _is_copy(each, "MTE3") and effects_of(each).reads <= rotating.keys()]
     if len(stores) * max(rotating.values()) > _MOST_SEPARATE_FLAGS:
         body = _advance(body[::-1], stores)[::-1]
     return body
+
+
+def _with_their_names(loads: list[Statement], body: Block) -> list[Statement]:
+    """`loads`, and the statements of `body` that name what they use without reading on chip."""
+    wanted = {variable for each in loads for variable in effects_of(each).uses}
+    chosen = list(loads)
+    for statement in reversed(body):
+        effects = effects_of(statement)
+        is_free = not effects.assigns and not any(isinstance(each, Local) for each in effects.reads)
+        if isinstance(statement, Let | Assign) and statement.variable in wanted and is_free:
+            chosen.append(statement)
+            wanted |= effects.uses
+    return chosen
 
 
 def _is_copy(statement: Statement, pipe: str) -> bool:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from dataclasses import replace
 
 from halo.backend_ascend.cleanup import remove_dead_code
@@ -25,14 +26,35 @@ def prefetch(routine: Routine, chip: Chip) -> Routine:
 
     def rule(statement: Statement) -> Block:
         if isinstance(statement, Loop) and len(statement.slots) == 1 and _holds_up_issue(statement, chip):
-            loads = _movable_loads(statement, routine)
-            return (_shifted(statement, loads) if loads else statement,)
+            body = tuple(part for each in statement.body for part in _with_loads_apart(each))
+            loop = replace(statement, body=body)
+            loads = _movable_loads(loop, routine)
+            return (_shifted(loop, loads) if any(effects_of(each).pipes for each in loads) else statement,)
         return (statement,)
 
     # On a Cube core the early round would cost more, at each entry of a short loop, than it gains.
     shifted = transform(routine.vector, rule)
     # The work keeps the names that the loads needed, some of them in vain.
     return routine if shifted == routine.vector else remove_dead_code(replace(routine, vector=shifted))
+
+
+def _with_loads_apart(statement: Statement) -> Block:
+    """An `If` that starts with loads as two, so that those can move on their own."""
+    if not isinstance(statement, If) or statement.otherwise or statement.regular:
+        return (statement,)
+    head = list(itertools.takewhile(_is_load_or_name, statement.body))
+    names = tuple(each for each in head if not effects_of(each).pipes)
+    reads_on_chip = any(isinstance(each, Local) for name in names for each in effects_of(name).reads)
+    if len(names) == len(head) or len(head) == len(statement.body) or reads_on_chip:
+        return (statement,)
+    loads = replace(statement, body=instantiate(tuple(head), {}))
+    return loads, replace(statement, body=(*names, *statement.body[len(head) :]))
+
+
+def _is_load_or_name(statement: Statement) -> bool:
+    effects = effects_of(statement)
+    is_load = effects.pipes == {"MTE2"} and not effects.pinned
+    return not effects.assigns and (is_load or isinstance(statement, Let | Assign))
 
 
 def _holds_up_issue(loop: Loop, chip: Chip) -> bool:

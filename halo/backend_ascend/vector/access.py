@@ -63,16 +63,6 @@ def axes_in(value: Index, variables: Collection[Variable]) -> frozenset[Variable
     return frozenset(leaf for leaf in leaves(value) if isinstance(leaf, Variable) and leaf in variables)
 
 
-def slack(condition: Node) -> Poly | None:
-    """The polynomial that is 0 or more just where an integer inequality holds."""
-    negated = is_op(condition, "not")
-    comparison = condition.args[0] if negated else condition
-    if not is_op(comparison, "lt", "le") or comparison.args[0].dtype not in ("int32", "int64"):
-        return None
-    room = poly(comparison.args[1]) - comparison.args[0] - int(is_op(comparison, "lt"))
-    return -room - 1 if negated else room
-
-
 def parts_of(condition: Node, holds: bool = True) -> list[Node]:
     """Conditions that together say that `condition` holds, or that it does not."""
     found, pending = [], [(condition, holds)]

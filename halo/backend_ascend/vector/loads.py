@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 
 from halo.backend_ascend.program import BYTES, Value
 from halo.backend_ascend.vector import moves, transfers
-from halo.backend_ascend.vector.access import Affine, affine, axes_in, slack
+from halo.backend_ascend.vector.access import Affine, affine, axes_in
 from halo.backend_ascend.vector.code import Code
 from halo.backend_ascend.vector.lanewise import is_ready, lanewise
 from halo.backend_ascend.vector.strided import (
@@ -25,6 +25,7 @@ from halo.backend_ascend.vector.strided import (
 )
 from halo.lang.indexing import TRUE, Poly, all_of, ceildiv, maximum, minimum, negate, poly
 from halo.lang.nodes import Node, Variable
+from halo.schedule.conditions import slack_of
 from halo.schedule.tiles import Axis, Buffer
 
 # Up to this many bytes apart, elements are copied with the gaps between them, which is cheaper than bursts.
@@ -103,7 +104,7 @@ def _plan(code: Code, request: Request) -> _Plan:
             checks.append(condition)
         elif len(mentioned) == 1 and _clippable(condition, regular):
             (variable,) = mentioned
-            room = affine(slack(condition) or poly(0), mentioned)
+            room = affine(slack_of(condition) or poly(0), mentioned)
             step = room.step(variable) or 0
             if step > 0:
                 lows.setdefault(variable, []).append(ceildiv(-room.offset, step))
@@ -118,7 +119,7 @@ def _plan(code: Code, request: Request) -> _Plan:
 
 
 def _clippable(condition: Node, variables: frozenset[Variable]) -> list[Variable]:
-    room = slack(condition)
+    room = slack_of(condition)
     parts = affine(poly(0) if room is None else room, variables)
     return [variable for variable in parts.strides if parts.step(variable)]
 

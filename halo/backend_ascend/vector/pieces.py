@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 
-from halo.backend_ascend.vector.access import affine, axes_in, buffer_of, is_exact, slack
+from halo.backend_ascend.vector.access import affine, axes_in, buffer_of, is_exact
 from halo.backend_ascend.vector.layouts import Layouts, granule_of
 from halo.backend_ascend.vector.shaping import substituted, without_unit_axes
 from halo.backend_ascend.vector.strided import resized, restricted, variables_of
@@ -24,6 +24,7 @@ from halo.lang.indexing import (
     poly,
 )
 from halo.lang.nodes import Const, Node, Read, reads_in, walk
+from halo.schedule.conditions import slack_of
 from halo.schedule.facts import Facts
 from halo.schedule.tiles import Axis, Tile
 
@@ -92,7 +93,7 @@ def _deciding(tile: Tile, test: Node, outcome: Node) -> Tile:
 
 def _cut(tile: Tile, test: Node, layouts: Layouts, facts: Facts) -> list[Piece] | None:
     """The pieces before and after the position along one axis at which `test` changes."""
-    room = slack(test)
+    room = slack_of(test)
     axes = restricted(tile.axes, axes_in(test, variables_of(tile.axes)))
     if room is None or len(axes) != 1 or is_loaded(room):
         return None

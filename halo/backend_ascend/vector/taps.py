@@ -8,9 +8,10 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from halo.backend_ascend.program import BYTES
-from halo.backend_ascend.vector.access import affine, axes_in, buffer_of, is_exact, parts_of, slack
+from halo.backend_ascend.vector.access import affine, axes_in, buffer_of, is_exact, parts_of
 from halo.lang.indexing import Poly, at_most, is_op, leaves, maximum, minimum, poly
 from halo.lang.nodes import Node, Read, Variable
+from halo.schedule.conditions import slack_of
 
 if TYPE_CHECKING:
     from halo.backend_ascend.vector.reader import Reader
@@ -59,7 +60,7 @@ def _padded(reader: Reader, tap: Tap, holds: bool) -> Tap | None:
         if axes_in(condition, reader.variables) <= looped and is_exact(condition):
             checks.append(condition)
             continue
-        found = _limit(reader, tap.indices, slack(condition))
+        found = _limit(reader, tap.indices, slack_of(condition))
         if found is None:
             return None
         side, limit = found

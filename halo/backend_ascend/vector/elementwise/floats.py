@@ -88,7 +88,13 @@ def _shifted_remainder(value: Term, shift: Term, modulus: Term) -> Term:
     return rest - (rest >> 31) * modulus
 
 
+def _hf32(a: Term) -> Term:
+    bits = a.bitcast()
+    return where(a.eq(a), ((bits + 0x7FF + (bits.lshr(12) & 1)) & ~0xFFF).bitcast(), a)
+
+
 RULES: Rules = {
+    "hf32": _hf32,
     "div": _divide,
     "pow": _power,
     "floordiv": lambda a, b: _floor_divide(a, b)[0],
