@@ -14,7 +14,7 @@ from halo.schedule.schedule import Schedule
 
 
 def schedule_products(
-    schedule: Schedule, target: Target, skipped: Mapping[str, int], facts: Facts | None = None
+    schedule: Schedule, target: Target, skipped: Mapping[str, int], facts: Facts
 ) -> dict[str, Candidate]:
     """Gives `schedule` the best candidate of each product that applies, after its `skipped` first ones."""
     taken: dict[str, Candidate] = {}
@@ -22,7 +22,8 @@ def schedule_products(
     for label, stage in tracked(list(reversed(schedule._plan.graph.stages.items())), "Scheduling"):
         plan = schedule._plan
         unit = plan.nest(label).unit
-        if not stage.reduction or unit == "vector" or (unit == "cube" and label not in given):
+        is_settled = unit == "vector" and not plan.users_of(label)
+        if not stage.reduction or is_settled or (unit == "cube" and label not in given):
             continue
         if any(
             each.startswith(f"{label}.") and each not in given
@@ -31,7 +32,7 @@ def schedule_products(
         ):
             continue
         for candidate in itertools.islice(
-            cube.candidates(schedule, label, target, facts or Facts()), skipped.get(label, 0), None
+            cube.candidates(schedule, label, target, facts), skipped.get(label, 0), None
         ):
             trial = schedule._fork()
             try:

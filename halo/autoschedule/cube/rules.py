@@ -6,6 +6,7 @@ import math
 from collections.abc import Iterator
 
 from halo.autoschedule.cube.chains import chain_candidates
+from halo.autoschedule.cube.chains.completion import placed_chain_candidates
 from halo.autoschedule.cube.completion import completions
 from halo.autoschedule.cube.loops import loops_of
 from halo.autoschedule.cube.preparation import Preparer
@@ -20,11 +21,14 @@ def candidates(schedule: Schedule, label: str, target: Target, facts: Facts) -> 
     """Ways to run the stage `label` on the Cube, the best first; none if it does not belong there."""
     plan, chip = schedule._plan, target.chip
     stage, nest = plan.graph.stages[label], plan.nest(label)
-    if stage.reduction is None or nest.unit == "vector" or len(plan.team(label)) > 1:
+    if stage.reduction is None or len(plan.team(label)) > 1:
         return
     sizes = max(target.points, key=lambda point: math.prod(point.values()))
     loops = loops_of(plan, label, sizes)
     if loops is None:
+        return
+    yield from placed_chain_candidates(schedule, loops, sizes, chip, facts)
+    if nest.unit == "vector":
         return
     yield from chain_candidates(schedule, loops, sizes, chip, facts)
     placement = plan.placement(stage.producer)

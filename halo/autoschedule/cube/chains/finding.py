@@ -80,7 +80,7 @@ def chain_of(schedule: Schedule, host: Loops, sizes: Sizes, chip: Chip, facts: F
             return None
     sink, positions = _sink(plan, stage)
     members = _members(plan, stage, sink, positions, host)
-    products = _products(schedule, [*[host.label] * whole_rows, *members], sizes, chip)
+    products = products_among(schedule, [*[host.label] * whole_rows, *members], sizes, chip)
     everyone = {host.label: {each: each for each in host.extents}, **members}
     if whole_rows:
         has_rows = any(plan.graph.stages[each].reduction and each not in products for each in members)
@@ -193,7 +193,9 @@ def _without_outsiders(plan: Plan, members: Mapping[str, Positions], host: Stage
     return result
 
 
-def _products(schedule: Schedule, labels: Collection[str], sizes: Sizes, chip: Chip) -> dict[str, Reading]:
+def products_among(
+    schedule: Schedule, labels: Collection[str], sizes: Sizes, chip: Chip
+) -> dict[str, Reading]:
     plan, products = schedule._plan, {}
     for label in labels:
         loops = loops_of(plan, label, sizes) if plan.graph.stages[label].reduction else None

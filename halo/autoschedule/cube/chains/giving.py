@@ -2,32 +2,26 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 from halo.autoschedule.cube import directives
 from halo.autoschedule.cube.chains.finding import Chain, Positions
+from halo.autoschedule.cube.chains.members import Room, vectorize
 from halo.autoschedule.cube.chains.tiles import Tile, pieces_of, shared_bytes
-from halo.autoschedule.cube.costs import Tiling, bytes_in_l1
 from halo.autoschedule.cube.loops import extents_in_place
 from halo.autoschedule.cube.neighbours import can_inline, is_product
-from halo.autoschedule.cube.products import Job, attached_job, attached_tilings, give_alone
+from halo.autoschedule.cube.products import Job, give_alone
 from halo.autoschedule.target import Sizes
 from halo.backend_ascend.cube.products import padded_read
 from halo.chips import Chip
-from halo.chips.chip import FrozenMap
 from halo.errors import ScheduleError
 from halo.lang.indexing import mentions
-from halo.lang.nodes import Variable
 from halo.schedule.facts import Facts
 from halo.schedule.schedule import Schedule
 from halo.schedule.stage import Stage
 
 Site = tuple[str, str]  # A stage and one of its loops.
-
-# A product that takes all of the memories cannot load while the one before it runs.
-_TAKING_OVER_CYCLES = 1000
-_TAKING_OVER_FACTOR = 1.1
 
 
 def give_chain(schedule: Schedule, chain: Chain, tile: Tile, sizes: Sizes, chip: Chip, facts: Facts) -> None:
@@ -37,18 +31,14 @@ def give_chain(schedule: Schedule, chain: Chain, tile: Tile, sizes: Sizes, chip:
     )
     task = sink.name, grid.outer[-1]
     step = (sink.name, block) if block else (host, chain.host.names[chain.axis]) if chain.by_blocks else task
-    stored = []
-    for label, positions in members.items():
-        by_block = any(mentions(each, [chain.axis]) for each in positions.values())
-        if _is_stored(schedule, label):
-            if label == step[0]:
-                schedule[label].reorder(step[1], *(chain.host.names[loop] for loop in chain.free))
-            schedule[label].compute_at(*(step if by_block else task))
-            stored.append(label)
+    by_block = [n for n, each in members.items() if any(mentions(at, [chain.axis]) for at in each.values())]
+    stored = _placed(schedule, [label for label in members if label not in by_block], task)
+    merging = _merging_together(schedule, stored, by_block, host) if chain.by_blocks else {}
+    stored += _placed(schedule, by_block, step)
     schedule[step[0]].double_buffer(step[1])
     extents = extents_in_place(schedule, stored, facts)
-    room = _Room(chip, len(products))
-    for label in reversed(stored):
+    room = Room(chip, len(products))
+    for label in reversed([each for each in members if each in stored]):
         if label in products:
             job, tiling = room.best(schedule, label, extents[label], sizes)
             job.prepare(schedule)
@@ -56,7 +46,7 @@ def give_chain(schedule: Schedule, chain: Chain, tile: Tile, sizes: Sizes, chip:
                 job = _with_shared_operands_held(schedule, job, chain, members[label], task, room)
             give_alone(schedule, job, tiling, chip, parallel=False)
         else:
-            _vectorize(schedule, label, extents[label], step[1] if label == step[0] else None)
+            vectorize(schedule, label, extents[label], merging.get(label))
     sink.vectorize(*grid.tile)
 
 
@@ -117,75 +107,48 @@ def _tile_sink(
     return sink, grid, block
 
 
-def _is_stored(schedule: Schedule, label: str) -> bool:
-    """Whether `label` is still to be placed. What is used once or costs nothing is inlined here."""
-    plan = schedule._plan
-    if plan.placement(label):
-        return False
-    readers = plan.graph.readers[label]
-    once = len(readers) == 1 and not is_product(readers[0])
-    if can_inline(plan, label) and (once or padded_read(plan.graph.stages[label].values[0])):
-        schedule[label].inline()
-        return False
-    return True
+def _placed(schedule: Schedule, labels: Sequence[str], site: Site) -> list[str]:
+    """Inline what is used once or costs nothing, and compute the rest at `site`. Returns the rest."""
+    stored = []
+    for label in (each for each in labels if not schedule._plan.placement(each)):
+        plan = schedule._plan
+        readers = plan.graph.readers[label]
+        once = len(readers) == 1 and not is_product(readers[0])
+        if can_inline(plan, label) and (once or padded_read(plan.graph.stages[label].values[0])):
+            schedule[label].inline()
+        else:
+            schedule[label].compute_at(*site)
+            stored.append(label)
+    return stored
 
 
-class _Room:
-    """Deals out the Cube's memories to the products of a chain."""
-
-    def __init__(self, chip: Chip, products: int) -> None:
-        self.chip, self._products, self._waiting = chip, products, products
-        self._left = chip.memories["L1"]
-        self.held = 0  # The bytes of L1 that stay through all blocks.
-
-    def best(self, schedule: Schedule, label: str, extents: Tile, sizes: Sizes) -> tuple[Job, Tiling]:
-        """A product takes an even share of what is left, or all of it for as long as it runs."""
-        share = self._left // self._waiting * self._products
-        whole = self.chip.memories["L1"] * 3 // 4 - self.held
-        job, found = attached_job(schedule, label, extents, sizes, self.chip), []
-        for products, level1 in {1: whole, self._products: share}.items():
-            chip = replace(self.chip, memories=FrozenMap({**self.chip.memories, "L1": level1}))
-            own = job and replace(job, work=replace(job.work, products=products, is_chained=True))
-            if own and (tilings := attached_tilings(own, chip)):
-                cycles = tilings[0][0].steady / products  # The estimate is for that many alike.
-                if products < self._products:
-                    cycles = cycles * _TAKING_OVER_FACTOR + _TAKING_OVER_CYCLES
-                found.append((cycles, own, tilings[0][1]))
-        if not found:
-            raise ScheduleError(f'No tile of "{label}" fits the Cube')
-        _, job, tiling = min(found, key=lambda each: each[0])
-        self._left -= min(bytes_in_l1(job.work, tiling), self._left // self._waiting)
-        self._waiting -= 1
-        return job, tiling
+def _merging_together(
+    schedule: Schedule, labels: Sequence[str], by_block: Sequence[str], host: str
+) -> dict[str, str]:
+    """Those of `labels` that reduce over the blocks share the host's loop. Returns each one's name for it."""
+    graph, blocks = schedule._plan.graph, {}
+    for label in labels:
+        stage, nest = graph.stages[label], schedule._plan.nest(label)
+        if len(stage.axes) == 1 and not set(graph.producers_read_by(stage)).isdisjoint(by_block):
+            blocks[label] = nest.names[stage.axes[0]]
+            schedule[label].reorder(blocks[label], *(nest.names[each] for each in stage.variables))
+    for label in (each for each in blocks if each != host and host in blocks):
+        schedule[label].compute_with(host, blocks[host])
+    return blocks
 
 
 def _with_shared_operands_held(
-    schedule: Schedule, job: Job, chain: Chain, positions: Positions, task: Site, room: _Room
+    schedule: Schedule, job: Job, chain: Chain, positions: Positions, task: Site, room: Room
 ) -> Job:
     """An operand that is the same for every block is copied into L1 once, at `task`."""
     by_block = [own for own, position in positions.items() if mentions(position, [chain.axis])]
     sources = list(job.sources)
     for side, layout in enumerate((job.work.left, job.work.right)):
         nbytes = layout.box(job.work.extents).nbytes
-        direct = not job.work.packing[side] and sources[side] not in chain.members
+        direct = sources[side] is not None and sources[side] not in chain.members
         is_shared = layout.variables.isdisjoint(by_block) and sources.count(sources[side]) == 1
         if nbytes <= room.chip.memories["L1"] // 4 and direct and is_shared:
             schedule[task[0]].stage(sources[side], "L1", at=task[1])
             sources[side] = None
             room.held += nbytes
     return replace(job, sources=(sources[0], sources[1]))
-
-
-def _vectorize(schedule: Schedule, label: str, extents: Mapping[Variable, int], outer: str | None) -> None:
-    """All loops of more than one iteration, but for `outer`."""
-    nest = schedule._plan.nest(label)
-    single, long = (
-        [
-            nest.names[loop]
-            for loop in nest.loops
-            if (extents.get(loop) == 1) == wanted and nest.names[loop] != outer
-        ]
-        for wanted in (True, False)
-    )
-    if long:
-        schedule[label].reorder(*single, *([outer] if outer else []), *long).vectorize(*long)
