@@ -19,6 +19,16 @@ def test_rows_of_another_shard_are_not_read(dtype):
     tiled(y, {t: 5, d: 100}).check(low=10)
 
 
+@pytest.mark.parametrize("scale", [1, 2])
+def test_a_row_that_is_chosen_outside_its_table_is_reported(scale):
+    table, ids = halo.Input("table", (40, 100), "float32"), halo.Input("ids", (9,), "int32")
+    kernel = tiled(
+        define((9, 100), (t, d), halo.where(ids[t] >= 0, table[ids[t], d] * scale, 0)), {t: 5, d: 100}
+    )
+    with pytest.raises(halo.sim.KernelFault):
+        kernel(table=np.ones((40, 100), "float32"), ids=np.int32([0, -1, 2, 3, 40, 5, 6, 7, 8]))
+
+
 @pytest.mark.parametrize("dtype", ["uint8", "float16", "float32", "int64"])
 @pytest.mark.parametrize("entries", [100, 100_000])
 def test_single_elements_are_gathered_from_a_table_of_any_size(entries, dtype):

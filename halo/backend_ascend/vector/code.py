@@ -50,6 +50,7 @@ class Code:
         self._scope = self.locals
         self.tables: dict[Hashable, Strided] = {}
         self._trips = 1.0
+        self._note = ""
         self._grouped = False
 
     def take(self) -> Block:
@@ -63,6 +64,10 @@ class Code:
         self._block.append(statement)
         self.charge_scalar(scalar_cycles)
 
+    def explain(self, note: str) -> None:
+        """Give the next call a comment."""
+        self._note = note
+
     def charge_scalar(self, cycles: float) -> None:
         self.cycles["S"] += self._trips * cycles
 
@@ -70,7 +75,10 @@ class Code:
         self, name: str, pipe: Pipe, args: Sequence[Argument], cycles: float, template: tuple[str, ...] = ()
     ) -> None:
         scalar = self.chip.scalar
-        self.add(Call(name, pipe, tuple(args), template), scalar.call_cycles + scalar.count_form_cycles)
+        self.add(
+            Call(name, pipe, tuple(args), template, self._note), scalar.call_cycles + scalar.count_form_cycles
+        )
+        self._note = ""
         self.cycles[pipe] += self._trips * cycles
 
     def vector(

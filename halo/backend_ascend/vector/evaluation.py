@@ -353,6 +353,7 @@ class _Evaluation:
         mask = self.code.local(
             f"{self.code.name} mask", "uint8", round_up(self._length(space)[1], _MASK_BLOCK) // 8
         )
+        self.code.explain("Repeat the mask along the axes that the condition lacks.")
         moves.copy(self.code, self.frame, (*rows, words), in_words(mask, space), source)
         return mask
 

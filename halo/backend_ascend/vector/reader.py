@@ -148,20 +148,21 @@ class Reader:
             return self.load(self.request(read, indices, space, needed if read in self.guards else ()), read)
         if read not in self.guards:
             return self.load(self.request(read, read.args, space), read)
-        request = self.request(read, read.args, space, self._limits_on(read))
+        needed = (
+            self.guards[read] if self.is_guarded_by_row(read) else in_bounds(read.args, buffer_of(read).shape)
+        )
+        request = self.request(read, read.args, space, needed)
         return self.load(replace(request, wanted=tuple(map(self.scalar, self._wanted(read)))), read)
 
-    def _limits_on(self, read: Read) -> list[Node]:
-        """Conditions under which the guarded `read` is safe.
+    def is_guarded_by_row(self, read: Read) -> bool:
+        """Whether the scalar unit can tell for each row of the guarded `read` if it is made at all.
 
-        Its guards serve where the scalar unit can test them all for each row, since a read that is made lies
-        within its tensor. That takes fewer loads than testing the loaded indices.
+        A read that is made lies within its tensor, so its loaded indices then need no test. That takes fewer
+        loads, and one that breaks the promise is reported instead of skipped.
         """
-        guards, place = self.guards[read], affine(self.layouts.address_of(read), self.variables)
-        by_row = all(axes_in(each, self.variables) <= place.irregular and is_exact(each) for each in guards)
-        if place.irregular and by_row and read in exactly_guarded(self.roots, self.guards):
-            return list(guards)
-        return in_bounds(read.args, buffer_of(read).shape)
+        rows = affine(self.layouts.address_of(read), self.variables).irregular
+        by_row = all(axes_in(each, self.variables) <= rows and is_exact(each) for each in self.guards[read])
+        return by_row and any(map(is_loaded, read.args)) and read in exactly_guarded(self.roots, self.guards)
 
     def picked(self, value: Node) -> Node:
         """The integer `value`, computed in lanes, as the scalar unit reads it at each point."""

@@ -141,6 +141,7 @@ def through_hits(code: Code, layouts: Layouts, loop: Sifted, body: program.Block
     size, trips = poly(loop.hits.shape[0]).offset, poly(loop.stop)
     positions = tables.positions(code, size)
     mask, listed = code.local(f"{name} mask", "uint8", size // 8), code.local(f"{name} list", "int32", size)
+    code.explain("List the iterations that have something to do.")
     test: list[Argument] = [Value(cast(0, "float32")), "AscendC::CMPMODE::GT", ceildiv(trips, RUN) * RUN]
     code.vector("CompareScalar", [view(mask, "write"), view(hits, "read"), *test], size / RUN, 4)
     operands = view(listed, "write"), positions.operand("read"), view(mask, "read", dtype="uint32")

@@ -41,6 +41,8 @@ def _count_up(code: Code, count: int) -> Strided:
     with code.loop("lane", 8, 8) as lane:
         code.add(Store(Read(table.buffer, (lane.node,)), lane.node))
     done = 8
+    if count > done:
+        code.explain("Count on from the first block.")
     while done < count:
         copies = min(8, -(-count // done))
         code.reserve(table, copies * done)
@@ -62,6 +64,7 @@ def offsets(code: Code, count: int, steps: Sequence[tuple[int, int]], start: int
 def _offsets(code: Code, count: int, steps: Sequence[tuple[int, int]], start: int, limit: int) -> Strided:
     space, position = _run(count), positions(code, count)
     table = _vector(code, "offsets", count)
+    code.explain("The byte that Gather takes each lane from.")
     with_scalar(code, "Muls", space, table, position, steps[0][1])
     for (inner, inner_bytes), (outer, outer_bytes) in itertools.pairwise(steps):
         # Each new row takes back what the axis inside it has advanced.
@@ -90,6 +93,7 @@ def pattern(code: Code, count: int, skipped: Index, step: int) -> Strided:
     def build() -> Strided:
         words = round_up(count, 256) // 16
         bits = code.strided("pattern", "int16", _run(words), {_POSITION: 1})
+        code.explain("A bit for each lane that GatherMask keeps: no operand can start inside a block.")
         word = sum(1 << lane for lane in range((first or 0) % step, 16, step))
         lanewise(
             code, "Duplicate", _run(words), bits, extra=[Value(cast(word - (word >> 15 << 16), "int16"))]

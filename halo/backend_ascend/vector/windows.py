@@ -153,7 +153,9 @@ class _Window:
             clamped = {dimension for dimension, _ in self.limits}
         else:
             needed += [at_most(0, (indices[n] - limit) * sign) for (n, sign), limit in self.limits.items()]
-        if self.guarded:
+        if self.guarded and not self.sides and reader.is_guarded_by_row(self.first.read):
+            needed += reader.guards[self.first.read]
+        elif self.guarded:
             others = [n for n in range(len(indices)) if n not in clamped]
             needed += in_bounds([indices[n] for n in others], [shape[n] for n in others])
         request = reader.request(self.first.read, indices, self._space, needed)
