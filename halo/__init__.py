@@ -41,6 +41,7 @@ if TYPE_CHECKING:
         exp,
         expm1,
         floor,
+        hf32,
         isinf,
         isnan,
         log,
@@ -71,9 +72,9 @@ __all__ = [
     "Func", "HaloError", "Input", "InternalError", "Kernel", "MismatchError", "Param", "PerformanceWarning",
     "RVar", "Schedule", "ScheduleError", "UnsupportedError", "Var", "all", "any", "argmax", "argmin",
     "build", "cast", "ceil", "clip", "cos", "dim", "dims", "erf", "exp", "expm1", "floor",
-    "from_graph_kernel", "from_onnx", "isinf", "isnan", "log", "log1p", "max", "maximum", "min", "minimum",
-    "ops", "pad", "pad_edge", "prod", "reduce", "reference", "rint", "rsqrt", "sigmoid", "sim", "sin",
-    "sqrt", "sum", "tanh", "tune", "vars", "where",
+    "from_graph_kernel", "from_onnx", "hf32", "isinf", "isnan", "log", "log1p", "max", "maximum", "min",
+    "minimum", "ops", "pad", "pad_edge", "prod", "reduce", "reference", "rint", "rsqrt", "sigmoid", "sim",
+    "sin", "sqrt", "sum", "tanh", "tune", "vars", "where",
 ]  # fmt: skip
 
 _NAMES_BY_MODULE = {
@@ -84,8 +85,8 @@ _NAMES_BY_MODULE = {
     "kernel": "Kernel",
     "lang.expr": "Expr",
     "lang.func": "Func",
-    "lang.maths": "cast ceil clip cos erf exp expm1 floor isinf isnan log log1p maximum minimum rint rsqrt "
-    "sigmoid sin sqrt tanh where",
+    "lang.maths": "cast ceil clip cos erf exp expm1 floor hf32 isinf isnan log log1p maximum minimum rint "
+    "rsqrt sigmoid sin sqrt tanh where",
     "lang.padding": "pad pad_edge",
     "lang.reductions": "all any argmax argmin max min prod reduce sum",
     "lang.sizes": "dim dims",

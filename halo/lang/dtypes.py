@@ -97,3 +97,10 @@ def convert(value: Number, dtype: str) -> Number:
     if isinstance(value, float):
         return 0 if math.isnan(value) else int(max(least, min(greatest, value)))
     return (value - least) % (greatest - least + 1) + least
+
+
+def to_hf32(values: Any) -> Any:
+    """Floats, or an array of them, rounded to the 12 significant bits of HF32 and to its range."""
+    unit = np.ldexp(1.0, np.maximum(np.frexp(values)[1], -125) - 12)
+    rounded = np.rint(values / unit) * unit
+    return np.where(np.abs(rounded) >= 2.0**128, np.copysign(np.inf, values), rounded)[()]

@@ -104,6 +104,14 @@ def rint(e: Value) -> Expr:
     return Expr(operations.rounding("rint", as_operand(e)))
 
 
+def hf32(e: Value) -> Expr:
+    """The nearest float32 with 12 significant bits, the even one on ties.
+
+    The Cube sums `hf32(a) * hf32(b)` at twice the rate of float32, and rounds at no cost.
+    """
+    return Expr(operations.real("hf32", as_operand(e)))
+
+
 def isnan(e: Value) -> Expr:
     """Whether `e` is NaN."""
     return Expr(operations.real("isnan", as_operand(e)))

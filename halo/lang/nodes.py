@@ -98,7 +98,7 @@ class Op(Node):
     | `name`                                            | operands                         | result    |
     | add sub mul floordiv mod pow neg abs min max      | float32, int32 or int64, alike   | the same  |
     | div exp expm1 log log1p sqrt rsqrt tanh sigmoid   | float32                          | float32   |
-    | erf sin cos floor ceil rint                       | float32                          | float32   |
+    | erf sin cos floor ceil rint hf32                  | float32                          | float32   |
     | and or xor not                                    | bool, int32 or int64, alike      | the same  |
     | shl shr                                           | int32 or int64, alike            | the same  |
     | lt le eq ne                                       | float32, int32 or int64, alike   | bool      |

@@ -51,6 +51,7 @@ _FLOAT: dict[str, Callable[..., Any]] = {
     "rsqrt": lambda a: 1 / np.sqrt(a),
     "sigmoid": lambda a: 1 / (1 + np.exp(-a)),
     "erf": math.erf,
+    "hf32": dtypes.to_hf32,
 }
 
 

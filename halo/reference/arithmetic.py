@@ -52,6 +52,7 @@ FUNCTIONS: dict[str, Callable[..., Array]] = {
     "and": np.bitwise_and, "or": np.bitwise_or, "xor": np.bitwise_xor, "not": np.invert,
     "shl": np.left_shift, "shr": np.right_shift,
     "lt": np.less, "le": np.less_equal, "eq": np.equal, "ne": np.not_equal,
+    "hf32": dtypes.to_hf32,
     "rsqrt": lambda x: 1 / np.sqrt(x),
     "sigmoid": lambda x: 1 / (1 + np.exp(-x)),
 }  # fmt: skip

@@ -38,7 +38,7 @@ _OF_SHORT_ERF = 2.0**-11.9  # x * (1 + erf(c * x)) has a shorter polynomial wher
 _SMALLEST_NORMAL, _LARGEST = 2.0**-126, float(np.finfo(np.float32).max)
 
 _RISING = ("add", "min", "max", "exp", "expm1", "log", "log1p", "sqrt", "tanh", "sigmoid", "erf")
-_STEPS = ("floor", "ceil", "rint")
+_STEPS = ("floor", "ceil", "rint", "hf32")
 _NEVER_ROUND = ("neg", "abs", "min", "max", *_STEPS)
 
 

@@ -25,10 +25,10 @@ from halo.lang.indexing import (
     negate,
     poly,
 )
-from halo.lang.nodes import Node, Read, Variable, substitute
+from halo.lang.nodes import Node, Read, Variable, reads_in, substitute
 from halo.schedule.algorithm.graph import Graph
 from halo.schedule.algorithm.stages import Stage
-from halo.schedule.conditions import as_condition, flatten
+from halo.schedule.conditions import INTEGERS, as_condition, flatten
 from halo.schedule.facts import Facts
 from halo.schedule.nest import Fuse, Nest, Split
 from halo.schedule.polyhedra.solver import TooHard
@@ -63,6 +63,7 @@ def find_conflict(graph: Graph, stage: Stage, nest: Nest) -> Conflict | None:
     twin: dict[Node, Node] = {variable: Variable(variable.name) for variable in ordered}
     facts, first, second = _two_iterations(stage, nest, twin)
     plain = Facts().assuming(precedes(ordered, [twin[variable] for variable in ordered]))
+    plain = plain.assuming(_same_loads(graph, stage, twin))
     facts = facts.assuming(all_of(plain.conditions))
     touches = list(dict.fromkeys(touches_of(graph, stage, stage, {})))
     for earlier, later in ((a, b) for a in touches for b in touches if a.is_write or b.is_write):
@@ -86,6 +87,17 @@ def find_conflict(graph: Graph, stage: Stage, nest: Nest) -> Conflict | None:
                 values = {v: point[v] for v in ordered}, {v: point[twin[v]] for v in ordered}
                 return Conflict(breach, earlier, later, *values)
     return None
+
+
+def _same_loads(graph: Graph, stage: Stage, twin: dict[Node, Node]) -> Node:
+    """Two iterations that load an index from one place get the same, as in `y[start[g] + r]`."""
+    known = []
+    for load in reads_in(*stage.indices):
+        producer, (other,) = graph.producer_of.get(load.source), substitute([load], twin)
+        changes = load.source in stage.targets or (producer and producer.is_pinned)
+        if not changes and load.dtype in INTEGERS:
+            known.append(any_of([negate(all_of(map(equal, load.args, other.args))), equal(load, other)]))
+    return all_of(known)
 
 
 def precedes(first: Sequence[Index], second: Sequence[Index]) -> Node:

@@ -9,7 +9,7 @@ TYPES = {
 }
 KIND_OF = {dtype: kind for kind, dtypes in TYPES.items() for dtype in dtypes}
 
-_FUNCTIONS = ("exp", "tanh", "sigmoid", "erf", "expm1", "floor", "ceil", "rint")
+_FUNCTIONS = ("exp", "tanh", "sigmoid", "erf", "expm1", "floor", "ceil", "rint", "hf32")
 _UNARY = {
     "float": (
         *("-{}", "abs({})", "({} * 3)", "({} + 0.5)", "(1 - {})", "({} / 3)", "({} ** 2)", "({} * 0.25)"),

@@ -100,3 +100,14 @@ def test_an_output_cannot_have_a_negative_extent():
     y[i] = i
     with pytest.raises(halo.ArgumentError, match=r"would be \(-1,\)"):
         halo.reference(y, N=1)
+
+
+def test_bfloat16_crosses_by_dlpack_alone():
+    torch = pytest.importorskip("torch")
+    tensor = torch.tensor([1.5, -2.0], dtype=torch.bfloat16)
+    y = halo.ops.relu(halo.Input("x", (2,), "bfloat16"))
+    for export in (tensor.__dlpack__, lambda **_: tensor.__dlpack__()):  # Both kinds of capsule.
+        assert halo.reference(y, x=type("Foreign", (), {"__dlpack__": staticmethod(export)})()).tolist() == [
+            1.5,
+            0,
+        ]

@@ -29,10 +29,6 @@ class Use:
         around = (*self.path, self.statement) if isinstance(self.statement, Tile) else self.path
         return tuple(limit for statement in around for limit in limits_in(statement))
 
-    @property
-    def is_guarded(self) -> bool:
-        return self.cases != ALWAYS or any(isinstance(statement, If) for statement in self.path)
-
 
 def limits_in(statement: Statement) -> list[Limit]:
     """The ranges of the variables that `statement` itself binds."""
