@@ -56,6 +56,28 @@ extern "C" __global__ __aicore__ void chain(GM_ADDR x, GM_ADDR w, GM_ADDR y, uin
 # Copies, Vector calls, barriers and flags. The calls of the queues are not counted.
 INSTRUCTIONS_PER_TILE = 3 + 4 + 3 + 12
 
+# y = x, with no Vector work.
+COPIES = """
+#include "kernel_operator.h"
+using namespace AscendC;
+extern "C" __global__ __aicore__ void copies(GM_ADDR x, GM_ADDR y, uint32_t size, uint32_t tile) {
+  TPipe pipe;
+  TQueBind<TPosition::VECIN, TPosition::VECOUT, 2> tiles;
+  pipe.InitBuffer(tiles, 2, tile * 4);
+  GlobalTensor<float> xGm, yGm;
+  xGm.SetGlobalBuffer((__gm__ float*)x);
+  yGm.SetGlobalBuffer((__gm__ float*)y);
+  for (uint32_t at = GetBlockIdx() * tile; at < size; at += GetBlockNum() * tile) {
+    LocalTensor<float> a = tiles.AllocTensor<float>();
+    DataCopy(a, xGm[at], tile);
+    tiles.EnQue(a);
+    a = tiles.DeQue<float>();
+    DataCopy(yGm[at], a, tile);
+    tiles.FreeTensor(a);
+  }
+}
+"""
+
 # c = a @ b, all n x n, in tiles of 128 x 256.
 GEMM = """
 #include "kernel_operator.h"
@@ -185,3 +207,12 @@ def test_timing_only_instructions(benchmark):
     profile = measure(benchmark, lambda: run_chain(arguments, values=False))
     benchmark.extra_info["instructions"] = tiles * INSTRUCTIONS_PER_TILE
     assert profile.blocks == 48
+
+
+@pytest.mark.parametrize("tile", [1024, 4096, 16384])
+def test_timing_only_copies(benchmark, tile):
+    tiles = 100_000
+    arguments = [Scratch(4 * tiles * tile) for _ in "xy"] + [np.uint32(tiles * tile), np.uint32(tile)]
+    profile = measure(benchmark, lambda: halo.sim.run(COPIES, "copies", arguments, blocks=48, values=False))
+    benchmark.extra_info["instructions"] = tiles * (2 + 4)  # Copies and flags.
+    assert sum(core.bytes["gm_to_ub"] for core in profile.cores) == 4 * tiles * tile

@@ -80,6 +80,8 @@ def _describe(path: Path, extended_by: tuple[str, ...]) -> _Description:
         base = _text(path, "extends", document.pop("extends"))
         known = _known_name(base)
         base_path = FOLDER / f"{known}.toml" if known else path.parent / base
+        if not os.path.isfile(base_path) and base in os.listdir(FOLDER):  # As in a copy of one of ours.
+            base_path = FOLDER / base
         chain = (*extended_by, os.path.realpath(path))
         if not os.path.isfile(base_path):
             raise _bad_file(path, f'It extends "{base}", which is no chip or file. {suggest(base, NAMES)}')

@@ -142,7 +142,7 @@ def _attempt(job: Job, files: Files, mode: Mode, build: Build) -> Profile | str:
                 sys.stdout.write(printed)
             if not has_succeeded:
                 raise _failure(job, started, outcome, engine.wait())
-            name = job.launches[0].entry if job.launches else "kernel"
+            name = job.launches[-1].entry if job.launches else "kernel"
             written = [int(number) for number in outcome.split()[1:]]
             shapes = [job.tensors.shapes(launch, written) for launch in job.launches]
             profile = read_profile(path_of(files.record), job.settings.chip, job.source.text, name, shapes)

@@ -1,10 +1,12 @@
 import pickle
 import re
+import shutil
 
 import pytest
 
 import halo
 from halo import chips
+from halo.chips.files import FOLDER
 from halo.chips.parameters import flatten
 
 OWN = 'version = 1\nname = "Mine"\nextends = "910B3"\n'
@@ -74,6 +76,12 @@ def test_a_bad_file_is_refused_with_the_cause(tmp_path, text, message):
     path.write_text(text)
     with pytest.raises(halo.FormatError, match=re.escape(message)):
         chips.load(path)
+
+
+def test_a_copy_of_one_of_our_files_works_in_any_folder(tmp_path):
+    copy = shutil.copy(FOLDER / "910B4.toml", tmp_path)
+
+    assert flatten(chips.load(copy)) == flatten(chips.load("910B4"))
 
 
 def test_an_unknown_name_lists_the_known_ones():

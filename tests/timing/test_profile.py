@@ -276,3 +276,9 @@ def test_a_run_with_no_launches_takes_no_time(tmp_path):
     assert (run.time_us, run.launches, run.blocks, run.cores) == (0, 0, 0, ())
     assert "0.00 us" in str(run)
     assert rows(run.save(tmp_path) / "kernel_details.csv") == []
+
+
+def test_the_summary_names_the_longest_launches_in_their_order():
+    launches = [launch([1 + 7 * n % 12, COUNT, 2], label=f"node {n}") for n in range(12)]
+    names = re.findall(r"(node \d+|\d+ others) +[\d.]+ us", str(timed(source(STREAM), *launches)))
+    assert names == [*(f"node {n}" for n in range(12) if 7 * n % 12 >= 4), "4 others"]

@@ -16,6 +16,7 @@ _WIDTH = 80
 _MARGIN = 10
 _BAR = 20
 _MOST_ROWS = 3
+_MOST_LAUNCHES = 8
 
 
 def summary(run: Run) -> str:
@@ -23,9 +24,8 @@ def summary(run: Run) -> str:
     lines = textwrap.wrap(headline(run), _WIDTH)
     if not run.launches:
         return "\n".join(lines)
-    sections = (
-        facts(run) | {"Pipes": _pipes(run)} | _hottest(run, source) | {"Advice": advise(run, source)[:2]}
-    )
+    sections = facts(run) | {"Pipes": _pipes(run), "Launches": _launches(run)} | _hottest(run, source)
+    sections["Advice"] = advise(run, source)[:2]
     for title, rows in sections.items():
         wrapped = [line for row in rows for line in _wrap(row)]
         lines += [f"{'' if number else title:{_MARGIN}}{line}" for number, line in enumerate(wrapped)]
@@ -109,6 +109,23 @@ def _pipes(run: Run) -> list[str]:
         for pipe, share in pipes.items()
         if share > 0
     ]
+
+
+def _launches(run: Run) -> list[str]:
+    """If there are several: the longest, in the order that they run, and the rest as one."""
+    if len(run.launches) == 1:
+        return []
+    room = len(run.launches) if len(run.launches) <= _MOST_LAUNCHES + 1 else _MOST_LAUNCHES
+    longest = sorted(run.launches, key=lambda each: -each.cycles)[:room]
+    rows = [
+        (printable(run.launch_name(each), 40), each.cycles, figures.busiest(figures.pipe_shares([each])))
+        for each in run.launches
+        if each in longest
+    ]
+    if rest := [each.cycles for each in run.launches if each not in longest]:
+        rows.append((f"{len(rest)} others", sum(rest), ""))
+    width = max(len(name) for name, _, _ in rows)
+    return [f"{name:{width}} {run.us(cycles):10,.2f} us  {bound}" for name, cycles, bound in rows]
 
 
 def _hottest(run: Run, source: SourceMap) -> dict[str, list[str]]:

@@ -9,6 +9,7 @@ namespace {
 
 // Operations that a stream may run ahead of the clock before it is asked to give way.
 constexpr size_t kLead = 256;
+constexpr size_t kLongTrace = 1 << 16;
 
 struct Appointment {
   double time;
@@ -177,6 +178,8 @@ struct Clock::State final : Surroundings {
     LaunchRecord& launch = record();
     double start = event.start - origin;
     if (traced < costs.trace_limit) {
+      // Room that is not used costs nothing, and growing step by step would copy a long trace twice over.
+      if (launch.events.size() == kLongTrace) launch.events.reserve(kLongTrace + costs.trace_limit - traced);
       ++traced;
       launch.events.emplace_back(event).start = start;
     } else if (launch.traced_until < 0 || start < launch.traced_until) {
