@@ -83,7 +83,9 @@ def _movable_loads(loop: Loop, routine: Routine) -> list[Statement]:
     """The loads that nothing in the loop affects, with the names that they need, in order."""
     whole = effects_of(loop)
     # No iteration of a parallel loop reads in GM what another writes, so there only its own writes count.
-    changing = {each for each in whole.writes if isinstance(each, Local) or not loop.parallel}
+    changing = {
+        each for each in whole.writes if isinstance(each, Local) or not loop.parallel
+    } - loop.untouched
     unstable = changing | shared_between_sides(routine)
     rotating = {buffer for buffer in loop.buffers if buffer in routine.copies}
     names: list[Statement] = []
@@ -101,7 +103,7 @@ def _movable_loads(loop: Loop, routine: Routine) -> list[Statement]:
             steady
             and effects.pipes == {"MTE2"}
             and effects.writes <= rotating - touched
-            and _outruns_stores(statement, loop.body[position + 1 :])
+            and (not loop.parallel or _outruns_stores(statement, loop.body[position + 1 :]))
         ):
             loads.append(statement)
         else:

@@ -209,6 +209,7 @@ class Loop:
     known: tuple[Node, ...] = ()
     label: str = ""  # The user's name for it, where that is not its variable's.
     step: Node = field(default=Const(1, "int32"))
+    untouched: frozenset[Tensor] = frozenset()  # Written, but never where a later iteration reads.
     # Filled in by later passes.
     entered: bool = False  # It is certain to run at least once.
     buffers: tuple[Local, ...] = ()  # Those that no iteration inherits from the one before.

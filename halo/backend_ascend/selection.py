@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
+from halo.backend_ascend.independence import untouched_reads
 from halo.backend_ascend.program import (
     CORE,
     CORES,
@@ -107,17 +108,20 @@ def _translate(statement: tiles.Statement | Embedded, selector: Any, facts: Fact
         case Sifted():
             return tuple(selector.sift(statement, facts, inner(facts.inside(statement))))
         case tiles.Loop():
-            return _serial(statement, inner(facts.inside(statement)), selector.scalar)
+            return _serial(statement, inner(facts.inside(statement)), selector.scalar, facts)
 
 
-def _serial(loop: tiles.Loop, body: Block, scalar: Callable[[Node], Node]) -> Block:
+def _serial(loop: tiles.Loop, body: Block, scalar: Callable[[Node], Node], facts: Facts) -> Block:
     first, last = constant(loop.start), constant(loop.stop)
     # Copies of a buffer take turns by iteration, so a loop that asks for them stays a loop.
     if loop.unroll and loop.depth == 1 and first is not None and last is not None:
         steps = (instantiate(body, {loop.variable: index(value)}) for value in range(first, last))
         return tuple(statement for step in steps for statement in step)
     bounds = scalar(loop.start), scalar(loop.stop)
-    return (Loop(loop.variable, *bounds, body, loop.depth, loop.stage, known=loop.known),)
+    untouched = untouched_reads(loop, facts)
+    return (
+        Loop(loop.variable, *bounds, body, loop.depth, loop.stage, known=loop.known, untouched=untouched),
+    )
 
 
 def _deal(parallel: tiles.Parallel, body: Block, scalar: Callable[[Node], Node], facts: Facts) -> Block:

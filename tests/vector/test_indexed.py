@@ -207,3 +207,39 @@ def test_columns_of_a_table_are_gathered_from_one_copy():
     kernel = tiled(define((70, 50), (t, d), x[ids[t, d], d]), {t: 32, d: 16})
     assert "GetValue" not in kernel.source
     kernel.check()
+
+
+@pytest.mark.parametrize("backward", [False, True])
+@pytest.mark.parametrize("reach", [1, 3])
+@pytest.mark.parametrize("along", ["columns", "rows"])
+def test_a_scan_in_chunks_hands_its_last_rows_on_in_ub(along, reach, backward):
+    n = halo.dim("N")
+    x, r = halo.Input("x", (n, n), "int32"), halo.RVar("r", reach, n)
+    y = define(x.shape, (t, d), x[t, d])
+    at, sign, order = (
+        (n - 1 - r if backward else r),
+        (1 if backward else -1),
+        (1 if along == "columns" else -1),
+    )
+    y[(at, d)[::order]] += y[(at + sign, d)[::order]] - 2 * y[(at + sign * reach, d)[::order]]
+    schedule = halo.Schedule(y)
+    tile(schedule[y], {t: 8, d: 32})
+    update = schedule[y].update(0)
+    (chunk, turn), (strip, lanes) = update.split(r, 7), update.split(d, 24)
+    update.reorder(strip, chunk, turn, lanes).vectorize(lanes).stage(y, "UB", at=chunk).double_buffer(chunk)
+    kernel = build(y, schedule)
+    assert "y_carry" in kernel.source
+    for size in (reach, 5, 45):
+        kernel.check(N=size)
+
+
+@pytest.mark.parametrize("distance", [0, 1, 2, 3])
+def test_loads_run_ahead_only_of_stores_that_they_do_not_need(distance):
+    x, r = halo.Input("x", (30, 2000), "float32", range=(-1, 1)), halo.RVar("r", 3, 30)
+    y = halo.Func("y", inplace=x)
+    y[r, d] = halo.sin(y[r - distance, d])
+    schedule = halo.Schedule(y)
+    schedule[y].update(0).reorder(r, d).vectorize(d).double_buffer(r)
+    kernel = build(y, schedule)
+    assert ("Loads run" in kernel.source) == (distance == 0)
+    kernel.check()

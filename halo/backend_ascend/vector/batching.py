@@ -1,15 +1,18 @@
-"""Moves work out of the serial loops of a launch into tiles that do it for many iterations at once."""
+"""Rewrites the serial loops of a launch so that their iterations do less, and wait less for each other."""
 
 from __future__ import annotations
 
 import operator
 from dataclasses import replace
 
+from halo.backend_ascend.vector.carrying import with_rows_carried
 from halo.backend_ascend.vector.recurrences import with_terms_ahead
 from halo.backend_ascend.vector.sieves import sifted
 from halo.lang.indexing import negate
 from halo.schedule.facts import Facts
 from halo.schedule.tiles import Block, If, Loop, Statement, Tile
+
+_REWRITES = (sifted, with_terms_ahead, with_rows_carried)
 
 
 def batched(block: Block, facts: Facts) -> Block:
@@ -27,5 +30,5 @@ def _batched(statement: Statement, facts: Facts) -> Block:
         otherwise = batched(statement.otherwise, facts.assuming(negate(statement.condition)))
         return (statement if otherwise is statement.otherwise else replace(statement, otherwise=otherwise),)
     if isinstance(statement, Loop) and statement.body:
-        return sifted(statement, facts) or with_terms_ahead(statement, facts) or (statement,)
+        return next(filter(None, (rewrite(statement, facts) for rewrite in _REWRITES)), (statement,))
     return (statement,)

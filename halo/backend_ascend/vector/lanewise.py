@@ -176,11 +176,12 @@ class _Instruction:
         return [stride * mask // operand.block for stride, operand in self._paired(self.lanes)]
 
     def _equal_repeats(self) -> int:
-        """How many repeats of one length cover a short row, with none to spare; 0 if none do."""
-        count, repeats = self.lanes.extent.constant, -(-self.lanes.bound // self.per_repeat)
+        """How many repeats of one length cover a short row, with one more than it needs at most; or 0."""
+        count, least = self.lanes.extent.constant, -(-self.lanes.bound // self.per_repeat)
         block = max(operand.block for operand in self.operands)
-        is_even = count == self.lanes.bound and (repeats == 1 or count % (repeats * block) == 0)
-        return repeats if is_even and repeats <= _SHORT_ROW else 0
+        if count != self.lanes.bound or least > _SHORT_ROW:
+            return 0
+        return next((each for each in (least, least + 1) if each == 1 or count % (each * block) == 0), 0)
 
     # A repeat for each row, and a call for each 256 bytes of the rows.
 
