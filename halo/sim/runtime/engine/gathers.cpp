@@ -48,12 +48,32 @@ std::optional<uint64_t> follow_offset(Step& step, const Local& src, int64_t base
   return offset;
 }
 
-// Without values the offsets are unknown, and all of the source stands in for them.
-void read_gathered(Step& step, const Local& src, const Scattered& touched, uint64_t reach) {
-  if (!machine.computes()) return step.read(src, {src.end - src.address});
-  require_inside(step.call, src, reach);
-  if (step.core.tracks()) touched.read(step);
-}
+// Moves pieces of `size` bytes from where their offsets point, and at the end declares what it read.
+struct Gathering {
+  Step& step;
+  const Local &dst, &src, &offsets;
+  int64_t base;
+  uint32_t size;
+  Scattered touched{src, size};
+  uint64_t reach = 0;
+
+  void move(uint64_t to, uint64_t offset_at) {
+    if (const auto offset = follow_offset(step, src, base, offsets, offset_at, size)) {
+      move_element(dst, to, src, *offset, size);
+      touched.add(*offset);
+      reach = std::max(reach, *offset + size);
+    } else {
+      std::memset(dst.known + to, 0, size);
+    }
+  }
+
+  // Without values the offsets are unknown, and all of the source stands in for them.
+  void finish() const {
+    if (!machine.computes()) return step.read(src, {src.end - src.address});
+    require_inside(step.call, src, reach);
+    if (step.core.tracks()) touched.read(step);
+  }
+};
 
 bool pattern_keeps(int64_t pattern, uint32_t lane) {
   return pattern == 7 || (pattern <= 2 ? lane % 2 == pattern - 1 : lane % 4 == pattern - 3);
@@ -110,24 +130,14 @@ void vector::gather(const View& dst_view, const View& src_view, const View& offs
     dst.declare(step, sweep, Use::Write);
     offsets.declare(step, sweep, Use::Read);
     step.may_overlap_itself = false;
-    Scattered touched(src, size);
-    uint64_t reach = 0;
+    Gathering gathering = {step, dst.at, src, offsets.at, base, size};
     for (uint32_t repeat = 0; machine.computes() && repeat < sweep.repeats; ++repeat) {
       for_runs(sweep.mask_of(repeat), [&](uint32_t first, uint32_t count) {
-        for (uint32_t lane = first; lane < first + count; ++lane) {
-          const uint64_t at = uint64_t(repeat) * dst.repeat + lane * size;
-          if (const auto offset =
-                  follow_offset(step, src, base, offsets.at, repeat * offsets.repeat + lane * 4, size)) {
-            move_element(dst.at, at, src, *offset, size);
-            touched.add(*offset);
-            reach = std::max(reach, *offset + size);
-          } else {
-            std::memset(dst.at.known + at, 0, size);
-          }
-        }
+        for (uint32_t lane = first; lane < first + count; ++lane)
+          gathering.move(uint64_t(repeat) * dst.repeat + lane * size, repeat * offsets.repeat + lane * 4);
       });
     }
-    read_gathered(step, src, touched, reach);
+    gathering.finish();
   });
 }
 
@@ -153,19 +163,10 @@ void vector::gather_blocks(const View& dst_view, const View& src_view, const Vie
     if (sweep.repeats == 0) return;
     dst.declare(step, sweep, Use::Write);
     step.read(offsets, {sweep.repeats * kBlock});
-    Scattered touched(src, kBlock);
-    uint64_t reach = 0;
-    for (uint32_t block = 0; machine.computes() && block < sweep.repeats * 8; ++block) {
-      const uint64_t at = block / 8 * dst.repeat + block % 8 * dst.block;
-      if (const auto offset = follow_offset(step, src, 0, offsets, block * 4, kBlock)) {
-        move_element(dst.at, at, src, *offset, kBlock);
-        touched.add(*offset);
-        reach = std::max(reach, *offset + kBlock);
-      } else {
-        std::memset(dst.at.known + at, 0, kBlock);
-      }
-    }
-    read_gathered(step, src, touched, reach);
+    Gathering gathering = {step, dst.at, src, offsets, 0, kBlock};
+    for (uint32_t block = 0; machine.computes() && block < sweep.repeats * 8; ++block)
+      gathering.move(block / 8 * dst.repeat + block % 8 * dst.block, block * 4);
+    gathering.finish();
   });
 }
 
