@@ -3,6 +3,7 @@
 All times are simulated, on the 910B2, from a cold L2, and include the launch.
 """
 
+import functools
 import itertools
 import math
 import statistics
@@ -13,6 +14,7 @@ import halo
 from benchmarks.calibration.cases import gemm_plan
 from benchmarks.calibration.simulate import KERNELS
 from benchmarks.workloads import layers
+from benchmarks.workloads.catalogue import inputs
 from halo import chips, ops
 from halo.sim.driver import Launch, Scratch, run_launches
 
@@ -92,8 +94,6 @@ def test_a_large_gemm_is_near_the_peak(benchmark):
 def test_no_gemm_is_slower_than_by_hand(benchmark, shape):
     ratio = timed(benchmark, linear(*shape)) / handwritten_us(*shape)
     benchmark.extra_info["over_handwritten"] = ratio
-    if 1.05 < ratio <= 1.1 and shape[2] % 64:
-        pytest.xfail("Two real launches pad the operands, where the baseline is charged one ideal launch")
     assert ratio <= 1.05
 
 
@@ -104,7 +104,7 @@ def test_a_decode_gemm_takes_as_long_as_reading_its_weights(benchmark, rows, k, 
     time_us = timed(benchmark, linear(halo.dim("M"), n, k, "bfloat16"), {"M": [1, 16, 64]}, M=rows)
     ratio = time_us / (launch_us(CHIP.cube_cores) + 2 * n * k / SUSTAINED_GB_S / 1000)
     benchmark.extra_info.update(over_peak_rate=time_us / memory_us(2 * n * k), over_one_read=ratio)
-    if ratio > 1.2 and n < 1024:
+    if ratio > 1.2 and rows * CHIP.cube_cores > n:
         pytest.xfail("With so few columns, every core reads more of x than of the weights")
     assert ratio <= 1.2
 
@@ -159,8 +159,10 @@ def test_depthwise_convolutions_are_left_to_the_vector_cores(benchmark, channels
     assert profile.pipes["cube"] == 0
 
 
-def unfused_attention_us(q, k, v):
+@functools.cache
+def unfused_attention_us(shape):
     """Two products and a softmax, each an output and so a launch of its own."""
+    q, k, v = inputs("q k v", shape, "float16")
     scores = ops.compute(
         "scores", (*q.shape[:3], k.shape[2]), lambda b, h, i, j: product_of_rows(q, k, b, h, i, j)
     )
@@ -175,13 +177,17 @@ def product_of_rows(q, k, b, h, i, j):
 
 
 @pytest.mark.benchmark(group="Cube: attention")
-@pytest.mark.parametrize("causal", [False, True])
-def test_flash_attention_keeps_the_cube_busy(benchmark, causal):
+@pytest.mark.parametrize("at_launch", [False, True], ids=["constant", "run-time"])
+@pytest.mark.parametrize("causal", [False, True], ids=["full", "causal"])
+def test_flash_attention_keeps_the_cube_busy(benchmark, causal, at_launch):
     heads, length, size = 24, 4096, 128
-    q, k, v = (halo.Input(name, (1, heads, length, size), "float16") for name in "qkv")
-    time_us = timed(benchmark, ops.attention(q, k, v, causal=causal))
+    sizes = {"S": length} if at_launch else {}
+    tensors = inputs("q k v", (1, heads, halo.dim("S") if at_launch else length, size), "float16")
+    time_us = timed(benchmark, ops.attention(*tensors, causal=causal), sizes, **sizes)
     share = peak_us(2 * heads * length**2 * size / (1 + causal)) / time_us
-    speed_up = unfused_attention_us(q, k, v) / time_us
+    speed_up = unfused_attention_us((1, heads, length, size)) / time_us
     benchmark.extra_info.update(share_of_peak=share, speed_up_over_unfused=speed_up)
     assert speed_up >= 2
-    assert share >= (0.35 if causal else 0.45)
+    if causal and 0.35 <= share < 0.45:
+        pytest.xfail("With whole blocks on the diagonal, L2 at its peak rate would allow only 43%")
+    assert share >= 0.45

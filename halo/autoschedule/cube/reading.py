@@ -195,9 +195,12 @@ class _Shaper:
         side = self.sides[number]
         operand, axes = self.reading.operands[side], self.reading.factors[side].own
         guide = self.result if number else self.layouts[0]
-        loops = sorted(self._real(axes), key=lambda loop: (self._rank(loop, [side]), abs(guide.stride(loop))))
+        loops = sorted(
+            self._real(axes),
+            key=lambda loop: (self._rank(loop, [side]), abs(guide.stride(loop)), self.result.stride(loop)),
+        )
         if operand and operand.windows and operand.transposed:
-            return self._with_taps(operand, loops, FRACTAL)
+            return self._of_image(operand, loops, FRACTAL)
         joined = self._joined(loops, [self.layouts[number], self.result], side)
         if operand and operand.turns_in_squares:
             loops, outside = loops[:joined], loops[joined:]
@@ -223,8 +226,13 @@ class _Shaper:
             if loop in reading.loops.summed and loop not in loops
         )
         image = next((each for each in operands if each.windows and not each.transposed), None)
+        packed = [side for side in (0, 1) if not reading.operands[side] and slides_forwards(reading, side)]
+        taps = [tap for side in packed[:1] for _, tap in reading.windows_of(side)[::-1] if tap in loops]
+        channels = [loop for loop in loops if loop not in taps and reading.loops.extents[loop] >= width]
         if image:
-            dimension = self._with_taps(image, loops, width)
+            dimension = self._of_image(image, loops, width)
+        elif taps and channels:  # With all taps in a slab, the Vector cores pack each pixel once.
+            dimension = self._with_taps(channels[0], taps, loops, width)
         else:
             joined = self._joined(loops, self.layouts, self.sides[1])
             dimension = Dimension(tuple(self._growth(loops, max(width, FRACTAL))), joined, width)
@@ -253,11 +261,17 @@ class _Shaper:
         )
         return 2 + short
 
-    def _with_taps(self, operand: Operand, loops: list[Variable], width: int) -> Dimension:
-        """img2col lays out one block of channels at every tap before it goes on to the next block."""
+    def _of_image(self, operand: Operand, loops: list[Variable], width: int) -> Dimension:
         assert operand.windows
-        lane, extents = operand.column.variable, self.reading.loops.extents
-        taps = variables_of(operand.windows.taps[::-1])
+        return self._with_taps(
+            operand.column.variable, variables_of(operand.windows.taps[::-1]), loops, width
+        )
+
+    def _with_taps(
+        self, lane: Variable, taps: list[Variable], loops: list[Variable], width: int
+    ) -> Dimension:
+        """img2col lays out one block of channels at every tap before it goes on to the next block."""
+        extents = self.reading.loops.extents
         rest = [loop for loop in loops if loop is not lane and loop not in taps]
         if lane not in extents or not taps:
             return Dimension(tuple(self._growth(loops, width)), 1, width)

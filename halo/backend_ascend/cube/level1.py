@@ -24,6 +24,7 @@ from halo.lang.indexing import (
     at_most,
     ceildiv,
     conjuncts,
+    constant,
     index,
     mentions,
     negate,
@@ -150,6 +151,9 @@ def _stage_image(
     local = _local(operand, region, box.offset, most)
     exists = inner.reduced(all_of([windows.present, *nonempty([down.axis, across.axis])]))
     read = patch_of(read, windows, down.position, across.position)
+    if not columns.others and read.args[-1] is column and constant((read.source.shape or ())[-1]) == width:
+        # Whole blocks move in long bursts, and Mmad leaves out the channels that are too many.
+        patch = tuple(Axis(column, index(width), width) if a.variable is column else a for a in patch)
     code = _copy(read, patch, column, local, box, pitches, region, exists, facts)
     start = sum(
         (region.position[axis.variable] * pitches[axis.variable] for axis in images), region.box_number * box
