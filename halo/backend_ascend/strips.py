@@ -7,11 +7,12 @@ back end's own affair, so running out of room for those is no reason to refuse i
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 
 from halo.backend_ascend.program import BYTES
 from halo.lang.indexing import ceildiv, constant, index, mentions, minimum, poly
-from halo.lang.nodes import Read, Variable, reads_in, substitute
+from halo.lang.nodes import Node, Read, Variable, reads_in, rewrite, substitute
 from halo.schedule.tiles import Allocate, Axis, Block, If, Loop, Statement, Tile
 
 _LANE_GRANULE = 64
@@ -63,15 +64,27 @@ def _in_strips(statement: Statement, count: int) -> Statement:
 def _cut(tile: Tile, axis: Axis, count: int) -> Loop:
     granule = _LANE_GRANULE if axis.bound >= count * _LANE_GRANULE else 1
     size = math.ceil(axis.bound / count / granule) * granule
-    strip, within = Variable(f"{axis.variable.name}_strip"), Variable(axis.variable.name)
-    first, whole = poly(strip) * size, constant(axis.extent)
-    extent = poly(size) if whole and whole % size == 0 else minimum(size, poly(axis.extent) - first)
-    moved = {axis.variable: index(first + within)}
-    piece = replace(
-        tile,
-        axes=tuple(Axis(within, extent.node, size) if each is axis else each for each in tile.axes),
-        targets=tuple(Read(each.source, substitute(each.args, moved)) for each in tile.targets),
-        values=substitute(tile.values, moved),
-        known=substitute(tile.known, moved),
+    strip = Variable(f"{axis.variable.name}_strip")
+    return Loop(
+        tile.stage, strip, index(0), ceildiv(axis.extent, size).node, (strip_of(tile, axis, strip, size),)
     )
-    return Loop(tile.stage, strip, index(0), ceildiv(axis.extent, size).node, (piece,))
+
+
+def strip_of(tile: Tile, axis: Axis, number: Node, length: int) -> Tile:
+    """The part of `tile` in strip `number` of those that are `length` long along `axis`."""
+    first, whole = poly(number) * length, constant(axis.extent)
+    extent = poly(length) if whole and whole % length == 0 else minimum(length, poly(axis.extent) - first)
+
+    def moved(roots: Sequence[Node]) -> tuple[Node, ...]:
+        shifted = substitute(roots, {axis.variable: index(first + axis.variable)})
+        return rewrite(
+            shifted, lambda node: node.with_args([*map(index, node.args)]) if isinstance(node, Read) else node
+        )
+
+    return replace(
+        tile,
+        axes=tuple(Axis(axis.variable, extent.node, length) if each is axis else each for each in tile.axes),
+        targets=tuple(each for each in moved(tile.targets) if isinstance(each, Read)),
+        values=moved(tile.values),
+        known=moved(tile.known),
+    )

@@ -160,3 +160,15 @@ def test_conditions_are_reduced_alone_and_in_a_tuple():
     assert anywhere(x=values).tolist() == [False, True, False]
     chosen = tiled(define((3,), i, halo.where(found, total, 0.0)), {i: 1, r: 100})
     assert chosen(x=values).tolist() == [0, -98, 0]
+
+
+@pytest.mark.parametrize(("width", "in_floats"), [(500, True), (3000, False)])
+def test_integers_are_summed_as_floats_only_where_that_is_exact(width, in_floats):
+    x, r = halo.Input("x", (3, width), "int16"), halo.RVar("r", width)
+    kernel = tiled(
+        define((3,), i, halo.sum(halo.where(x[i, r] != 5, x[i, r].astype("int32"), 1), r)), {i: 2, r: width}
+    )
+    assert ("ReduceSum" in kernel.source) == in_floats
+    values = np.random.default_rng(0).integers(32000, 32768, x.shape, "int16")
+    values[1, ::3] = 5
+    np.testing.assert_array_equal(kernel(x=values), np.where(values != 5, values, 1).sum(axis=1))

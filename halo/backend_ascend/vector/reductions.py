@@ -26,11 +26,13 @@ from halo.backend_ascend.vector.strided import (
     without,
 )
 from halo.lang.combiners import builtin
-from halo.lang.indexing import TRUE, Poly, constant, index, maximum, minimum, poly
+from halo.lang.indexing import TRUE, Poly, constant, index, is_op, maximum, minimum, poly
 from halo.lang.nodes import Combiner, Const, Node, Op, Variable, substitute, walk
 from halo.lang.operations import cast, compare, where
 from halo.schedule.tiles import Axis, Tile
 
+_EXACT_IN_FLOATS = 2**24
+_SMALL = {"bool": 1, "int8": 2**7, "uint8": 2**8, "int16": 2**15}  # No value is larger in size.
 _LONG_LEVEL = 8192  # Bytes.
 _SHORT_COMBINER = 4  # Nodes. A longer one is written once, in a loop over the levels of the tree.
 
@@ -51,6 +53,10 @@ def reduce_tile(reader: Reader, tile: Tile, into: Strided | None = None) -> list
             return _extreme_and_position(reader, tile, axes[0])
     if rescaling := rescaling_of(combiner):
         return _extreme_and_sums(reader, tile, rescaling)
+    if space[-1] in axes and (terms := _as_exact_floats(tile)):
+        total = Variable("total", dtype="float32")
+        (found,) = _reduce(reader, builtin(combiner.kind, "float32"), space, axes, reader.compute([terms]))
+        return reader.evaluate([cast(total, "int32")], {total: found})
     if combiner.kind in ("any", "all"):
         # Lanes hold a bool as a byte, which no instruction combines.
         ones = reader.compute([where(tile.values[0], 1.0, 0.0)])
@@ -60,6 +66,25 @@ def reduce_tile(reader: Reader, tile: Tile, into: Strided | None = None) -> list
         )
         return reader.evaluate([compare("lt", 0.0, extreme)], {extreme: found})
     return _reduce(reader, combiner, space, axes, reader.compute(tile.values), into)
+
+
+def _as_exact_floats(tile: Tile) -> Node | None:
+    """The terms of a count, or of another sum of small integers, as floats whose sum is exact."""
+    assert tile.combiner is not None
+    if tile.combiner.kind != "sum" or tile.values[0].dtype != "int32":
+        return None
+    most = _EXACT_IN_FLOATS // math.prod(axis.bound for axis in restricted(tile.axes, tile.reduced))
+    floats: dict[Node, Node] = {}
+    for node in walk(tile.values, lambda node: is_op(node, "where") and node.dtype == "int32"):
+        if isinstance(node, Const) and abs(node.value) <= most:
+            floats[node] = cast(node.value, "float32")
+        elif (
+            is_op(node, "cast") and node.dtype == "int32" and _SMALL.get(node.args[0].dtype, math.inf) <= most
+        ):
+            floats[node] = cast(node.args[0], "float32")
+        elif is_op(node, "where") and node.args[1] in floats and node.args[2] in floats:
+            floats[node] = where(node.args[0], floats[node.args[1]], floats[node.args[2]])
+    return floats.get(tile.values[0])
 
 
 def _extreme_and_position(reader: Reader, tile: Tile, axis: Axis) -> list[Strided]:
