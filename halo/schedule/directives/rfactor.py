@@ -15,6 +15,7 @@ from halo.schedule.algorithm.normalize import reduction_stage
 from halo.schedule.algorithm.regions import limits_of, regions_of
 from halo.schedule.algorithm.stages import Producer, Reduction, Stage
 from halo.schedule.directives.refusal import Refusal
+from halo.schedule.directives.scans import exact_scan, factor_scan
 from halo.schedule.facts import Facts
 from halo.schedule.footprints import facts_within
 from halo.schedule.lowering.cursor import hints
@@ -29,6 +30,8 @@ def rfactor(plan: Plan, label: str, loop: Variable) -> tuple[Plan, Producer]:
     stage, nest = plan.graph.stages[label], plan.nest(label)
     if stage.is_atomic:
         raise Refusal("does not apply to an atomic update", "Its own loops can be parallel.")
+    if stage.is_update and (scan := exact_scan(plan.graph.producers[stage.producer])):
+        return factor_scan(plan, label, loop, scan)
     scattered = [
         each for each in nest.loops if nest.origins(each) <= set(stage.ranges) and each not in nest.reducing
     ]

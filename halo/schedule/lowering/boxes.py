@@ -105,7 +105,7 @@ def _tile(box: _Box, cursor: Cursor, mask: Node, known: tuple[Node, ...]) -> tup
     assert work
     count = len(work.targets)
     nodes = substitute(
-        [*work.targets, *work.values], {old: as_value(new) for old, new in box.domain.values.items()}
+        [*work.targets, *work.values], {old: _as_value(new) for old, new in box.domain.values.items()}
     )
     nodes = simplified(nodes, box.inside)
     targets, values = tuple(each for each in nodes[:count] if isinstance(each, Read)), nodes[count:]
@@ -131,6 +131,15 @@ def _tile(box: _Box, cursor: Cursor, mask: Node, known: tuple[Node, ...]) -> tup
         formula=stage.formula,
         location=stage.location,
     )
+
+
+def _as_value(position: Node) -> Node:
+    """Only the int64 terms are converted, so that `ends[g] + r` is still seen to run along `r`."""
+    terms = poly(position).terms if position.dtype != "int32" else {}
+    narrow = Poly(
+        {term: n for term, n in terms.items() if term and all(isinstance(a, Variable) for a in term)}
+    )
+    return index(narrow + as_value(index(poly(position) - narrow))) if narrow.terms else as_value(position)
 
 
 def simplified(roots: Sequence[Node], facts: Facts) -> tuple[Node, ...]:
