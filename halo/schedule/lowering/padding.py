@@ -6,7 +6,7 @@ from collections.abc import Collection
 from dataclasses import replace
 
 from halo.lang.indexing import TRUE, all_of, at_most, is_loaded, leaves, mentions
-from halo.lang.nodes import Const, Node, Op, Read, Variable, substitute, walk
+from halo.lang.nodes import Const, Node, Op, Read, Variable, reads_in, substitute, walk
 from halo.schedule.algorithm.graph import Graph
 from halo.schedule.algorithm.regions import limits_of, region_of
 from halo.schedule.algorithm.stages import Stage
@@ -34,20 +34,23 @@ def with_padded_operands(stage: Stage, tiled: Collection[Variable], graph: Graph
     for element in walk(reduction.values, lambda node: not isinstance(node, Read)):
         if not isinstance(element, Read):
             continue
-        inside = _inside(element, graph, facts.assuming(as_condition(cases[element])))
-        if inside is None and not leaves(changing).intersection(tiled) <= leaves(element):
+        known, loads = facts.assuming(as_condition(cases[element])), reads_in(*element.args)
+        inside = _inside(element, graph, known)
+        if (inside is None or loads) and leaves(changing).intersection(tiled) <= leaves(element):
+            inside = changing
+        elif inside is None or any(mentions(e, tiled) or _inside(e, graph, known) is not TRUE for e in loads):
             return stage
         if inside is not TRUE:
             zero = Const(0.0 if "float" in element.dtype else 0, element.dtype)
-            padded[element] = Op("where", (inside or changing, element, zero), element.dtype)
+            padded[element] = Op("where", (inside, element, zero), element.dtype)
     values = substitute(reduction.values, padded)
     return replace(stage, reduction=replace(reduction, values=values, guard=kept))
 
 
 def _inside(element: Read, graph: Graph, facts: Facts) -> Node | None:
-    """What must be tested before `element` is read; None if its indices cannot tell."""
+    """What must be tested before `element` is read; None if its source has no known bounds."""
     region = region_of(element.source, graph)
-    if not region.is_bounded or region.condition is not TRUE or any(map(is_loaded, element.args)):
+    if not region.is_bounded or region.condition is not TRUE:
         return None
     pairs = zip(element.args, (interval.ends for interval in region.box), strict=True)
     limits = [limit for each, (first, last) in pairs for limit in (at_most(first, each), at_most(each, last))]

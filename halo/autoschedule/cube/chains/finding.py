@@ -43,6 +43,7 @@ class Chain:
     host: Loops
     sink: str
     names: Mapping[Variable, str]
+    places: Mapping[Variable, int]  # The last axis of the sink's result that each of them moves along.
     members: Mapping[str, Positions]
     products: Mapping[str, Reading]
     rows: Mapping[Variable, int]
@@ -97,8 +98,11 @@ def chain_of(schedule: Schedule, host: Loops, sizes: Sizes, chip: Chip, facts: F
         step, sink, positions = _COLUMNS_A_STEP, stage, {each: each for each in host.extents}
         members = _members(plan, stage, sink, positions, host)
     names = {position: plan.nest(sink.label).names[own] for own, position in positions.items()}
+    places = dict.fromkeys(positions.values(), -1)
+    for place, index in enumerate(sink.indices):
+        places |= {position: place for own, position in positions.items() if mentions(index, [own])}
     is_uneven = any(mentions(end, rows) for end in stage.ranges[axis])
-    return Chain(host, sink.label, names, members, products, rows, columns, is_uneven, step)
+    return Chain(host, sink.label, names, places, members, products, rows, columns, is_uneven, step)
 
 
 def _is_free_root(plan: Plan, stage: Stage) -> bool:

@@ -87,7 +87,7 @@ def _tile_sink(
             sink = schedule[f"{sink.name}.partial"]
             grid.tasks.append(piece)
         block, *lanes = (each.name for each in sink.split(block, chain.step))
-    for loop in chain.free:
+    for loop in sorted(chain.free, key=lambda loop: chain.places[loop]):
         name, length = chain.names[loop], tile.get(loop, 1)
         # Members need a loop to be computed at, so the last loop of rows is split even if it is short.
         bound = loops.extents[loop] if loop in loops.bounded and [loop] != list(chain.rows)[-1:] else None
@@ -97,7 +97,7 @@ def _tile_sink(
         grid.origins |= dict.fromkeys(outer if loop in chain.rows else (), loop)
     if not grid.outer:
         raise ScheduleError(f'"{chain.sink}" has no loop over rows')
-    grid.tile = [*(loop.name for loop in sink.loops if loop.name in grid.tile), *lanes]
+    grid.tile += lanes
     # Cores that take the same rows of different batches have equal work, and do not collide in L2.
     if chain.is_uneven or shared_bytes(chain) <= chip.memories["L2"] // 2:
         grid.tasks.sort(key=lambda name: name not in grid.origins)
