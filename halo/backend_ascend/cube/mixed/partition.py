@@ -6,8 +6,9 @@ import math
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from halo.backend_ascend.cube.nests import expressions_of, map_tiles, tile_at, with_bodies
-from halo.lang.indexing import Poly, constant, index, mentions, minimum, poly
+from halo.backend_ascend.cube.nests import expressions_of, map_tiles, with_bodies
+from halo.backend_ascend.strips import strip_of
+from halo.lang.indexing import Poly, constant, index, mentions, poly
 from halo.lang.nodes import Node, Read, Tensor, reads_in, rewrite
 from halo.schedule.tiles import Allocate, Axis, Block, Buffer, Statement, Tile, statements_in, tiles_in
 
@@ -79,10 +80,7 @@ def cut(
             indices[dimension] = index(start // axis.bound * length + axis.variable)
             return Read(smaller[node.source], indices)
 
-        even = constant(axis.extent) == axis.bound and axis.bound % length == 0
-        extent = length if even else minimum(length, poly(axis.extent) - skipped)
-        axes = [Axis(axis.variable, index(extent), length) if each is axis else each for each in tile.axes]
-        moved = replace(tile_at(tile, {axis.variable: skipped + axis.variable}), axes=tuple(axes))
+        moved = strip_of(tile, axis, piece, length)
         targets = tuple(each for each in rewrite(moved.targets, local) if isinstance(each, Read))
         return [replace(moved, targets=targets, values=rewrite(moved.values, local))]
 
