@@ -58,16 +58,17 @@ def _with_branches(statement: Statement) -> Block:
     """Turn into an `If` each choice that guards both a load and more than one line can hold."""
     indices, values = expressions_of(statement)
     roots = [each for each in indices + values if is_loaded(each)]
-    certain = certain_nodes(roots)
+    certain, in_values = certain_nodes(roots), set(walk(filter(is_loaded, values)))
     names: Named = {}
     branches: list[Statement] = []
     for node in walk(roots):
         if node in certain and _is_lazy(node) and any(_is_heavy(arg) for arg in node.args[1:]):
             condition, chosen, otherwise = substitute(_as_choice(node), names)
             taken, result = Variable("taken", dtype="bool"), Variable("chosen", dtype=node.dtype)
-            body, other = ((Assign(result, value, declares=False),) for value in (chosen, otherwise))
+            is_index = node.dtype == "bool" and node not in in_values
+            body, other = (_assigning(result, value, is_index) for value in (chosen, otherwise))
             branches += [
-                Assign(taken, condition),
+                Let(taken, condition) if is_index else Assign(taken, condition),
                 Assign(result, Const(0, node.dtype)),
                 If(taken, body, other),
             ]
@@ -79,6 +80,14 @@ def _with_branches(statement: Statement) -> Block:
         return substitute([node], names)[0]
 
     return (*branches, with_expressions(statement, named, named))
+
+
+def _assigning(result: Variable, value: Node, is_index: bool) -> Block:
+    """A condition on indices is tested exactly, where one on values would wrap."""
+    if not is_index or isinstance(value, Const):
+        return (Assign(result, value, declares=False),)
+    holds = Variable("holds", dtype="bool")
+    return Let(holds, value), Assign(result, holds, declares=False)
 
 
 def _is_lazy(node: Node) -> bool:

@@ -8,30 +8,25 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Protocol
 
-from halo.backend_ascend.program import BYTES, Argument, Local, Value, view
+from halo.backend_ascend.program import BYTES, Argument, Value, view
 from halo.backend_ascend.vector import moves
 from halo.backend_ascend.vector.code import RUN, Code
 from halo.backend_ascend.vector.elementwise import SIGNATURES, Lanes, Primitive, Scalar, legalize, unfused
-from halo.backend_ascend.vector.lanewise import bitwise, compare_rows, int32, lanewise
+from halo.backend_ascend.vector.lanewise import BITWISE, bitwise, lanewise
 from halo.backend_ascend.vector.liveness import Liveness
+from halo.backend_ascend.vector.masks import Masks
 from halo.backend_ascend.vector.ordering import interleaved
 from halo.backend_ascend.vector.strided import (
     BLOCK,
-    MOST_REPEATS,
     SINGLE,
     Frame,
     Space,
     Strided,
     at_bounds,
     new_axis,
-    round_up,
 )
-from halo.lang.indexing import Poly, ceildiv, poly
-from halo.lang.nodes import Const, Node, Read, Variable, walk
+from halo.lang.nodes import Node, Read, Variable, walk
 
-_BITWISE = ("And", "Or", "Not")
-_MASK_BLOCK = 8 * BLOCK  # The lanes whose mask fills a block.
-_LONG_MASK = 2048  # Lanes. Fewer are tested sooner than a mask is repeated.
 _SPARE_BYTES = 4096  # That may be spent on running independent instructions side by side.
 
 
@@ -95,7 +90,7 @@ class _Evaluation:
         self.supports: dict[Node, frozenset[Variable]] = {}
         self.indexical: set[Node] = set()  # What depends on no tensor.
         self.forms: dict[tuple[object, ...], Strided] = {}
-        self.masks: dict[tuple[Node, Space], Local] = {}
+        self.masks = Masks(code, frame, self)
 
     def _ordered(self) -> list[Node]:
         axes: dict[Node, frozenset[Variable]] = {}
@@ -172,12 +167,12 @@ class _Evaluation:
 
     def _duplicate(self, node: Node) -> Strided:
         if target := self._destination(node):
-            lanewise(self.code, "Duplicate", self.frame.axes, target, extra=self._extra(node))
+            lanewise(self.code, "Duplicate", self.frame.axes, target, extra=self.extra(node))
             return target
         block = BLOCK // BYTES[node.dtype]
         space = (new_axis("lane", block, block),)
         target = self.code.temporary("constant", node.dtype, self.frame, space)
-        lanewise(self.code, "Duplicate", space, target, extra=self._extra(node))
+        lanewise(self.code, "Duplicate", space, target, extra=self.extra(node))
         return replace(target, strides={}, spread=True)
 
     def _space(self, node: Node) -> Space:
@@ -216,7 +211,7 @@ class _Evaluation:
         kind = node.dtype if node.name == "Cast" else node.name.lower()
         return self.code.temporary(f"{owner} {kind}", node.dtype, self.frame, space)
 
-    def _extra(self, node: Node) -> list[Argument]:
+    def extra(self, node: Node) -> list[Argument]:
         """The scalar operand and the mode, where there are any."""
         assert isinstance(node, Primitive)
         extra: list[Argument] = [
@@ -224,13 +219,13 @@ class _Evaluation:
         ]
         return [*extra, f"AscendC::{SIGNATURES[node.name].mode_type}::{node.mode}"] if node.mode else extra
 
-    def _operand(self, node: Node, space: Space) -> Strided:
+    def operand(self, node: Node, space: Space) -> Strided:
         key = (node, space[-1:])
         if key not in self.forms:
             self.forms[key] = moves.operand(self.code, self.frame, space, self._result(node))
         return self.forms[key]
 
-    def _framed(self, node: Node, space: Space) -> Strided:
+    def framed(self, node: Node, space: Space) -> Strided:
         """`node` with every element present, for the instructions that take no strides."""
         key, inner = (node, space, "framed"), _unwrapped(node)
         if key in self.forms:
@@ -238,10 +233,10 @@ class _Evaluation:
         space = at_bounds(space) if node in self.indexical else space
         if isinstance(inner, Primitive) and inner.name == "Duplicate":
             framed = self._temporary(inner, space)
-            lanewise(self.code, "Duplicate", space, framed, extra=self._extra(inner))
+            lanewise(self.code, "Duplicate", space, framed, extra=self.extra(inner))
         else:
             whole = len(self.supports[node]) == len(space)
-            source = self._operand(node, space) if whole else self._result(node)
+            source = self.operand(node, space) if whole else self._result(node)
             framed = moves.materialized(self.code, self.frame, space, source)
         self.forms[key] = framed.seen_as(node.dtype)
         return self.forms[key]
@@ -259,12 +254,12 @@ class _Evaluation:
                 return self._select(node, space)
             case "Axpy":
                 return self._axpy(node, space)
-        sources = [self._operand(arg, space) for arg in node.args if not isinstance(arg, Scalar)]
+        sources = [self.operand(arg, space) for arg in node.args if not isinstance(arg, Scalar)]
         target = self._target(node, space)
-        if node.name in _BITWISE:
+        if node.name in BITWISE:
             bitwise(self.code, node.name, space, target, sources)
         else:
-            lanewise(self.code, node.name, space, target, sources, self._extra(node))
+            lanewise(self.code, node.name, space, target, sources, self.extra(node))
         return target
 
     def _axpy(self, node: Primitive, space: Space) -> Strided:
@@ -275,7 +270,7 @@ class _Evaluation:
         else:
             reusable = self._may_overwrite(node, total, space)
         if held and reusable and total is not factor:
-            lanewise(self.code, "Axpy", space, held, [self._operand(factor, space)], self._extra(node))
+            lanewise(self.code, "Axpy", space, held, [self.operand(factor, space)], self.extra(node))
             return held
         plain = unfused(node)
         self.destinations.update({plain: into} if into else {})
@@ -297,8 +292,8 @@ class _Evaluation:
         return moves.joined(self.code, self.frame, space, halves, half).fixed(SINGLE, 0)
 
     def _select(self, node: Primitive, space: Space) -> Strided:
-        mask = self._mask(node.args[0], space)
-        sources = [self._framed(arg, space) for arg in node.args[1:] if not isinstance(arg, Scalar)]
+        mask = self.masks.of(node.args[0], space)
+        sources = [self.framed(arg, space) for arg in node.args[1:] if not isinstance(arg, Scalar)]
         target = self._target(node, space)
         padded = all(
             target.spare.get(inner.variable, 0) >= target.stride(outer)
@@ -306,102 +301,14 @@ class _Evaluation:
         )
         if not (padded and moves.is_framed(self.code, self.frame, space, target)):
             target = self._temporary(node, space)
-        count, most = self._length(space)
+        count, most = self.frame.length(space)
         operands = [
             target.operand("write", span=count),
             view(mask, "read"),
             *(each.operand("read") for each in sources),
         ]
-        self.code.vector("Select", [*operands, *self._extra(node), count], most / RUN, 4)
+        self.code.vector("Select", [*operands, *self.extra(node), count], most / RUN, 4)
         return target
-
-    def _length(self, space: Space) -> tuple[Poly, int]:
-        """The elements from the first of a temporary to its last, and the most that there can be."""
-        strides = self.frame.strides(space)
-        exact = sum(((poly(axis.extent) - 1) * strides[axis.variable] for axis in space), poly(1))
-        return exact, sum((axis.bound - 1) * strides[axis.variable] for axis in space) + 1
-
-    def _mask(self, root: Node, space: Space) -> Local:
-        if (root, space) not in self.masks and self._can_repeat_mask(root, space):
-            self.masks[root, space] = self._repeated_mask(root, space)
-        levels: dict[Node, int] = {}
-        for node in walk([root], lambda node: node.dtype == "mask" and (node, space) not in self.masks):
-            if node.dtype == "mask" and (node, space) not in self.masks:
-                levels[node] = 1 + max(levels.get(arg, 0) for arg in node.args)
-        # Masks are small, so all that are independent can be made between two barriers.
-        for node in sorted(levels, key=levels.__getitem__):
-            assert isinstance(node, Primitive)
-            self.masks[node, space] = self._compute_mask(node, space)
-        return self.masks[root, space]
-
-    def _can_repeat_mask(self, root: Node, space: Space) -> bool:
-        """Whether `root` is the same all along some axis, and each row of its mask is whole blocks."""
-        is_long = math.prod(axis.bound for axis in space) >= _LONG_MASK
-        return is_long and len(self.supports[root]) < len(space) and self._has_block_rows(space)
-
-    def _repeated_mask(self, root: Node, space: Space) -> Local:
-        """The mask of `root` from one test for each point of its own axes."""
-        *rows, lanes = space
-        own = self.frame.space(self.supports[root])
-        words = replace(lanes, extent=ceildiv(lanes.extent, 32).node, bound=-(-lanes.bound // 32))
-
-        def in_words(mask: Local, axes: Space) -> Strided:
-            strides = {each: max(1, stride // 32) for each, stride in self.frame.strides(axes).items()}
-            return Strided(mask, "int32", poly(0), strides)
-
-        source = in_words(self._mask(root, own), own) if lanes in own else self._all_bits_where(root, own)
-        mask = self.code.local(
-            f"{self.code.name} mask", "uint8", round_up(self._length(space)[1], _MASK_BLOCK) // 8
-        )
-        self.code.explain("Repeat the mask along the axes that the condition lacks.")
-        moves.copy(self.code, self.frame, (*rows, words), in_words(mask, space), source)
-        return mask
-
-    def _all_bits_where(self, root: Node, space: Space) -> Strided:
-        mask, bits = (
-            self._mask(root, space),
-            self.code.temporary(f"{self.code.name} bits", "int32", self.frame, space),
-        )
-        lanewise(self.code, "Duplicate", space, bits, extra=[int32(-1)])
-        floats, count = bits.seen_as("float32"), self._length(space)[0]
-        operands = floats.operand("write", span=count), view(mask, "read"), floats.operand("read")
-        zero = Value(Const(0.0, "float32")), "AscendC::SELMODE::VSEL_TENSOR_SCALAR_MODE"
-        self.code.vector("Select", [*operands, *zero, count], self._length(space)[1] / RUN, 4)
-        return bits
-
-    def _has_block_rows(self, space: Space) -> bool:
-        """Whether each row of a mask over `space` starts on a block."""
-        return not any(stride % _MASK_BLOCK for stride in self.frame.strides(space).values() if stride > 1)
-
-    def _compares_by_rows(self, node: Primitive, space: Space) -> bool:
-        """Whether an operand lacks an axis, and is better read with a stride of 0 than written out."""
-        return (
-            node.name == "Compare"
-            and node not in self.indexical
-            and any(len(self.supports[arg]) < len(space) for arg in node.args)
-            and _MASK_BLOCK <= space[-1].bound <= MOST_REPEATS * RUN
-            and self._has_block_rows(space)
-        )
-
-    def _compute_mask(self, node: Primitive, space: Space) -> Local:
-        count, most = self._length(at_bounds(space) if node in self.indexical else space)
-        runs, most = ceildiv(count, RUN), round_up(most, RUN)
-        mask = self.code.local(f"{self.code.name} mask", "uint8", most // 8)
-        if node.name in _BITWISE:
-            sources = [view(self.masks[arg, space], "read", dtype="uint16") for arg in node.args]
-            operands = [view(mask, "write", dtype="uint16"), *sources]
-            self.code.vector(node.name, [*operands, runs * (RUN // 16)], most / 8 / 256, 2)
-            return mask
-        if self._compares_by_rows(node, space):
-            sides = [self._operand(arg, space) for arg in node.args]
-            compare_rows(self.code, space, mask, self.frame.strides(space), sides, self._extra(node))
-            return mask
-        compared = [self._framed(arg, space) for arg in node.args if not isinstance(arg, Scalar)]
-        for each in compared:
-            self.code.reserve(each, most, beyond=RUN - 1)
-        operands = [view(mask, "write"), *(each.operand("read") for each in compared)]
-        self.code.vector(node.name, [*operands, *self._extra(node), runs * RUN], most / RUN, 4)
-        return mask
 
 
 def _is(node: Node, name: str) -> bool:

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 
-from halo.backend_ascend.program import Access, Argument, Array, Local, Struct, Value, view
-from halo.backend_ascend.vector.code import RUN, Code
+from halo.backend_ascend.program import Access, Argument, Array, Struct, Value
+from halo.backend_ascend.vector.code import Code
 from halo.backend_ascend.vector.strided import (
     MOST_REPEATS,
     REPEAT,
@@ -19,9 +19,10 @@ from halo.backend_ascend.vector.strided import (
     round_up,
 )
 from halo.lang.indexing import TRUE, Index, Poly, ceildiv, index, poly
-from halo.lang.nodes import Const, Node, Variable
+from halo.lang.nodes import Const, Node
 from halo.lang.operations import cast
 
+BITWISE = ("And", "Or", "Not")
 _BLOCKS = 8  # In a repeat.
 _MOST_STRIDE = 255  # Blocks.
 _SHORT_ROW = 32  # Repeats.
@@ -93,30 +94,6 @@ def copy_lanes(code: Code, rows: Space, target: Strided, source: Strided | Node,
             _Instruction(code, "Copy", space, (target, source), (), mask).issue()
         else:
             _Instruction(code, "Duplicate", space, (target,), (Value(source),), mask).issue()
-
-
-def compare_rows(
-    code: Code,
-    space: Space,
-    mask: Local,
-    strides: Mapping[Variable, int],
-    sides: Sequence[Strided],
-    mode: Sequence[Argument],
-) -> None:
-    """One Compare for each row. `strides` count the bits of `mask`, whose rows must start on blocks."""
-    *rows, lanes = space
-    steps = [int(not side.spread) for side in sides]
-    for side in (each for each in sides if not each.spread):
-        code.reserve(side, side.reach(space)[1] + RUN, beyond=RUN - 1)
-    first = sum((poly(axis.variable) * (strides[axis.variable] // 8) for axis in rows), poly(0))
-    for axis in rows:
-        sides = [side.fixed(axis, axis.variable) for side in sides]
-    layout = Struct("BinaryRepeatParams", (1, *steps, _BLOCKS, *(step * _BLOCKS for step in steps)))
-    operands = view(mask, "write", first), *(side.operand("read") for side in sides)
-    with code.together(), code.points(tuple(rows)):
-        code.vector(
-            "Compare", [*operands, *mode, RUN, ceildiv(lanes.extent, RUN), layout], lanes.bound / RUN, 4
-        )
 
 
 class _Instruction:

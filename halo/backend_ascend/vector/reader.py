@@ -148,10 +148,10 @@ class Reader:
             return self.load(self.request(read, indices, space, needed if read in self.guards else ()), read)
         if read not in self.guards:
             return self.load(self.request(read, read.args, space), read)
-        needed = (
+        tests = (
             self.guards[read] if self.is_guarded_by_row(read) else in_bounds(read.args, buffer_of(read).shape)
         )
-        request = self.request(read, read.args, space, needed)
+        request = self.request(read, read.args, space, tests)
         return self.load(replace(request, wanted=tuple(map(self.scalar, self._wanted(read)))), read)
 
     def is_guarded_by_row(self, read: Read) -> bool:

@@ -149,6 +149,12 @@ class Frame:
     def space(self, variables: Collection[Variable]) -> Space:
         return restricted(self.axes, variables)
 
+    def length(self, space: Space) -> tuple[Poly, int]:
+        """The elements from the first of a temporary to its last, and the most that there can be."""
+        strides = self.strides(space)
+        exact = sum(((poly(axis.extent) - 1) * strides[axis.variable] for axis in space), poly(1))
+        return exact, sum((axis.bound - 1) * strides[axis.variable] for axis in space) + 1
+
     def over(self, axes: Space) -> Frame:
         return Frame(axes, self.granule)
 
