@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import os
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
@@ -17,6 +18,8 @@ from halo.lang.func import Func
 from halo.lang.pipeline import Pipeline
 from halo.schedule.algorithm.bounds import BoundsCheck
 from halo.schedule.schedule import Schedule
+
+_ALLOCATIONS_BETWEEN_COLLECTIONS = 50_000
 
 
 def build(
@@ -34,7 +37,7 @@ def build(
     scalar. `typical`, such as `{"T": [1, 64, 8192]}`, names the sizes to be fast at. `log` is a log of
     `halo.tune`: if it has a result for this very problem, that is used.
     """
-    with reporting_faults():
+    with reporting_faults(), _collecting_seldom():
         pipeline, schedule = checked(outputs, schedule)
         target = autoschedule.Target.of(pipeline, chips.load(chip), typical)
         bounds = BoundsCheck(schedule._blank.graph)
@@ -66,6 +69,20 @@ def warn_of_scalar_code(compiled: Compiled) -> None:
             f'"{slow.stage}" runs {slow.expression} on the scalar unit, element by element: {slow.reason}.'
         )
         warnings.warn_explicit(message, PerformanceWarning, file, line)
+
+
+@contextmanager
+def _collecting_seldom() -> Iterator[None]:
+    """Compiling makes many small objects that live on, and Python's collector would spend a sixth of it."""
+    first, *others = gc.get_threshold()
+    if not 0 < first < _ALLOCATIONS_BETWEEN_COLLECTIONS:
+        yield
+        return
+    gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS, *others)
+    try:
+        yield
+    finally:
+        gc.set_threshold(first, *others)
 
 
 @contextmanager

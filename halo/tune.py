@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import random
-import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
@@ -28,6 +27,7 @@ from halo.lang.func import Func
 from halo.lang.indexing import all_of
 from halo.lang.pipeline import Pipeline
 from halo.lang.text import describe
+from halo.progress import working
 from halo.schedule.algorithm.bounds import BoundsCheck
 from halo.schedule.lowering.lower import lower
 from halo.schedule.schedule import Schedule
@@ -216,21 +216,10 @@ def _with_sizes_of(
 
 @contextmanager
 def _progress(total: int, history: list[float]) -> Iterator[Callable[[float], None]]:
-    from rich.console import Console
-    from rich.progress import MofNCompleteColumn, Progress
-
-    console = Console(stderr=True)
-    with Progress(
-        *Progress.get_default_columns(),
-        MofNCompleteColumn(),
-        console=console,
-        transient=True,
-        disable=not sys.stderr.isatty() and not console.is_jupyter,
-    ) as bar:
-        task = bar.add_task("Tuning", total=total)
+    with working("Tuning", total) as show:
 
         def report(time: float) -> None:
             history.append(time)
-            bar.update(task, advance=1, description=f"Tuning, last {time:.1f} us")
+            show(len(history))
 
         yield report

@@ -1,5 +1,6 @@
 """The time that halo itself takes, in seconds of this machine's processor."""
 
+import functools
 import statistics
 import subprocess
 import sys
@@ -69,22 +70,38 @@ def test_hand_schedules_to_source(benchmark):
     )
 
 
-@pytest.mark.parametrize("placement", ["inline", "compute_root", "automatic"])
+@pytest.mark.parametrize("placement", ["inline", "compute_root", "compute_at", "automatic", "stencil"])
 def test_ten_times_the_stages(benchmark, placement):
     def build(count):
-        i, stage = halo.Var("i"), halo.Input("x", (1 << 20,), "float32")
+        i, stage = halo.Var("i"), halo.Input("x", ((1 << 20) + count,), "float32")
         for number in range(count):
-            stage, before = halo.Func(f"f{number}", stage.shape), stage
-            stage[i] = before[i] * (number + 2) + 1
+            stage, before = halo.Func(f"f{number}", (1 << 20,) if number == count - 1 else None), stage
+            stage[i] = before[i] * (number + 2) + (before[i + 1] if placement == "stencil" else 1)
         s = halo.Schedule(stage)
-        for each in s.stages[:-1] if placement != "automatic" else ():
-            getattr(each, placement)()
+        site = (stage, s[stage].split(i, 64)[0]) if placement == "compute_at" else ()
+        for each in reversed(s.stages[:-1]) if placement not in ("automatic", "stencil") else ():
+            getattr(each, placement)(*site)
         halo.build(stage, s)
 
     figures = recorded(
         benchmark, lambda: {str(count): seconds(lambda n=count: build(n)) for count in (20, 200)}
     )
     assert figures["200"] <= 15 * figures["20"]
+
+
+def test_large_expressions(benchmark):
+    x, (i, j) = halo.Input("x", (5000, 8), "float32"), halo.vars("i j")
+
+    def build(value):
+        y = halo.Func("y", x.shape)
+        y[i, j] = value
+        return seconds(lambda: halo.build(y))
+
+    shared = functools.reduce(lambda e, _: e * e + e, range(50), x[i, j])
+    long = sum(x[i, j] * n for n in range(5000))
+    figures = recorded(benchmark, lambda: {"50 squarings": build(shared), "5,000 terms": build(long)})
+    assert figures["50 squarings"] <= 0.5
+    assert figures["5,000 terms"] <= 10
 
 
 def test_workloads_to_source(benchmark):

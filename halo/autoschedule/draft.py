@@ -18,8 +18,8 @@ from halo.errors import ScheduleError
 from halo.schedule.facts import Facts
 from halo.schedule.schedule import Schedule
 
-# Estimates are no better than this, and a fused kernel needs less workspace and leans less on L2.
-_FOR_FUSION = 1.1
+# A fused kernel needs less workspace and leans less on L2.
+_FOR_FUSION = 1.03
 
 
 @dataclass(frozen=True)

@@ -31,11 +31,6 @@ def learned(space: Space, measured: Measured, generator: random.Random) -> Itera
         yield ranked.pop(generator.randrange(len(ranked)) if generator.random() < 0.1 else 0)
 
 
-def at_random(space: Space, measured: Measured, generator: random.Random) -> Iterator[Point]:
-    """The yardstick for `learned`: the ends of random walks through the same space."""
-    return (space.near(space.first, generator.randint(1, 12)) for _ in range(_POOL))
-
-
 def can_learn() -> bool:
     return importlib.util.find_spec("sklearn") is not None
 

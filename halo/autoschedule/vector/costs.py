@@ -18,10 +18,11 @@ from halo.autoschedule.vector.work import Pattern
 _HBM_SUSTAINED, _L2_SUSTAINED = 0.88, 0.93
 _OVERLAP_LOSS = 0.08  # The share of the shorter of copying and computing that still shows.
 _SINGLE_BUFFER_LOSS = 0.12  # Bandwidth that is lost while cores wait for their one buffer.
-_BURST_PREFERENCE = 0.08  # Among tilings that are otherwise equal, this picks the longest bursts.
+_BURST_PREFERENCE = 0.05  # Among tilings that are otherwise equal, this picks the longest bursts.
 _CONFLICTS = 1.12  # An instruction of two operands that works in place meets itself in a bank.
 _SIFTING_CYCLES = 0.25  # For one index of a partition.
 _COMBINING_CYCLES = 3600  # The launch that adds up the cores' partial results.
+_UNHIDDEN = 0.5  # The share of a wait for loads that the scalar unit's lead does not hide.
 _FULL = 0.97  # The share of UB that a memory plan can be expected to fill.
 _LOOP_CYCLES = 20  # Scalar work around one tile.
 
@@ -59,18 +60,30 @@ class _Job:
         self.traffic = Traffic(shapes, self.jobs)
         self.vector = self.scalar = 0.0
         self.stalls = 0.0  # Latencies that nothing can overlap.
+        self.waits = 0.0  # For loads in a stage's own loops, which only that stage's work can hide.
         self.rounds = 1.0  # The most times that a tile with copies runs.
         self.round_trip = (
             self.chip.paths["gm_to_ub"].latency_cycles + self.chip.paths["ub_to_gm"].latency_cycles
         )
         for shape in shapes.on_vector_cores:
+            before = self.traffic.load_cycles - self.vector
             self._add_stage(shape)
+            if self.group.members and self._has_own_loops(shape):
+                self.waits += _UNHIDDEN * max(0.0, self.traffic.load_cycles - self.vector - before)
         for tensor, boxes in shapes.copies.items():
             for box in boxes:
                 self.traffic.add(
                     *self.group.readers[tensor][0], box, box, shapes.runs(shapes.structure.levels[tensor])
                 )
         self._share_casts(spare_bytes)
+
+    def _has_own_loops(self, shape: Shape) -> bool:
+        member = self.group.member_of.get(shape.sketch.label)
+        if member is None or member.is_twin:
+            return math.prod(shape.counts) > self.jobs and not any(
+                each.is_twin for each in self.group.members
+            )
+        return math.prod(shape.counts) > 1
 
     def _share_casts(self, spare_bytes: float) -> None:
         """Stages that read one narrow copy widen it once between them, if UB can hold the result."""
@@ -103,7 +116,7 @@ class _Job:
         turns, moved = most * fill + 1 - fill, self.jobs * fill * traffic.l2_bytes
         per_gigabyte = chip.clock_mhz / 1000
         pipes = {
-            "Vector": turns * self.vector,
+            "Vector": turns * (self.vector + self.waits),
             "scalar": turns * (self.scalar + traffic.scalar_cycles),
             "copies": turns * traffic.copy_cycles,
             "HBM": traffic.hbm_bytes / (_HBM_SUSTAINED * chip.gm.hbm_gb_s) * per_gigabyte,

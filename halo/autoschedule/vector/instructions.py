@@ -14,6 +14,7 @@ from halo.backend_ascend.vector.rescaling import rescaling_of
 from halo.lang.nodes import Tensor
 
 _SHORT_STEP = 1024  # Elements.
+_TURNING = 16  # Instructions that make rows of the last block's lanes.
 
 
 class TileWork(NamedTuple):
@@ -66,5 +67,9 @@ def _combining(shape: Shape) -> TileWork:
     parts = len(reduction.values) ** 2
     if shape.lane is None or shape.lane < count:
         return TileWork(math.log2(terms) * parts, 0)
+    if reduction.values[0].dtype != "float32" or reduction.combiner.kind == "prod":
+        return TileWork(
+            (2 * math.log2(terms) + _TURNING) * parts, 0
+        )  # No instruction goes along a row of these.
     across = sketch.setting.chip.cycles_per_repeat("WholeReduceSum", 4) * min(1, terms / REPEAT + 0.2)
     return TileWork((math.log2(max(1.0, terms / REPEAT)) / 2 + 2) * parts, rows * across * parts)

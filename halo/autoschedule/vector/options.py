@@ -23,6 +23,7 @@ from halo.schedule.directives.rewrites import owner_key
 from halo.schedule.stage import Stage
 
 _UNFIT = 1e30  # The cycles of a launch that does not fit, where it must still be compared.
+_CROWDING = 0.06  # What stages in one loop lose by getting in the way of each other's copies.
 _RETILED = 0.8  # Other tiles win back no more than this, after inlining has added work.
 _MOST_HOSTS, _RECENT_HOSTS = 3, 12  # How many launches are tried as company, and of how many.
 _MOST_INLINED_READERS, _MOST_INLINED_ACCESSES = 8, 256
@@ -207,8 +208,14 @@ class Options:
         # With no data in common, company saves no more than a launch and its latencies.
         needs_sharing = rival < alone - 2 * stored.estimate.pipes["launch"]
 
+        bulk = {  # Of inputs, small tables are not worth a launch's company.
+            each.tensor
+            for each in sketch.patterns
+            if each.tensor in self._plan.graph.producer_of or len(each.variables) == len(sketch.variables)
+        }
+
         def shares(launch: str) -> bool:
-            return not launches.choices[launch].group.readers.keys().isdisjoint(sketch.stage.sources)
+            return not launches.choices[launch].group.readers.keys().isdisjoint(bulk)
 
         hosts = [
             launch
@@ -229,8 +236,12 @@ class Options:
             if group and (
                 (choice := launches.searched(group, old)).structure.parallel or not any(sketch.spreadable)
             ):
+                risk = 0 if group.members[-1].is_twin else _CROWDING * min(_UNFIT, choice.cycles)
                 yield Option(
-                    f"beside {launch}", {launch: choice}, self._extra(launch, choice), shares=shares(launch)
+                    f"beside {launch}",
+                    {launch: choice},
+                    self._extra(launch, choice) + risk,
+                    shares=shares(launch),
                 )
                 if self._extra(launch, choice) < alone:
                     return

@@ -14,6 +14,7 @@ from halo.autoschedule.vector.spans import loop_extents
 
 _MOST_ELEMENTS = 1 << 16
 MOST_ROUNDS = 24
+_MOST_HALVINGS = 3
 _WORTHWHILE = 0.998
 _OVERFLOW = 1e18  # More cycles than any tiling that fits.
 # The elements of a first tile, and the most that its densest loop takes of them.
@@ -103,9 +104,7 @@ class Search:
         )
         for nested in nestings:
             if start and len(start.sizes) == len(extents):
-                yield (known := replace(start, nested=nested))
-                if self.group.members and self._score(known) >= _OVERFLOW:
-                    yield from (replace(known, elements=max(64, known.elements // n)) for n in (2, 4))
+                yield self._shrunk(replace(start, nested=nested))
             for elements, row in _STARTS:
                 shorter = [
                     min(each, row) if [n] == self._open[:1] else each for n, each in enumerate(extents)
@@ -116,6 +115,17 @@ class Search:
                 yield (tiling := Tiling(sizes, max(8192, elements), nested=nested))
                 if self.group.shared_inputs and self._score(tiling) >= _OVERFLOW:
                     yield replace(tiling, staged=False)
+
+    def _shrunk(self, tiling: Tiling) -> Tiling:
+        """`tiling`, halved in the best ways until it fits."""
+        for _ in range(_MOST_HALVINGS):
+            if self._score(tiling) < _OVERFLOW:
+                break
+            halves = [
+                self._sized(tiling, {n: tiling.sizes[n] / 2}) for n in self._open if tiling.sizes[n] > 1
+            ]
+            tiling = min([*halves, replace(tiling, elements=max(64, tiling.elements // 2))], key=self._score)
+        return tiling
 
     def _descend(self, tiling: Tiling, rounds: int) -> Tiling:
         for _ in range(rounds):

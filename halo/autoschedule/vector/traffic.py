@@ -13,7 +13,7 @@ from halo.autoschedule.vector.work import Pattern
 from halo.lang.nodes import Tensor
 
 _LINE = 512
-_SMALLEST_REQUEST = 128
+_SECTOR = 128  # The least that a request moves.
 
 
 class _Bursts(NamedTuple):
@@ -30,7 +30,7 @@ class Traffic:
     """Cycles and bytes are for one of the `jobs` parallel iterations, but `hbm_bytes` for all."""
 
     def __init__(self, shapes: Shapes, jobs: float) -> None:
-        self.copy_cycles = self.scalar_cycles = self.l2_bytes = 0.0
+        self.copy_cycles = self.load_cycles = self.scalar_cycles = self.l2_bytes = 0.0
         self._shapes, self._jobs, self._chip = shapes, jobs, shapes.group.root.setting.chip
         self._missed: dict[Tensor, float] = {}
         self._straddled = self._written = 0.0
@@ -60,9 +60,10 @@ class Traffic:
             max(nbytes / path.bytes_per_cycle, bursts.requests * request) + bursts.calls * path.setup_cycles
         )
         self.copy_cycles += runs * cycles * (chip.gm.port_write_share if pattern.is_write else 1)
+        self.load_cycles += 0 if pattern.is_write else runs * cycles + min(1.0, runs) * path.latency_cycles
         loading = 0 if bursts.is_regular else 2 * chip.scalar.gm_load_cycles
         self.scalar_cycles += runs * bursts.calls * (3 * chip.scalar.call_cycles + loading)
-        self.l2_bytes += runs * max(nbytes, bursts.requests * _SMALLEST_REQUEST)
+        self.l2_bytes += runs * max(nbytes, bursts.requests * _SECTOR)
 
     def _share_missed(self, pattern: Pattern, nbytes: float, total: float) -> float:
         """A tensor that fits L2 is missed once, however often it is read."""
@@ -92,7 +93,10 @@ def _bursts(sketch: Sketch, scale: Scale, pattern: Pattern, box: Box, reach: Box
     starts_on_line = not box or pattern.offsets[0][-1] * pattern.itemsize % _LINE == 0
     calls = number / box[rows] if rows is not None and is_regular else number
     is_aligned = fills_lines and rows_line_up and starts_on_line
-    requests = number * (math.ceil(nbytes / _LINE) + (0 if is_aligned else min(2.0, 2 * nbytes / _LINE)))
+    requests = math.ceil(nbytes / _LINE) + (0 if is_aligned else min(2.0, 2 * nbytes / _LINE))
+    if not is_aligned and (nbytes % _SECTOR or not (is_flat or pitch % _SECTOR == 0)):
+        requests = 1 + min(nbytes / _SECTOR, 2 + nbytes / _LINE)  # Each ragged end goes by itself.
+    requests *= number
     return _Bursts(
         nbytes, number, calls, is_regular, is_aligned, requests, math.prod(whole) * pattern.itemsize
     )

@@ -219,6 +219,13 @@ def _terms(stage: Stage) -> Iterator[Node]:
     if stage.reduction:
         combiner, values = stage.reduction.combiner, stage.reduction.values
         axis = stage.axes[-1]
+        lengths = {each: poly(stage.ranges[each][1]) - stage.ranges[each][0] for each in stage.axes}
+        if uneven := [
+            each for each, n in lengths.items() if mentions(n, stage.variables) and not is_loaded(n)
+        ]:
+            # Rows of different lengths share a tile, so the terms past their ends are masked.
+            pairs = zip(values, combiner.identity, strict=True)
+            values = tuple(Op("where", (stage.in_range(uneven), *each), each[0].dtype) for each in pairs)
         totals = [Read(Tensor("total", None, each.dtype), (*stage.variables, axis)) for each in values]
         if rescaling := rescaling_of(combiner):  # The back end makes two plain reductions of it.
             top = Op(rescaling.kind, (totals[rescaling.part], values[rescaling.part]), "float32")
