@@ -67,6 +67,7 @@ def _launch(choice: Choice) -> str:
         if group.members
         else ""
     )
+    inside += "; a short launch then combines the cores' partial results" if group.riders else ""
     cores = f"{estimate.cores} core{'s' * (estimate.cores > 1)}"
     return (
         f'"{group.root.label}" runs in tiles of {tile} on {cores}{inside}. '

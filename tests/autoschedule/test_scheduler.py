@@ -215,6 +215,37 @@ def test_a_wavefront_is_as_steep_as_its_dependences_need():
         kernel.check(H=height, W=width)
 
 
+def test_a_scan_stays_on_chip_until_it_is_written_out():
+    rows = halo.dim("B")
+    kernel = halo.build(halo.ops.cumsum(halo.Input("x", (rows, 700), "float32")), typical={"B": [4096]})
+    assert sum(core.bytes["gm_to_ub"] for core in kernel.profile(B=100).cores) == 100 * 700 * 4
+    x = floats(101, 700)
+    np.testing.assert_array_equal(kernel(x=x), np.cumsum(x, 1))
+
+
+@pytest.mark.parametrize(
+    ("dtype", "combine", "accumulate"),
+    [("int32", lambda a, b: a + b, np.add), ("float16", halo.minimum, np.minimum)],
+)
+def test_a_long_scan_that_never_rounds_is_spread_over_the_cores(dtype, combine, accumulate):
+    x = halo.Input("x", (halo.dim("N"),), dtype)
+    r, y = halo.RVar("r", 1, x.shape[0]), halo.Func("y", x.shape, dtype)
+    y[i] = x[i]
+    y[r] = combine(y[r - 1], x[r])
+    with pytest.warns(halo.PerformanceWarning, match="carried"):
+        kernel = halo.build(y, typical={"N": [300_000]})
+    assert kernel.profile(N=300_000).time_us < 200
+    for length in (0, 1, 2, 513, 514, 40_001):
+        values = (floats(length) * 100 - np.arange(length) / 10).astype(dtype)
+        np.testing.assert_array_equal(kernel(x=values), accumulate.accumulate(values, dtype=dtype))
+
+
+def test_a_long_scan_that_rounds_keeps_its_order():
+    with pytest.warns(halo.PerformanceWarning):
+        kernel, x = halo.build(halo.ops.cumsum(halo.Input("x", (5000,), "float32"))), floats(5000)
+    np.testing.assert_array_equal(kernel(x=x), np.cumsum(x))
+
+
 def test_a_permutable_recurrence_is_tiled_both_ways():
     x = halo.Input("x", (90, halo.dim("W")), "float32")
     p, q = halo.RVar("p", 1, 90), halo.RVar("q", 1, x.shape[1])

@@ -63,6 +63,16 @@ def test_a_run_that_was_killed_resumes_without_measuring_anything_twice(tmp_path
     assert halo.build(scaled(), log=log).source == whole.source
 
 
+def test_a_line_may_be_cut_anywhere_but_a_damaged_one_is_reported(tmp_path):
+    *_, winner = (STORED / "scaled_v1.jsonl").read_text().splitlines()
+    (log := tmp_path / "log").write_text("\n".join(winner[: n + 1] for n in range(len(winner))))
+    assert halo.build(scaled(), log=log).profile().blocks == 7
+    for damaged in (winner + ",", winner[:-1] + ",}"):
+        log.write_text(damaged)
+        with pytest.raises(halo.FormatError, match=r"Line 1 .* is damaged"):
+            halo.build(scaled(), log=log)
+
+
 def test_a_failed_trial_never_wins():
     first = halo.build(scaled()).source
     kernel = halo.tune(scaled(), trials=4, measure=lambda trial: 9.0 if trial.source == first else math.inf)

@@ -88,9 +88,15 @@ class TuningLog:
         for number, line in enumerate(self._lines(), 1):
             try:
                 entry = json.loads(line) if line else None
-            except (ValueError, RecursionError):
-                if _START.startswith(line) or line.startswith(_START):  # Cut short by a kill.
+            except (ValueError, RecursionError) as error:
+                if _is_cut_short(line, error):
                     continue
+                if line.startswith(_START):
+                    raise FormatError(
+                        f"Line {number} of {self._path} is damaged",
+                        f"It is not JSON: {error}.",
+                        "Mend it or delete it. The other lines stay valid.",
+                    ) from None
                 entry = line
             if entry is None:
                 continue
@@ -112,6 +118,17 @@ class TuningLog:
             raise FormatError(f"{self._path} cannot be read", f"{error.strerror}.") from None
         except UnicodeError:
             raise FormatError(f"{self._path} is not a tuning log", "A log is UTF-8 text.") from None
+
+
+def _is_cut_short(line: str, error: Exception) -> bool:
+    """Whether `line` is the start of an entry, as a kill leaves it: right as far as it goes."""
+    if not isinstance(error, json.JSONDecodeError) or not (
+        _START.startswith(line) or line.startswith(_START)
+    ):
+        return False
+    return error.msg.startswith("Unterminated") or (
+        error.msg != "Extra data" and "}" not in line[error.pos :]
+    )
 
 
 def _time(value: object) -> float:

@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from itertools import islice
 
-from halo.autoschedule.vector import dense, factoring, riders, siblings
+from halo.autoschedule.vector import dense, factoring, riders, scans, siblings
 from halo.autoschedule.vector.groups import Group, Member
 from halo.autoschedule.vector.inlining import is_open, may_inline
 from halo.autoschedule.vector.launches import Launches
@@ -26,6 +26,7 @@ _UNFIT = 1e30  # The cycles of a launch that does not fit, where it must still b
 _CROWDING = 0.06  # What stages in one loop lose by getting in the way of each other's copies.
 _RETILED = 0.8  # Other tiles win back no more than this, after inlining has added work.
 _MOST_HOSTS, _RECENT_HOSTS = 3, 12  # How many launches are tried as company, and of how many.
+_MOST_MEMBERS_TO_INLINE = 16  # In a longer launch, what can be attached is.
 _MOST_INLINED_READERS, _MOST_INLINED_ACCESSES = 8, 256
 
 
@@ -58,10 +59,17 @@ class Options:
             yield Option("factored", {}, *found)
         yield from self._scattered()
         yield from self._skewed()
+        for name, cycles, give in scans.options(launches, self._producer, self._sketches):
+            yield Option(name, {}, cycles, give)
         attached = list(self._attached()) if self._readers and is_open(self._plan, self._producer) else []
         yield from attached
         rival = min(each.added for each in (stored, *attached))
-        if self._readers and may_inline(self._plan, self._producer):
+        is_deep = any(
+            len(c.group.members) > _MOST_MEMBERS_TO_INLINE and math.isfinite(c.cycles)
+            for each in attached
+            for c in each.changed.values()
+        )
+        if self._readers and not is_deep and may_inline(self._plan, self._producer):
             yield from self._substituted(rival)
         if not updates and first.may_share:
             yield from self._joined(stored.changed[first.label], rival)
@@ -135,9 +143,10 @@ class Options:
 
     def _inside(self, first: str, is_output: bool) -> Iterator[Option]:
         launches, old = self._launches, self._launches.choices[first]
-        scan = None if is_output else siblings.scan_axis(old.group, self._producer)
+        alone = dense.unfused(old.group)
+        scan = None if is_output else siblings.scan_axis(alone, self._producer)
         member = Member(self._sketches, "open", is_output=is_output, scan=scan)
-        group = dense.unfused(old.group).adding(member)
+        group = alone.adding(member)
         if is_output and not siblings.covers(group, member):
             return
         if any(group.structure(nested).has_site(member) for nested in (False, True)):

@@ -69,10 +69,8 @@ class Planner:
         if not (may_split and factoring.keep_lanes_apart(self.schedule, sketches[0])):
             best.give()
         if self.schedule._plan.graph is not plan.graph or not best.changed:
-            added = [
-                label for label in self.schedule._plan.graph.producers if label not in plan.graph.producers
-            ]
-            return [*added, producer.label]
+            labels = self.schedule._plan.graph.producers
+            return [label for label in labels if label == producer.label or label not in plan.graph.producers]
         launches.accept(producer, best.changed, readers)
         return []
 

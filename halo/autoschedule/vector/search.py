@@ -18,7 +18,7 @@ _MOST_HALVINGS = 3
 _WORTHWHILE = 0.998
 _OVERFLOW = 1e18  # More cycles than any tiling that fits.
 # The elements of a first tile, and the most that its densest loop takes of them.
-_STARTS = ((2, 2), (512, 512), (4096, 4096), (16384, 16384), (8192, 128), (8192, 512))
+_STARTS = ((2, 2), (512, 512), (4096, 4096), (16384, 16384), (4096, 64), (8192, 128), (8192, 512))
 
 
 @dataclass(frozen=True)
@@ -57,9 +57,17 @@ class Search:
             and not self.root.single[n]
             and not self.root.taps[n]
         ]
+        self._nestings = (False,) if group.structure(True) is group.structure(False) else (False, True)
         self._estimates: dict[Tiling, Estimate] = {}
 
     def best(self, start: Tiling | None = None, rounds: int = MOST_ROUNDS) -> Choice:
+        """With no `rounds`, `start` stays if it can be made to fit."""
+        if start and not rounds and len(start.sizes) == len(self._bounds):
+            near = min(
+                (self._shrunk(replace(start, nested=each)) for each in self._nestings), key=self._score
+            )
+            if self._score(near) < _OVERFLOW:
+                return self.choice(near)
         starts = sorted(self._starts(start), key=self._score)
         distinct = {each.nested and rounds > 2: each for each in reversed(starts)}.values()
         return self.choice(min((self._descend(each, rounds) for each in distinct), key=self._score))
@@ -99,10 +107,7 @@ class Search:
             min(self._limit(n), extent) if self.root.roles[n] != "tiled" else extent
             for n, extent in enumerate(self._bounds)
         ]
-        nestings = (
-            (False, True) if self.group.structure(True) is not self.group.structure(False) else (False,)
-        )
-        for nested in nestings:
+        for nested in self._nestings:
             if start and len(start.sizes) == len(extents):
                 yield self._shrunk(replace(start, nested=nested))
             for elements, row in _STARTS:
