@@ -32,6 +32,12 @@ def test_function_of_a_uniform_value_has_the_same_bits(name):
     )
 
 
+def test_a_factor_of_a_sigmoid_is_divided_at_once():
+    values = VALUES[~(VALUES < -87) | np.isinf(VALUES)]  # Below this the sigmoid itself may be 0.
+    exact = values.astype("float64") * FUNCTIONS["sigmoid"](values.astype("float64"))
+    assert_close(run(x * halo.sigmoid(x), {x: values}), exact, RELATIVE, values)
+
+
 @pytest.mark.parametrize("name", ["sin", "cos"])
 @pytest.mark.parametrize("limit", [65536, math.inf])
 def test_sine_and_cosine_are_accurate_beside_their_zeros(name, limit):
