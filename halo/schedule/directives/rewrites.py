@@ -159,7 +159,12 @@ def owner_key(stage: Stage) -> Poly | None:
         and all(element.args[axis] is position for element in own)
         and not any(read.source in stage.targets for read in reads_in(position))
     ]
-    return sum(map(poly, loaded), poly(0)) if loaded and not stage.reductions else None
+    # An index within its tensor fits int32, in which the Vector unit tests it several times as fast.
+    return (
+        sum((poly(cast(each, "int32")) for each in loaded), poly(0))
+        if loaded and not stage.reductions
+        else None
+    )
 
 
 def pack(plan: Plan, label: str, source: Tensor, layout: Sequence[object]) -> tuple[Plan, Producer]:

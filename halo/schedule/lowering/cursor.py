@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
-from halo.lang.indexing import TRUE, at_most, is_loaded, mentions
+from halo.lang.indexing import TRUE, at_most, index, is_loaded, mentions, poly
 from halo.lang.nodes import Combiner, Node, Read, Variable, substitute
 from halo.schedule.algorithm.regions import COORDINATES, Region, implied_interval, limits_of
 from halo.schedule.algorithm.stages import Stage
@@ -85,6 +85,21 @@ class Cursor:
     def needs_accumulators(self) -> bool:
         """Whether the next loop is the reduction's outermost, or opens a tile that holds it."""
         return self.work is None and self.loops[0] in self.nest.reducing | self.nest.tiled
+
+    def promised(self) -> tuple[Node, ...]:
+        """What holds once the next loop runs, if it is over a loaded range of the target's own indices."""
+        stage, found = self.stage, []
+        variable, *others = self.nest.origins(self.loops[0])
+        if others or variable not in stage.ranges or stage.condition is not TRUE:
+            return ()
+        for position, extent in zip(stage.indices, stage.targets[0].shape or (), strict=False):
+            if poly(position).coefficient(variable) == 1:
+                ends = self.domain.evaluate(
+                    [index(poly(position) - variable + end) for end in stage.ranges[variable]]
+                )
+                if any(map(is_loaded, ends)) and not any(mentions(end, self.domain.free) for end in ends):
+                    found += [at_most(0, ends[0]), at_most(ends[1], extent)]
+        return tuple(found)
 
     def skipping(self, loops: frozenset[Variable], work: Work) -> Cursor | None:
         """A cursor for `work` that leaves out `loops`; None if the others' ranges depend on them."""

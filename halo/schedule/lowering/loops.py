@@ -7,7 +7,19 @@ from dataclasses import replace
 from typing import Protocol
 
 from halo.errors import ScheduleError
-from halo.lang.indexing import FALSE, TRUE, Poly, all_of, at_most, index, is_loaded, less, poly, select
+from halo.lang.indexing import (
+    FALSE,
+    TRUE,
+    Poly,
+    all_of,
+    at_most,
+    index,
+    is_loaded,
+    less,
+    mentions,
+    poly,
+    select,
+)
 from halo.lang.nodes import Node, Variable
 from halo.schedule.footprints import Limit
 from halo.schedule.lowering.accumulators import open_reduction, without_init
@@ -160,7 +172,9 @@ class LoopBuilder:
             )
             value, start, stop = union.start + variable, poly(0), poly(count)
             place = replace(place, unrolled=place.unrolled * count)
+        promised = team[0].promised() if len(team) == 1 and not unroll else ()
         team, known = _bound(team, spans, value)
+        known += promised
         limit = Limit(variable, start, stop - 1)
         body, kept = self._body(team, sites, place.within([limit]).assuming(all_of(known)), depth + 1, limit)
         buffers = max(cursor.nest.depths.get(site.loop, 1) for cursor, site in zip(team, sites, strict=True))
@@ -260,9 +274,11 @@ def _may_collide(cursor: Cursor) -> bool:
     if not stage.commutes or not cursor.work or cursor.work.targets[0].source not in stage.targets:
         return False
     scattered = {variable for variable in stage.variables if variable in stage.ranges}
-    distinct = {
-        atom for position in stage.indices if len(atoms := poly(position).atoms) == 1 for atom in atoms
-    }
+    moving = {variable for loop in cursor.loops for variable in nest.origins(loop)}
+    distinct: set[Node] = set()
+    for position in map(poly, stage.indices):  # Such as `r` in start[g] + r, if the tile has one `g`.
+        terms = [term for term in position.terms if any(mentions(atom, moving) for atom in term)]
+        distinct.update(terms[0] if len(terms) == 1 and len(terms[0]) == 1 else ())
     return any(nest.origins(loop) & (scattered - distinct) for loop in cursor.loops)
 
 
