@@ -219,3 +219,15 @@ def test_store_root_lets_a_later_launch_read_what_a_loop_computes():
     kernel, values = halo.build(z, s), floats(11, 37)
     np.testing.assert_array_equal(kernel(x=values), (values[::-1] + 1) + (values + 1) * 2)
     assert kernel.profile(N=11).launches == 2
+
+
+def test_a_stored_func_is_not_read_back_from_another_core_in_its_own_launch():
+    x, r = halo.Input("x", (3, 2), "float32"), halo.RVar("r", 2)
+    h, y = halo.Func("h"), halo.Func("y", x.shape)
+    h[i, j] = x[i, j] + 1
+    y[i, j] = h[i, j] / halo.sum(h[i, r], r)
+    s = halo.Schedule(y)
+    s[y].parallel(i, j)
+    s[h].store_root().compute_at(y, r)
+    with pytest.raises(halo.ScheduleError, match="would change the result"):
+        halo.build(y, s)

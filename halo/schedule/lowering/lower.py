@@ -75,8 +75,9 @@ def launches(
         ) from None
     nests = [Built(nest.stages, _with_outer_copies(nest.body, producers, place, plan)) for nest in built]
     _check_reach(nests, plan, producers.exported, whole=only is None)
+    exported = {plan.graph.producers[label].tensors[0] for label in producers.exported}
     for nest in nests:
-        if len(nest.stages) == 1 and len(written_by(*nest.body).intersection(arguments)) > 1:
+        if not exported.isdisjoint(written_by(*nest.body) & read_by(*nest.body)):
             check_order(nest.body, plan, facts)
     memory = _GlobalMemory(plan, arguments)
     snapshots = [memory.keep_old(tensor) for tensor in _overwritten_early(nests, plan, facts)]
