@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any
 
 import halo
 from halo.backend_ascend.export import Example
+from halo.backend_ascend.host import input_of
 from halo.check import random_arguments, verify
 from halo.errors import ArgumentError, BoundsError, UnsupportedError
 from halo.lang.func import Func
-from halo.launching import input_of
 
 if TYPE_CHECKING:
     from halo.kernel import Kernel

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from halo.backend_ascend import Compiled, host
+from halo.backend_ascend.host import input_of
 from halo.backend_ascend.printing.scalars import parameter_type
 from halo.check import random_arguments
 from halo.errors import ArgumentError
@@ -98,11 +99,6 @@ def complete_for_timing(
         given.arrays, given.values = drawn.arrays, drawn.values
     for parameter in pipeline.parameters:
         given.values.setdefault(parameter, 1)
-
-
-def input_of(buffer: Buffer) -> Tensor:
-    assert buffer.argument is not None
-    return buffer.argument.inplace or buffer.argument
 
 
 def _zeros(buffer: Buffer, arguments: Arguments) -> np.ndarray:

@@ -14,7 +14,7 @@ from halo.backend_ascend.traversal import buffers_of, calls_in, expressions_of, 
 from halo.errors import InternalError
 from halo.lang.arguments import evaluate
 from halo.lang.indexing import Poly, at_most, index, leaves, maximum, poly
-from halo.lang.nodes import Node, Parameter, Size
+from halo.lang.nodes import Node, Parameter, Size, Tensor
 from halo.schedule.facts import Facts
 from halo.schedule.tiles import Buffer, TileProgram
 
@@ -137,6 +137,12 @@ def tile(plans: Sequence[Plan], values: Mapping[Node, Any]) -> Tiling:
             blocks = tuple(max(0, evaluate(step.blocks, values)) for step in plan.steps)
             return Tiling(variant, blocks, tuple(evaluate(nbytes, values) for nbytes in plan.region_bytes))
     raise InternalError("No variant of the kernel serves these sizes")
+
+
+def input_of(buffer: Buffer) -> Tensor:
+    """The tensor that the caller passes for an input or an output in place."""
+    assert buffer.argument is not None
+    return buffer.argument.inplace or buffer.argument
 
 
 def bytes_of(buffer: Buffer) -> Poly:

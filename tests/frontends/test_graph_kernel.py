@@ -270,6 +270,7 @@ def changed(path, value):
             changed("op_desc.0.output_desc.0.shape", ["2"]),
         ),
         ("too large for any chip", changed("input_desc.0.0.shape", [10**6] * 3)),
+        ("has 20,001 operators", changed("op_desc", [{}] * 20_001)),
         ("negative extent", changed("input_desc.0.0.shape", [-1, 3])),
         ('"z", which is unknown', changed("op_desc.0.input_desc.0.0.tensor_name", "z")),
         ("has a cycle", changed("op_desc.0.input_desc.0.0.tensor_name", "y")),

@@ -8,6 +8,8 @@ from numpy.testing import assert_array_equal
 
 import halo
 from benchmarks.networks.builder import Builder
+from halo.frontends.onnx import folding
+from halo.lang.pipeline import Pipeline
 
 X = np.arange(6, dtype="float32").reshape(2, 3)
 
@@ -146,6 +148,7 @@ DAMAGE = {
     ),
     r'node "Relu_1" \(Relu\) is not valid': lambda graph: graph.node[1].input.append("x"),
     "does not hold the data": lambda graph: graph.initializer[0].dims.append(10**9),
+    "has 50,002 nodes": lambda graph: graph.node.extend([onnx.NodeProto()] * 50_000),
     "too large for any chip": lambda graph: graph.initializer[0].dims.append(10**15),
     r"declared as float32 \[\?, 4\]": lambda graph: declare(graph, ["N", 4]),
 }
@@ -163,6 +166,22 @@ def test_an_absurd_constant_is_never_made():
     g = Builder()
     with pytest.raises(halo.FormatError, match="too large"):
         halo.from_onnx(g.model(g.ConstantOfShape([10**6] * 3)))
+
+
+def test_a_small_file_cannot_fill_memory_with_folded_constants(monkeypatch):
+    monkeypatch.setattr(folding, "_MOST_MADE_IN_ALL", 25_000)
+    g = Builder()
+    outputs = halo.from_onnx(g.model(g.Sum(*(g.Range(n + 1, n + 10_001, 1) for n in range(5)))))
+    assert len(Pipeline.of(outputs).inputs) == 2
+    assert_array_equal(halo.reference(outputs)[0], np.arange(3, 10_003) * 5)
+
+
+def test_a_long_chain_of_nodes_that_read_their_operand_twice():
+    g = Builder()
+    x = g.input("x", ["N", 3])
+    for _ in range(100):
+        x = g.Add(x, x)
+    assert_array_equal(result(g.model(x)), X * 2.0**100)
 
 
 def test_one_error_lists_all_unsupported_operators():

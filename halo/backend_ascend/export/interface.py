@@ -9,6 +9,7 @@ from typing import Any
 
 from halo.backend_ascend.compiler import Compiled
 from halo.backend_ascend.export.requirements import requirements_of
+from halo.backend_ascend.host import input_of
 from halo.backend_ascend.printing.helpers import HELPER_NAMES
 from halo.backend_ascend.printing.names import Names
 from halo.chips import Chip
@@ -42,7 +43,9 @@ class Interface:
     def __init__(self, compiled: Compiled, chip: Chip, bounds: BoundsCheck) -> None:
         self.compiled, self.chip, self.requirements = compiled, chip, requirements_of(bounds.open)
         program = compiled.program
-        self.inputs, self.outputs = sorted(program.inputs, key=_declared), program.outputs
+        # In the order in which they were declared, whichever is read first.
+        self.inputs = sorted(program.inputs, key=lambda each: input_of(each).serial)
+        self.outputs = program.outputs
         self.tensors = list(dict.fromkeys([*self.inputs, *self.outputs]))
         self.scalars: list[Size | Parameter] = [*program.sizes, *program.parameters]
         self.stem = Names().stem(program.name).lower()
@@ -81,9 +84,3 @@ class Interface:
             (each for each in self.scalars if each not in self.sources),
             key=lambda each: isinstance(each, Size),
         )
-
-
-def _declared(buffer: Buffer) -> int:
-    """Inputs are passed in the order in which they were declared, whichever is read first."""
-    assert buffer.argument is not None
-    return (buffer.argument.inplace or buffer.argument).serial

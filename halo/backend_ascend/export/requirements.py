@@ -72,7 +72,7 @@ def _simplest(claim: Claim) -> Requirement:
     kept: list[Loop] = []
     for loop in reversed(loops):
         loop, conditions = _narrowed(loop, conditions)
-        inner = [*conditions, *(end for each in kept for end in each[1:])]
+        inner = [*conditions, *(end.node for each in kept for end in each[1:])]
         low, high = _least(least, loop), _least(-greatest, loop)
         if low is None or high is None or any(mentions(each, [loop.variable]) for each in inner):
             kept.insert(0, loop)

@@ -12,6 +12,7 @@ from halo.errors import FormatError, UnsupportedError
 from halo.frontends.common import read_bytes, shape_problem
 
 _MOST_BYTES = 2**26
+_MOST_OPERATORS = 20_000
 _JSON_NAMES: dict[type, str] = {dict: "an object", list: "a list", str: "a string"}
 
 
@@ -67,6 +68,8 @@ def read_graph(path: Any) -> Graph:
             f"{file} describes the library operator {document.get('name')!r}, not a graph",
             'halo reads the files that have "composite": true and an "op_desc".',
         )
+    if (count := len(top["op_desc"].expect(list))) > _MOST_OPERATORS:
+        raise top["op_desc"].error(f"has {count:,} operators, and at most {_MOST_OPERATORS:,} are allowed")
     operators = [_operator(item) for item in top["op_desc"].items()]
     outputs = [_operand(item) for item in top["output_desc"].flattened()]
     return Graph(

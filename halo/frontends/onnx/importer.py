@@ -1,15 +1,13 @@
-"""Goes through a model's nodes in order, translating each, and folding what is known before launch."""
+"""Goes through a model's nodes in order, translating each."""
 
 from __future__ import annotations
 
 import contextlib
 import functools
-import math
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from typing import Any, NoReturn
 
-import numpy as np
 import onnx
 
 import halo
@@ -19,17 +17,16 @@ from halo.frontends.onnx import attention, layout, pointwise, products, reductio
 from halo.frontends.onnx.branches import branch_nodes
 from halo.frontends.onnx.call import TRANSLATIONS, Call, translates
 from halo.frontends.onnx.flow import Flow
+from halo.frontends.onnx.folding import Folder
 from halo.frontends.onnx.interface import Dimensions, check_declared, declare_input
 from halo.frontends.onnx.model import Model, label, with_nodes
 from halo.frontends.onnx.placement import Placement
-from halo.frontends.onnx.values import MOST_LISTED, Computed, Known, Listed, listed
+from halo.frontends.onnx.values import MOST_LISTED, Computed, Known, Listed
 from halo.frontends.onnx.weights import read_array, type_name
 from halo.lang import dtypes
 from halo.lang.expr import as_node
 from halo.lang.nodes import substitute
 from halo.ops.core import ShapeError, Tensor, View, store
-
-_MOST_FOLDED = 2**22  # Elements that folding may make out of fewer.
 
 
 def translate(model: Model, precision: str, sizes: Mapping[str, int], fuse: bool) -> list[halo.Func]:
@@ -89,6 +86,7 @@ class Importer:
             for each in model.graph.initializer
             if self.flow.is_read(each.name)
         }
+        self._folder = Folder()
         self.placement = Placement(self.flow, self._values, precision, fuse)
 
     def outputs(self) -> list[halo.Func]:
@@ -193,16 +191,9 @@ class Importer:
 
     def _kept(self, call: Call, name: str, result: View) -> View:
         """What `name` stands for from now on."""
-        inputs = [each for each in call.inputs if each is not None]
         if isinstance(result, Known | Listed | Computed):
             return result
-        if not any(isinstance(each, Computed) for each in inputs):
-            by_element = (
-                TRANSLATIONS[call.operator].kind in ("view", "pointwise") or call.operator == "Gather"
-            )
-            if folded := _folded(name, result, inputs, by_element or call.operator == "ReduceProd"):
-                return folded
-        return self.placement.place(call, name, result)
+        return self._folder.folded(call, name, result) or self.placement.place(call, name, result)
 
 
 def _weight(tensor: Any, model: Model) -> Known:
@@ -226,16 +217,3 @@ def _unstored(result: Any) -> View:
         return halo.Expr(substitute([definition.value], replacements)[0])
 
     return View(result.shape, result.dtype, element)
-
-
-def _folded(name: str, result: View, inputs: Sequence[View], by_element: bool) -> View | None:
-    """The result worked out now, from inputs that are known now, unless it is large or depends on sizes."""
-    if not all(isinstance(extent, int) for extent in result.shape):
-        return None
-    count = math.prod(result.shape)
-    symbolic = any(isinstance(each, Listed) for each in inputs)
-    if count <= MOST_LISTED and by_element and symbolic:
-        return listed(name, result.shape, result.dtype, [result[index] for index in np.ndindex(result.shape)])
-    if not symbolic and count <= max([_MOST_FOLDED, *(math.prod(each.shape) for each in inputs)]):
-        return Known.of(name, halo.reference(store(name, result)))
-    return None

@@ -21,7 +21,7 @@ class Dimensions:
     """Each symbolic dimension is a size of its own, until the graph shows that it must equal something."""
 
     def __init__(self, model: Model, fixed: Mapping[str, int]) -> None:
-        self._inputs = {each.name for each in model.inputs}
+        self._taken = {"warm", *(each.name for each in model.inputs)}  # "warm" is an option of profile.
         names = [self._name(each, axis) for each in model.inputs for axis in range(len(_dims(each)))]
         self._values: dict[str, Any] = {name: halo.dim(name) for name in names if name}
         for name, value in fixed.items():
@@ -37,7 +37,7 @@ class Dimensions:
             return ""
         named = isinstance(dim.dim_param, str) and dim.dim_param not in ("", "?")
         name = dim.dim_param if named else f"{declared.name}_{axis}"
-        return f"{name}_size" if name in self._inputs else name
+        return f"{name}_size" if name in self._taken else name
 
     def shape(self, declared: Any) -> list[Any]:
         names = [self._name(declared, axis) for axis in range(len(_dims(declared)))]

@@ -18,7 +18,7 @@ from halo.frontends.common import read_bytes
 from halo.frontends.onnx.branches import with_outer_reads
 
 _MOST_BYTES = 2**31  # Protocol buffers end there.
-_MOST_NODES = 10**6
+_MOST_NODES = 50_000
 
 
 @dataclass(frozen=True)
@@ -50,6 +50,8 @@ def read_model(source: Any) -> Model:
             "Upgrade it: pip install --upgrade onnx",
         )
     graph = _with_functions_inlined(proto, file).graph
+    if len(graph.node) > _MOST_NODES:
+        raise FormatError(f"{file} has {len(graph.node):,} nodes, and at most {_MOST_NODES:,} are allowed")
     if graph.sparse_initializer:
         raise UnsupportedError(f"{file} has sparse initialisers, which halo does not support")
     weights = {each.name for each in graph.initializer}

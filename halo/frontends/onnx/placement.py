@@ -28,7 +28,7 @@ class Placement:
     def place(self, call: Call, name: str, result: View) -> Computed:
         """What the tensor `name`, which `call` computes, stands for from now on."""
         operands = [each for each in call.inputs if isinstance(each, Computed)]
-        depth = 1 + max((each.depth for each in operands), default=0)
+        depth = 1 + sum(each.depth for each in operands)
         if name in self._flow.outputs:
             return _stored(name, result, result.dtype, None)
         if TRANSLATIONS[call.operator].kind == "view" and depth <= MOST_NESTED_VIEWS:

@@ -79,7 +79,7 @@ class Computed(View):
     order: tuple[int, ...] | None = None  # Of its axes in memory, if it is stored in another.
     channels_last: bool = False
     dense: bool = True  # Whether its elements lie in their logical order.
-    depth: int = 0  # The number of views between it and memory.
+    depth: int = 0  # The number of views that one read of it goes through.
     unfinished: tuple[str, ...] = ()  # The nodes whose work its reader's stage is to do.
 
     def __post_init__(self) -> None:
