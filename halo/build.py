@@ -90,7 +90,7 @@ def reporting_faults() -> Iterator[None]:
     """Whatever goes wrong in the compiler and is not the user's doing is an `InternalError`."""
     try:
         yield
-    except (HaloError, Warning, MemoryError):
+    except (HaloError, Warning, MemoryError, OSError):
         raise
     except Exception as error:
         raise InternalError(

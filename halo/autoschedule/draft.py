@@ -35,9 +35,19 @@ class Steering:
 
 
 @dataclass(frozen=True)
+class Start:
+    """A schedule with its products in it, from which the Vector stages are planned."""
+
+    schedule: Schedule
+    skipped: Mapping[str, int]
+    setting: Setting
+
+
+@dataclass(frozen=True)
 class Draft:
     schedule: Schedule
     untiled: Schedule  # Before the directives of `choices`.
+    start: Start
     products: Mapping[str, Candidate]
     choices: list[Choice]
     alternatives: Mapping[str, list[str]]
@@ -54,14 +64,18 @@ def setting_of(target: Target, facts: Facts) -> Setting:
     return Setting(target.chip, typical, Scale(facts) if target.points[-1] else typical)
 
 
-def draft(partial: Schedule, target: Target, facts: Facts, steering: Steering) -> Draft:
-    """`partial` is not changed."""
-    started = partial._fork()
-    products = schedule_products(started, target, steering.skipped, facts)
-    planner, planned = _planned(started, setting_of(target, facts), steering)
-    return written(
-        Draft(planner.schedule, planner.schedule, products, planned, planner.alternatives, {}), steering
-    )
+def draft(
+    partial: Schedule, target: Target, facts: Facts, steering: Steering, like: Draft | None = None
+) -> Draft:
+    """`partial` is not changed. `like` is an earlier draft of it, whose searches need not be made again."""
+    if like and like.start.skipped == steering.skipped:
+        start, products = like.start, like.products
+    else:
+        start = Start(partial._fork(), steering.skipped, setting_of(target, facts))
+        products = schedule_products(start.schedule, target, steering.skipped, facts)
+    planner, planned = _planned(start.schedule, start.setting, steering)
+    outline = Draft(planner.schedule, planner.schedule, start, products, planned, planner.alternatives, {})
+    return written(outline, steering)
 
 
 def written(outline: Draft, steering: Steering) -> Draft:

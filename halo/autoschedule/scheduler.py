@@ -112,7 +112,7 @@ def _redrafted(case: variants.Case, old: Draft, before: Steering, steering: Stee
             new.cycles <= _TOLERABLE * each.cycles for new, each in zip(choices, old.choices, strict=True)
         ):
             return written(replace(old, choices=choices), steering)
-    return draft(case.schedule, case.target, case.facts, steering)
+    return draft(case.schedule, case.target, case.facts, steering, old)
 
 
 def assembled(outline: Schedule, drafts: Sequence[Draft]) -> Schedule:

@@ -81,14 +81,14 @@ def _with_variants(given: Schedule, target: Target) -> tuple[Schedule, list[Case
         [*(case for _, case in chosen), general], schedule._cases(), strict=True
     ):
         # The draft was made before the variants were named, so its directives go after theirs.
-        known, untiled = (each._fork() for each in (case.first.schedule, case.first.untiled))
-        for each in (known, untiled):
-            each._log = (*variant._log, *each._log[len(given._log) :])
-        cases.append(
-            Case(
-                variant._fork(), case.facts, case.target, replace(case.first, schedule=known, untiled=untiled)
-            )
+        first = case.first
+        known, untiled, started = (
+            each._fork() for each in (first.schedule, first.untiled, first.start.schedule)
         )
+        for each in (known, untiled, started):
+            each._log = (*variant._log, *each._log[len(given._log) :])
+        first = replace(first, schedule=known, untiled=untiled, start=replace(first.start, schedule=started))
+        cases.append(Case(variant._fork(), case.facts, case.target, first))
     return schedule, cases
 
 

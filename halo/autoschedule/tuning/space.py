@@ -109,7 +109,9 @@ class Space:
         key = repr((sorted(steering.skipped.items()), sorted(steering.forced.items())))
         if key not in self._structures and len(self._structures) < _MOST_STRUCTURES:
             try:
-                made = draft(self._case.schedule, self._case.target, self._case.facts, steering)
+                made = draft(
+                    self._case.schedule, self._case.target, self._case.facts, steering, self.first.structure
+                )
                 self._structures[key] = Point(made, steering, tuple(made.choices))
             except HaloError:
                 self._structures[key] = None

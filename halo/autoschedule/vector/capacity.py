@@ -9,9 +9,12 @@ from halo.autoschedule.vector.groups import Member
 from halo.autoschedule.vector.operands import BLOCK, lanes_of, moved_box, reshaping
 from halo.autoschedule.vector.remembering import remembered
 from halo.autoschedule.vector.shapes import Shape, Shapes
+from halo.autoschedule.vector.spans import Box
+from halo.autoschedule.vector.work import Pattern
 from halo.lang import dtypes
 from halo.lang.nodes import Tensor
 
+_WIDEST_BORDER = 16
 _TOTALS = Tensor("totals", None, "float32")
 _SELECT_RESERVE = 8192  # The vendor's Select keeps this much of UB.
 
@@ -49,10 +52,20 @@ def _copied_bytes(shapes: Shapes) -> Iterator[float]:
 def _operand_bytes(shape: Shape, moved: frozenset[Tensor], depth: int) -> float:
     total = 0.0
     for pattern in (each for each in shape.sketch.patterns if each.tensor in moved):
-        total += _box_bytes(moved_box(shape, pattern, shape.tile), pattern.tensor) * (
-            depth if pattern.variables else 1
-        )
+        box = moved_box(shape, pattern, shape.tile)
+        box = _with_border(shape, pattern, box) if pattern.has_border else box
+        total += _box_bytes(box, pattern.tensor) * (depth if pattern.variables else 1)
     return total
+
+
+def _with_border(shape: Shape, pattern: Pattern, box: Box) -> Box:
+    """A window holds the border that it reads as well as the tensor's own elements."""
+    measures = shape.sketch.measures(shape.scale)
+    axes = zip(box, measures.spans[pattern], pattern.gaps, measures.shapes[pattern.tensor], strict=True)
+    return tuple(
+        min(span(shape.tile) + sum(gaps), extent + _WIDEST_BORDER) if extent == whole else extent
+        for extent, span, gaps, whole in axes
+    )
 
 
 def _is_copied(member: Member) -> bool:

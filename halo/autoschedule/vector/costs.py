@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from halo.autoschedule.vector.capacity import ub_bytes
 from halo.autoschedule.vector.groups import Group, Level, Tiling
@@ -50,6 +51,16 @@ def estimate(group: Group, tiling: Tiling, capacity: float = math.inf) -> Estima
     return _Job(shapes, setting.chip.memories["UB"] * _FULL - needed).estimate(needed)
 
 
+class _Work(NamedTuple):
+    """One stage's part of a job. `instructions` is for one tile, and `missed_bytes` for all jobs."""
+
+    tiles: float
+    instructions: float
+    vector: float
+    loads: float
+    missed_bytes: float
+
+
 class _Job:
     """What one iteration of the parallel loops asks of a core."""
 
@@ -58,6 +69,7 @@ class _Job:
         self.chip, self.root = self.group.root.setting.chip, shapes.of[self.group.root.label]
         self.jobs = math.prod(self.root.counts[position] for position in shapes.structure.parallel)
         self.traffic = Traffic(shapes, self.jobs)
+        self._is_one_nest = all(each.is_twin for each in self.group.members)
         self.vector = self.scalar = 0.0
         self.stalls = 0.0  # Latencies that nothing can overlap.
         self.waits = 0.0  # For loads in a stage's own loops, which only that stage's work can hide.
@@ -66,10 +78,7 @@ class _Job:
             self.chip.paths["gm_to_ub"].latency_cycles + self.chip.paths["ub_to_gm"].latency_cycles
         )
         for shape in shapes.on_vector_cores:
-            before = self.traffic.load_cycles - self.vector
             self._add_stage(shape)
-            if self.group.members and self._has_own_loops(shape):
-                self.waits += _UNHIDDEN * max(0.0, self.traffic.load_cycles - self.vector - before)
         for tensor, boxes in shapes.copies.items():
             for box in boxes:
                 self.traffic.add(
@@ -77,13 +86,28 @@ class _Job:
                 )
         self._share_casts(spare_bytes)
 
-    def _has_own_loops(self, shape: Shape) -> bool:
-        member = self.group.member_of.get(shape.sketch.label)
-        if member is None or member.is_twin:
-            return math.prod(shape.counts) > self.jobs and not any(
-                each.is_twin for each in self.group.members
-            )
-        return math.prod(shape.counts) > 1
+    def _waits(self, shape: Shape, work: _Work) -> float:
+        """Loads run ahead only within one loop, so those in a stage's own loops hide behind little."""
+        sketch, member = shape.sketch, self.group.member_of.get(shape.sketch.label)
+        own = [n for n in self._serial(shape) if shape.counts[n] > 1 or sketch.ragged[n]]
+        if not own or not work.loads or (member and member.is_twin) or math.isinf(work.tiles):
+            return 0
+        entries, latency = work.tiles / shape.counts[own[-1]], self.round_trip
+        # The scalar unit gets to the next entry's first load late, or that queues behind another stage's.
+        is_late = 2 * work.instructions > self.chip.scalar.queue_depth or not self._is_one_nest
+        waits = entries * (work.loads / work.tiles + latency) if is_late else 0
+        if sketch.ragged[own[-1]]:  # Nothing of the next range is begun before the last store of this one.
+            waits += entries * (work.vector / work.tiles / 2 + latency)
+        if self._is_one_nest:
+            return waits
+        if self.jobs <= self.chip.vector_cores:  # All cores go through the stages in step.
+            missed = work.missed_bytes / (_HBM_SUSTAINED * self.chip.gm.hbm_gb_s) * self.chip.clock_mhz / 1000
+            return max(waits, max(work.loads, missed) - work.vector)
+        return max(waits, _UNHIDDEN * (work.loads + latency - work.vector))
+
+    def _serial(self, shape: Shape) -> tuple[int, ...]:
+        structure = self.shapes.structure
+        return tuple(structure.orders[shape.sketch.label][structure.top.depth * (shape is self.root) :])
 
     def _share_casts(self, spare_bytes: float) -> None:
         """Stages that read one narrow copy widen it once between them, if UB can hold the result."""
@@ -116,7 +140,7 @@ class _Job:
         turns, moved = most * fill + 1 - fill, self.jobs * fill * traffic.l2_bytes
         per_gigabyte = chip.clock_mhz / 1000
         pipes = {
-            "Vector": turns * (self.vector + self.waits),
+            "Vector": turns * self.vector,
             "scalar": turns * (self.scalar + traffic.scalar_cycles),
             "copies": turns * traffic.copy_cycles,
             "HBM": traffic.hbm_bytes / (_HBM_SUSTAINED * chip.gm.hbm_gb_s) * per_gigabyte,
@@ -124,11 +148,15 @@ class _Job:
             "launch": (chip.launch.base_us + chip.launch.block_us * cores) * chip.clock_mhz
             + chip.launch.core_start_cycles,
         }
-        cycles = pipes["launch"] + self._overlapped(pipes, most * self.rounds) + turns * self.stalls
+        cycles = (
+            pipes["launch"]
+            + self._overlapped(pipes, most * self.rounds, turns * self.waits)
+            + turns * self.stalls
+        )
         cycles += _COMBINING_CYCLES if self.group.riders else 0
         return Estimate(cycles + _BURST_PREFERENCE * pipes["copies"], ub_bytes, cores, self.jobs, pipes)
 
-    def _overlapped(self, pipes: dict[str, float], tiles: float) -> float:
+    def _overlapped(self, pipes: dict[str, float], tiles: float, waits: float) -> float:
         """The time of `tiles` on one core. The first load and the last store overlap nothing."""
         memory, compute = (
             max(pipes["copies"], pipes["HBM"], pipes["L2"]),
@@ -139,6 +167,7 @@ class _Job:
             self.shapes.tiling.depth,
             1 - 1 / tiles,
         )
+        compute += waits if depth > 1 else 0
         one_by_one = pipes["copies"] + compute + (tiles - 1) * latency * 0.7
         if depth == 1:
             return max(memory * (1 + _SINGLE_BUFFER_LOSS * later) + compute / tiles, one_by_one) + latency
@@ -156,6 +185,7 @@ class _Job:
         results = tiles / math.prod(
             n for n, reducing in zip(shape.counts, sketch.reducing, strict=True) if reducing
         )
+        loads, missed = self.traffic.load_cycles, self.traffic.missed_bytes
         for pattern in sketch.patterns:
             if pattern.tensor not in shapes.on_chip:
                 self._add_access(shape, pattern, tiles if pattern.in_reduction else results)
@@ -165,17 +195,19 @@ class _Job:
                 )
             if pattern.tensor not in self.group.held:
                 self.rounds = max(self.rounds, tiles)
-        is_root, structure = shape is self.root, shapes.structure
-        serial = tuple(structure.orders[sketch.label][structure.top.depth * is_root :])
+        is_spread = shape is self.root and self.jobs > 1
         instructions, cycles = tile_work(
-            shape, serial, is_root and self.jobs > 1, sketch.tensors & shapes.on_chip
+            shape, self._serial(shape), is_spread, sketch.tensors & shapes.on_chip
         )
         for pattern, shift in self._shifts(shape) if self.group.members else ():
             instructions += shift.instructions
             cycles += shift.cycles and shift.cycles * lanes_of(shape, pattern.variables)
         gap = self.chip.instruction("Add").latency_cycles + self.chip.vector.drain_cycles
         issue = scalar.call_cycles + scalar.count_form_cycles + 2 * scalar.sync_cycles
-        self.vector += tiles * (cycles * _CONFLICTS + instructions * gap)
+        vector = tiles * (cycles * _CONFLICTS + instructions * gap)
+        loads, missed = self.traffic.load_cycles - loads, self.traffic.missed_bytes - missed
+        self.vector += vector
+        self.waits += self._waits(shape, _Work(tiles, instructions, vector, loads, missed))
         self.scalar += tiles * (instructions * issue + shape.steps * _LOOP_CYCLES)
 
     def _shifts(self, shape: Shape) -> Iterator[tuple[Pattern, Reshaping]]:
@@ -200,7 +232,8 @@ class _Job:
             runs, spans = runs * shape.steps, shape.lanes  # Too scattered for a working copy.
         before = self.traffic.copy_cycles
         self.traffic.add(sketch, pattern, moved_box(shape, pattern, spans), shape.box(pattern, spans), runs)
-        if is_in_steps and sketch.reads_target:  # The next load waits for this store, so neither overlaps.
+        # Unless the rows that it needs are carried on chip, the next load waits for this store.
+        if is_in_steps and sketch.reads_target and not (sketch.is_recurrence and len(sketch.updating) == 1):
             self.stalls += (
                 self.traffic.copy_cycles - before + (0 if pattern.is_write else runs * self.round_trip)
             )

@@ -104,12 +104,15 @@ class Launches:
 
     def finished(self) -> list[Choice]:
         """In the order in which they run, more or less, each after a full search."""
-        return [
-            Search(dense.with_reductions_fused(each.group), self.caution(label).room).best(each.tiling)
-            if each.group.members
-            else each
-            for label, each in reversed(self.choices.items())
-        ]
+        return [self._polished(each) for each in reversed(self.choices.values())]
+
+    def _polished(self, choice: Choice) -> Choice:
+        room = self.caution(choice.group.root.label).room
+        search = Search(dense.with_reductions_fused(choice.group), room)
+        key = search.group.identity, room, choice.tiling
+        if key not in self.setting.tilings:
+            self.setting.tilings[key] = search.thorough(choice.tiling).tiling
+        return search.choice(self.setting.tilings[key])
 
     def _warm(self, group: Group, absorbed: Container[Tensor]) -> frozenset[Tensor]:
         """The inputs that a stage of an earlier launch reads too, if L2 can hold them."""

@@ -15,6 +15,8 @@ from halo.autoschedule.vector.spans import loop_extents
 _MOST_ELEMENTS = 1 << 16
 MOST_ROUNDS = 24
 _MOST_HALVINGS = 3
+_LONG = 3  # Times what the launch itself takes.
+_MOST_DESCENTS, _PROMISING = 3, 1.3
 _WORTHWHILE = 0.998
 _OVERFLOW = 1e18  # More cycles than any tiling that fits.
 # The elements of a first tile, and the most that its densest loop takes of them.
@@ -71,6 +73,17 @@ class Search:
         starts = sorted(self._starts(start), key=self._score)
         distinct = {each.nested and rounds > 2: each for each in reversed(starts)}.values()
         return self.choice(min((self._descend(each, rounds) for each in distinct), key=self._score))
+
+    def thorough(self, start: Tiling) -> Choice:
+        """`best`, from several more starts if the launch is long enough to repay that."""
+        found = self.best(start)
+        if found.cycles < _LONG * found.estimate.pipes["launch"]:
+            return found
+        starts = sorted(dict.fromkeys(map(self._shrunk, self._starts(None))), key=self._score)
+        near = [each for each in starts if self._score(each) < _PROMISING * found.cycles][:_MOST_DESCENTS]
+        return self.choice(
+            min((found.tiling, *(self._descend(each, MOST_ROUNDS) for each in near)), key=self._score)
+        )
 
     def choice(self, tiling: Tiling) -> Choice:
         found = self._estimates.get(tiling)

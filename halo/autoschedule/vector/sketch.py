@@ -115,6 +115,12 @@ class Sketch:
         ]
 
     @cached_property
+    def ragged(self) -> list[bool]:
+        """For each loop, whether its range is loaded."""
+        loaded = {each for each, ends in self.stage.ranges.items() if any(map(is_loaded, ends))}
+        return [not loaded.isdisjoint(self.nest.origins(loop)) for loop in self.nest.loops]
+
+    @cached_property
     def updating(self) -> list[Variable]:
         """The `RVar`s that an update runs over."""
         return [each for each in self.stage.variables if each in self.stage.ranges]

@@ -36,9 +36,13 @@ class Traffic:
         self._straddled = self._written = 0.0
 
     @property
+    def missed_bytes(self) -> float:
+        return sum(self._missed.values())
+
+    @property
     def hbm_bytes(self) -> float:
         """What is written stays in L2, unless later traffic pushes it out."""
-        gm, missed = self._chip.gm, sum(self._missed.values())
+        gm, missed = self._chip.gm, self.missed_bytes
         spilled = max(0.0, 1 - gm.dirty_share * self._chip.memories["L2"] / (1 + self._written + missed))
         return missed + self._straddled + self._written * spilled * gm.write_back_factor
 
@@ -60,7 +64,7 @@ class Traffic:
             max(nbytes / path.bytes_per_cycle, bursts.requests * request) + bursts.calls * path.setup_cycles
         )
         self.copy_cycles += runs * cycles * (chip.gm.port_write_share if pattern.is_write else 1)
-        self.load_cycles += 0 if pattern.is_write else runs * cycles + min(1.0, runs) * path.latency_cycles
+        self.load_cycles += 0 if pattern.is_write else runs * cycles
         loading = 0 if bursts.is_regular else 2 * chip.scalar.gm_load_cycles
         self.scalar_cycles += runs * bursts.calls * (3 * chip.scalar.call_cycles + loading)
         self.l2_bytes += runs * max(nbytes, bursts.requests * _SECTOR)
