@@ -63,8 +63,45 @@ def sequences(random, B, T, **_):
     return {"cu": offsets(random, B, T)}
 
 
-@workload("W48", heads=32, size=128, T=4096, B=8, data=sequences, small=dict(heads=2, size=32, T=101, B=4))
-def packed_attention(heads, size):
+def merged(first, second):
+    peak = halo.maximum(first[0], second[0])
+    one, other = halo.exp(first[0] - peak), halo.exp(second[0] - peak)
+    return peak, first[1] * one + second[1] * other, first[2] * one + second[2] * other
+
+
+@workload(
+    "W48",
+    heads=32,
+    size=128,
+    block=512,
+    T=4096,
+    B=8,
+    data=sequences,
+    small=dict(heads=2, size=32, block=32, T=101, B=4),
+)
+def packed_attention(heads, size, block):
+    (q, k, v), cu = inputs("q k v", (T, heads, size), "float16"), halo.Input("cu", (B + 1,), "int32")
+    (b, h, i, n, j, d), c, r = halo.vars("b h i n j d"), halo.RVar("c", size), halo.RVar("r", block)
+    scores, peak, weights, total, partial = map(halo.Func, ("scores", "peak", "weights", "total", "partial"))
+    key, row = cu[b] + n * block + j, cu[b] + n * block + r
+    score = halo.sum(q[i, h, c] * k[key, h, c], c) * size**-0.5
+    scores[b, h, i, n, j] = halo.where(key < cu[b + 1], score, -math.inf)
+    peak[b, h, i, n] = halo.max(scores[b, h, i, n, r], r)
+    weights[b, h, i, n, j] = halo.exp(scores[b, h, i, n, j] - peak[b, h, i, n])
+    total[b, h, i, n] = halo.sum(weights[b, h, i, n, r], r)
+    value = halo.where(row < cu[b + 1], v[row, h, d], 0)
+    partial[b, h, i, n, d] = halo.sum(weights[b, h, i, n, r].astype("float16") * value, r)
+    s = halo.RVar("s", B)
+    t, m = halo.RVar("t", cu[s], cu[s + 1]), halo.RVar("m", (cu[s + 1] - cu[s] + block - 1) // block)
+    parts = peak[s, h, t, m], total[s, h, t, m], partial[s, h, t, m, d]
+    _, below, above = halo.reduce(merged, (-math.inf, 0.0, 0.0), parts, m)
+    o = ops.compute("o", q.shape, lambda i, h, d: 0, "float16")
+    o[t, h, d] = above / below
+    return o
+
+
+@workload("W48", heads=32, size=128, T=1024, B=8, data=sequences, small=dict(heads=2, size=32, T=101, B=4))
+def whole_packed_attention(heads, size):
     (q, k, v), cu = inputs("q k v", (T, heads, size), "float16"), halo.Input("cu", (B + 1,), "int32")
     (h, i, j, d), n, c = halo.vars("h i j d"), halo.Var("n"), halo.RVar("c", size)
     scores, peak, weights, total = (halo.Func(name) for name in ("scores", "peak", "weights", "total"))

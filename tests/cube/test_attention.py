@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import halo
+from benchmarks.workloads import WORKLOADS
 from halo import ops
 
 
@@ -95,6 +96,14 @@ def by_blocks(phrasing):
     )
     parts = peak[h, i, m], total[h, i, m], partial[h, i, m, d]
     _, below, above = halo.reduce(merge, (-np.inf, 0.0, 0.0), parts, m)
+    if phrasing == "padded":
+        sums = halo.Func("sums")
+        sums[h, i] = halo.reduce(lambda a, b: merge((*a, 0.0), (*b, 0.0))[:2], (-np.inf, 0.0), parts[:2], m)[
+            1
+        ]
+        values = halo.Func("values")
+        values[h, i, d] = above
+        above, below = values[h, i, d], sums[h, i]
     wide[h, i, d] = above / below
     o = halo.Func("o", (S, HEADS, SIZE), "float16")
     o[i, h, d] = wide[h, i, d]
@@ -123,3 +132,27 @@ def test_plain_attention_over_short_rows_is_one_launch():
     np.testing.assert_allclose(
         kernel(**dict(zip("qkv", arrays, strict=True))), plain_attention(*arrays), atol=3e-3
     )
+
+
+def test_packed_sequences_are_attended_by_blocks_on_the_cube():
+    case = WORKLOADS["packed_attention"].small()
+    kernel = halo.build(case.outputs)
+
+    assert kernel.source.count("MIX_AIC_1_2") == 1
+    assert re.search(r"Workspace: \d+ bytes", kernel.explain())
+    kernel.check(T=101, cu=np.array([0, 3, 3, 70, 101], "int32"))
+
+
+def test_a_chain_that_is_only_placed_is_completed():
+    q, k, v = (halo.Input(name, (1, 2, 150, 32), "float16") for name in "qkv")
+    o = ops.attention(q, k, v, block=64, name="o")
+    s = halo.Schedule(o)
+    io, ii = s[o].split("i", 64)
+    s[o].reorder("b", "h", io, "m", ii, "d").parallel("b", "h", io)
+    for part in ("partial", "total", "weights", "peak", "logits", "scores"):
+        s[f"o_{part}"].compute_at(o, "m")
+    kernel = halo.build(o, s)
+
+    assert 's["o"].vectorize("i_inner", "d")' in str(kernel.schedule)
+    assert kernel.source.count("Mmad(") >= 2
+    kernel.check()

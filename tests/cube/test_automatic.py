@@ -132,3 +132,17 @@ def test_a_narrow_result_is_shared_evenly_among_the_cores():
 
     assert kernel.profile().blocks == 24
     np.testing.assert_array_equal(*run(kernel, 3, 576, 4096, b_turned=True))
+
+
+def test_groups_that_start_at_int64_offsets_need_no_vector_cores():
+    x, w = halo.Input("x", (90, 64), "float16"), halo.Input("w", (3, 64, 48), "float16")
+    starts, g, k = halo.Input("starts", (4,), "int64"), halo.RVar("g", 3), halo.RVar("k", 64)
+    y, j = ops.compute("y", (90, 48), lambda i, j: 0.0), halo.Var("j")
+    rows = halo.RVar("i", starts[g], starts[g + 1]), starts[g] + halo.RVar("r", starts[g + 1] - starts[g])
+    for row in rows:
+        y[row, j] += halo.sum(x[row, k] * w[g, k, j], k)
+    kernel = halo.build(y)
+
+    assert kernel.explain().count("runs on the Cube") == 2
+    assert "MIX_AIC" not in kernel.source
+    kernel.check(starts=np.array([0, 5, 5, 88], "int64"))
