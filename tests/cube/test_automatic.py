@@ -146,3 +146,13 @@ def test_groups_that_start_at_int64_offsets_need_no_vector_cores():
     assert kernel.explain().count("runs on the Cube") == 2
     assert "MIX_AIC" not in kernel.source
     kernel.check(starts=np.array([0, 5, 5, 88], "int64"))
+
+
+def test_a_fused_product_without_loops_of_its_own_copies_one_tile_at_a_time():
+    _, _, c = product(halo.dim("M"), 16, 48)
+    kernel = halo.build(ops.elementwise(abs, c), typical={"M": 100_000})
+
+    result, exact = run(kernel, 700, 16, 48)
+    assert kernel.source.count("KERNEL_TASK_TYPE_DEFAULT(") == 1
+    assert 'stage("a", "L1", at=' in str(kernel.schedule)
+    np.testing.assert_array_equal(result, abs(exact))

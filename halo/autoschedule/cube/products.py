@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from halo.autoschedule.cube import directives
@@ -12,7 +12,7 @@ from halo.autoschedule.cube.loops import Loops, at_typical_sizes, extents_in_pla
 from halo.autoschedule.cube.neighbours import Epilogue, as_inlined, epilogue_of
 from halo.autoschedule.cube.preparation import Prepared, Preparer
 from halo.autoschedule.cube.reading import MOVING_CYCLES, Reading, left_side, workload_of
-from halo.autoschedule.cube.search import Ranked, best_tilings
+from halo.autoschedule.cube.search import Limits, Ranked, best_tilings
 from halo.autoschedule.cube.workload import Workload
 from halo.autoschedule.target import Candidate, Sizes
 from halo.backend_ascend.cube.handover import BIAS_TABLE
@@ -130,18 +130,14 @@ def _apart(job: Job, chip: Chip) -> float:
     return streaming_cycles(2 * job.work.result.box(job.work.extents).nbytes, chip, chip.gm.l2_gb_s / 2)
 
 
-def _suits(job: Job, tiling: Tiling) -> bool:
-    return not job.has_bias or job.work.n.fractals(tiling.tile) * FRACTAL <= BIAS_TABLE
+def _widest(job: Job) -> int | None:
+    return BIAS_TABLE if job.has_bias else None
 
 
 def _alone(job: Job, chip: Chip, later: float) -> Iterator[Candidate]:
     plan, label = job.prepared.schedule._plan, job.loops.label
     may_factor = label not in plan.nests and not plan.users_of(label) and not job.work.ordered
-
-    def allowed(tiling: Tiling) -> bool:
-        return _suits(job, tiling) and (may_factor or tiling.pieces == 1)
-
-    for estimate, tiling in best_tilings(job.work, chip, allowed):
+    for estimate, tiling in best_tilings(job.work, chip, Limits(_widest(job), may_factor, may_group=True)):
 
         def give(schedule: Schedule, tiling: Tiling = tiling) -> None:
             job.prepare(schedule)
@@ -195,19 +191,15 @@ def attached_job(
     return replace(job, work=replace(job.work, products=products))
 
 
-def attached_tilings(job: Job, chip: Chip) -> list[Ranked]:
-    return best_tilings(
-        job.work, replace(chip, cube_cores=1), lambda each: each.pieces == 1 and not each.grouped, recurs=True
-    )
+def attached_tilings(job: Job, chip: Chip) -> Sequence[Ranked]:
+    return best_tilings(job.work, replace(chip, cube_cores=1), Limits(), recurs=True)
 
 
 def _with_epilogue(prepared: Prepared, epilogue: Epilogue, sizes: Sizes, chip: Chip) -> Iterator[Candidate]:
     job = job_of(prepared, sizes, chip, epilogue)
     twins = _twins(job, epilogue, sizes, chip)
     job = replace(job, work=replace(job.work, products=1 + len(twins)))
-    for estimate, tiling in best_tilings(
-        job.work, chip, lambda each: each.pieces == 1 and not each.grouped and _suits(job, each)
-    ):
+    for estimate, tiling in best_tilings(job.work, chip, Limits(_widest(job))):
 
         def give(schedule: Schedule, tiling: Tiling = tiling) -> None:
             job.prepare(schedule)
@@ -261,6 +253,9 @@ def _give_fused(
         free = [loop for loop in each.work.extents if loop not in each.loops.summed]
         inner = [each.loops.names[loop] for loop in free if own.tile.get(loop, 1) > 1]
         outer = [each.loops.names[loop] for loop in free if own.tile.get(loop, 1) == 1]
+        if not outer:  # Its operands need a loop to be copied at, or each core would copy them whole.
+            whole, inner[0] = (loop.name for loop in stage.split(inner[0], max(own.tile.values())))
+            outer.append(whole)
         stage.compute_at(host, grid.outer[-1])
         directives.feed(
             stage, each.loops.names, each.work, own, directives.Grid([], outer, inner), each.sources

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import functools
 import heapq
 import itertools
 import math
-from collections.abc import Callable, Iterator
-from dataclasses import replace
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 
 from halo.autoschedule.cube.costs import (
     FRACTAL_BYTES,
@@ -33,10 +34,26 @@ _LONGEST_SLAB = 128  # Fractals.
 Ranked = tuple[Estimate, Tiling]
 
 
-def best_tilings(
-    work: Workload, chip: Chip, allowed: Callable[[Tiling], bool] = lambda _: True, *, recurs: bool = False
-) -> list[Ranked]:
+@dataclass(frozen=True)
+class Limits:
+    """The most columns of a tile, and whether cores may share a sum, or take tiles in groups."""
+
+    widest: int | None = None
+    may_factor: bool = False
+    may_group: bool = False
+
+
+@functools.lru_cache(maxsize=512)  # Each repair of a network drafts all of its products again.
+def best_tilings(work: Workload, chip: Chip, limits: Limits, *, recurs: bool = False) -> tuple[Ranked, ...]:
     """The promising tilings that fit the chip, fastest first. If the product `recurs`, its ends overlap."""
+
+    def allowed(tiling: Tiling) -> bool:
+        is_narrow = limits.widest is None or work.n.fractals(tiling.tile) * FRACTAL <= limits.widest
+        return (
+            is_narrow
+            and (limits.may_factor or tiling.pieces == 1)
+            and (limits.may_group or not tiling.grouped)
+        )
 
     def cost(found: Estimate) -> float:
         return found.steady + found.cycles / 32 if recurs else found.cycles
@@ -47,7 +64,7 @@ def best_tilings(
     chosen = heapq.nsmallest(_REFINED, plain, key=lambda tiling: cost(estimate(work, tiling, chip)))
     refined = (each for tiling in chosen for each in _variations(work, tiling, chip) if allowed(each))
     ranked = [(estimate(work, tiling, chip), tiling) for tiling in refined]
-    return sorted(ranked, key=lambda each: cost(each[0]))
+    return tuple(sorted(ranked, key=lambda each: cost(each[0])))
 
 
 def _result_tiles(work: Workload, chip: Chip) -> Iterator[Sizes]:

@@ -96,7 +96,7 @@ class Workload:
     in cycles of one core. `open_ended` loops may be longer than their typical extent.
     """
 
-    extents: Mapping[Variable, int]
+    extents: Mapping[Variable, int] = field(hash=False)
     batch: tuple[Variable, ...]
     m: Dimension
     n: Dimension
