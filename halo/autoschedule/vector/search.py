@@ -108,7 +108,12 @@ class Search:
             yield replace(tiling, staged=not tiling.staged)
 
     def trades(self, tiling: Tiling) -> Iterator[Tiling]:
-        """Tilings of about the same volume in another shape."""
+        """Tilings of about the same bytes in another shape, and those in which inner tiles grow along."""
+        for position in self._open:
+            larger = self._sized(tiling, {position: tiling.sizes[position] * 2})
+            yield from [replace(larger, depth=2)] * (tiling.depth > 2)
+            if self.group.members and tiling.elements < _MOST_ELEMENTS:
+                yield replace(larger, depth=min(2, tiling.depth), elements=tiling.elements * 2)
         for grown, shrunk in itertools.permutations(self._open, 2):
             size = tiling.sizes[grown]
             if size < self._limit(grown) and tiling.sizes[shrunk] > 1:
@@ -196,7 +201,7 @@ class Search:
             if abs(size) >= self._limit(position):
                 sizes[position] = int(self._limit(position))
             elif size < 0:
-                granule = next((each for each in (256, 64, 16) if is_lanes and -size >= 2 * each), 1)
+                granule = next((each for each in (256, 64, 16) if is_lanes and -size >= 4 * each), 1)
                 sizes[position] = math.ceil(-size / granule) * granule
             else:
                 sizes[position] = balanced(self.typical_extents[position], max(1, size), is_lanes=is_lanes)

@@ -56,7 +56,7 @@ class Traffic:
         else:
             missing = self._share_missed(pattern, self._jobs * runs * nbytes, bursts.tensor_bytes)
         if not bursts.is_aligned:
-            extra = min(bursts.nbytes, chip.gm.straddle_bytes) / 2
+            extra = min(1.0, bursts.nbytes / _LINE / 2) * chip.gm.straddle_bytes
             self._straddled += missing * self._jobs * runs * bursts.number * extra
         missing *= min(1.0, bursts.nbytes / _LINE + 0.5)  # Neighbouring short bursts share a miss.
         request = path.hit_request_cycles * (1 - missing) + path.miss_request_cycles * missing
