@@ -48,7 +48,8 @@ def check_exportable(compiled: Compiled, chip: Chip, kind: str) -> None:
         labels = ", ".join(f'"{step.label}"' for step in longest[:6]) + (", ..." if len(longest) > 6 else "")
         raise UnsupportedError(
             f"An aclnn operator is one launch, and this kernel has {len(longest)}: {labels}",
-            'Export it as "torch" or "direct", or fuse the stages into one launch with compute_at.',
+            'Export it as "torch" or "direct". Or join the stages: a producer to its reader with compute_at,',
+            "and stages that do not read each other with compute_with.",
         )
 
 
