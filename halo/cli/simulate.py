@@ -59,6 +59,10 @@ def timing_outcome(profile: Profile, folder: str | None) -> Outcome:
     names = ("time_us", "cycles", "launches", "blocks", "pipes", "bound")
     data = {"simulated": True, **{name: getattr(profile, name) for name in names}}
     data["cores"] = [dataclasses.asdict(core) for core in profile.cores]
+    run = profile._run
+    data["by_launch"] = [
+        {"name": each.label, "time_us": run.us(each.cycles), "blocks": each.blocks} for each in run.launches
+    ]
     if folder is None:
         return Outcome(str(profile), data)
     profile.save(folder)

@@ -90,6 +90,7 @@ def test_profile_gives_the_simulated_time_and_saves_the_rest(halo_command):
     code, result, _ = halo_command("profile scale.py:s T=100 --save report --json")
 
     assert (code, result["blocks"], len(result["cores"])) == (0, 48, 48)
+    assert result["by_launch"] == [{"name": "y", "time_us": result["time_us"], "blocks": 48}]
     assert result["time_us"] > 0 and any(Path("report").iterdir())
 
 
