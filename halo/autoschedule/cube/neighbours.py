@@ -28,7 +28,7 @@ def can_inline(plan: Plan, label: str) -> bool:
     producer = plan.graph.producers[label]
     staged = any(copy.source in producer.tensors for nest in plan.nests.values() for copy in nest.copies)
     return (
-        is_expression(producer) and is_open(plan, label) and not plan.graph.is_output(producer) and not staged
+        is_expression(producer) and not plan.graph.is_output(producer) and is_open(plan, label) and not staged
     )
 
 

@@ -58,7 +58,7 @@ def placed_chain_candidates(
 def _is_at(plan: Plan, label: str, site: Site) -> bool:
     placement = plan.placement(label)
     sites = [plan.current(each) for each in placement.sites] if placement else []
-    return sites == [site] and not plan.graph.producers[label].has_updates
+    return sites == [site] and [stage.label for stage in plan.graph.producers[label].stages] == [label]
 
 
 def _bare(schedule: Schedule, label: str, host: str, block: str) -> str:
