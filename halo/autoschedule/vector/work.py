@@ -209,6 +209,8 @@ def _one_side(stage: Stage, node: Node) -> Node:
         return row if is_by_rows else node
     slacks = [slack_of(test) for test in flatten(condition)]
     is_cut = all(each is not None and len(set(each.atoms) & set(stage.variables)) == 1 for each in slacks)
+    if len(slacks) == len(reading) == 1 and slacks[0] and isinstance(row := reading[0], Read) and row.args:
+        is_cut |= not mentions(slacks[0] + row.args[-1], stage.variables)  # The end of a row, in blocks.
     if is_cut and (len(reading) == 2 or (reading and isinstance(reading[0], Read))):
         return max(reading, key=lambda side: len(list(walk([side]))))
     return node
