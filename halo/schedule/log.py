@@ -12,7 +12,7 @@ from halo.schedule.algorithm.graph import quoted
 STAGE_DIRECTIVES = (
     "split", "tile", "fuse", "reorder", "skew", "unroll", "stagger", "parallel", "vectorize", "tensorize",
     "double_buffer", "inline", "compute_root", "compute_at", "store_at", "compute_with", "stage", "rfactor",
-    "detach", "write_back", "pack", "partition", "atomic", "store_root",
+    "detach", "write_back", "pack", "partition", "atomic", "store_root", "merge",
 )  # fmt: skip
 
 

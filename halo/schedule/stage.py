@@ -11,7 +11,7 @@ from halo.errors import Location, ScheduleError, suggest
 from halo.lang.func import Func
 from halo.lang.nodes import Tensor, Variable
 from halo.schedule.algorithm import stages
-from halo.schedule.directives import legality, loops, placement, rewrites
+from halo.schedule.directives import legality, loops, merging, placement, rewrites
 from halo.schedule.directives.refusal import Refusal, integer, positive
 from halo.schedule.directives.rfactor import rfactor
 from halo.schedule.log import Directive
@@ -63,8 +63,9 @@ class Stage:
 
     def update(self, n: int = 0) -> Stage:
         """The stage of the Func's n-th update, from 0."""
-        producer = self._producer
-        updates = producer.stages[producer.stages[0].label == producer.label :]
+        label = self._producer.label
+        producer = self._schedule._blank.graph.producers.get(label, self._producer)  # Merging drops some.
+        updates = producer.stages[producer.stages[0].label == label :]
         return self._numbered("update", [each.label for each in updates], n)
 
     def reduction(self, n: int = 0) -> Stage:
@@ -228,6 +229,17 @@ class Stage:
             draft.plan = legality.with_nest(rewrites.atomic(draft.plan, self._label), self._label, self._nest)
         return self
 
+    def merge(self) -> Self:
+        """Makes this update do the following ones too, where together they fill a range of one axis.
+
+        `f[2 * r] = a[r]` and `f[2 * r + 1] = b[r]` become one loop that writes neighbouring elements.
+        """
+        with self._giving("merge") as draft:
+            draft.plan, gone = merging.merge(draft.plan, self._label)
+            if any(each.stage in gone for each in self._schedule._log):
+                raise Refusal("must come before the directives of the updates that it takes over")
+        return self
+
     def detach(self) -> Stage:
         """Makes the stage's one reduction a stage of its own, over just the variables that it depends on."""
         with self._giving("detach") as draft:
@@ -260,7 +272,9 @@ class Stage:
 
     @property
     def _stage(self) -> stages.Stage:
-        return self._schedule._plan.graph.stages[self._label]
+        if stage := self._schedule._plan.graph.stages.get(self._label):
+            return stage
+        raise ScheduleError(f'"{self._label}" has been merged into an earlier update', "Schedule that one.")
 
     @property
     def _producer(self) -> stages.Producer:
@@ -268,18 +282,19 @@ class Stage:
 
     @property
     def _nest(self) -> Nest:
-        return self._schedule._plan.nest(self._label)
+        return self._schedule._plan.nest(self._stage.label)
 
     @contextmanager
     def _giving(self, name: str, *args: Any) -> Iterator[_Draft]:
         schedule = self._schedule
+        spelling = self._stage.spelling
         draft = _Draft(schedule._plan, list(args), {}, schedule._location())
         try:
             yield draft
             schedule._check_shared_loops(draft.plan, self._label)
         except Refusal as refusal:
             call = Directive(self._label, name, tuple(map(_name, draft.args)), draft.options).call
-            headline = f"{self._stage.spelling}.{call} {refusal.verdict}"
+            headline = f"{spelling}.{call} {refusal.verdict}"
             raise ScheduleError(headline, *refusal.details, location=draft.location) from None
         schedule._accept(
             draft.plan, Directive(self._label, name, tuple(draft.args), draft.options, draft.location)

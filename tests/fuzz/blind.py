@@ -49,6 +49,7 @@ def _directive(random, stages, inputs):
         (2, "rfactor", [random.choice(loops[-2:])]),
         (1, "detach", []),
         (0.5, "write_back", []),
+        (1, "merge", []),
         (1, "atomic", []),
         (2, "partition", [random.choice((2, 3, 8))]),
     ]

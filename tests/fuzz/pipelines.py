@@ -1,5 +1,7 @@
 """Random algorithms. Each stage reads an earlier tensor through one access pattern an axis."""
 
+import functools
+
 from tests.fuzz.accesses import PATTERNS, Definition, reduced, same, windowed
 from tests.fuzz.case import names_in
 from tests.fuzz.draft import MOST_ELEMENTS, VARIABLES, Draft, Extent, Loop, Stage, elements
@@ -208,9 +210,9 @@ def updated(draft, source):
         draft.tensors.append(func)
     else:
         func = define(draft, variables, decorated(random, source.at(list(variables))))
-    for number in range(random.choice((1, 1, 1, 2))):
+    updates = random.choices(_UPDATES, k=random.choice((1, 1, 1, 2)))
+    for number, update in enumerate(_in_parts(random, func) if random.random() > 0.9 else updates):
         draft.tensors.remove(func)  # An update reads its Func only where the rules allow.
-        update = random.choice(_UPDATES)
         indices, value, loops = update(draft, func, dict(variables))
         draft.lines.append(f"{func.at(indices).text} = {value.text}")
         handle, reads = f"s[{func.name}].update({number})", tensors_in(draft, value.text)
@@ -285,6 +287,27 @@ def scattering(draft, func, variables):
     scope = variables | {axis: count}
     value = _step(draft, func.at(indices), scope) if random.random() < 0.6 else operand(draft, scope)
     return indices, value, _loops(variables, {axis: count}, ordered=True)
+
+
+def _in_parts(random, func):
+    """Updates that each write a part of one axis, interleaved or side by side."""
+    at = random.randrange(len(func.shape))
+    ways = min(random.choice((2, 2, 3)), func.shape[at].least)
+    count = Extent.of(func.shape[at].least // max(ways, 1))
+    interleaved = random.random() > 0.5
+
+    def part(way, draft, func, variables):
+        names, axis = list(variables), draft.axis(count.text)
+        del variables[names[at]]
+        places = [
+            f"{ways} * {axis} + {n}" if interleaved else f"{axis} + {n * count.least}" for n in range(ways)
+        ]
+        here, there = ([*names[:at], places[n], *names[at + 1 :]] for n in (way, way - 1))
+        values = [tensor.at(there) for tensor in draft.tensors if tensor.shape == func.shape][:1]
+        value = combined(draft.random, [*values, operand(draft, variables | {axis: count})])
+        return here, value, _loops(variables, {axis: count})
+
+    return [functools.partial(part, way) for way in range(ways)] or [pointwise]
 
 
 def mixing(draft, func, variables):

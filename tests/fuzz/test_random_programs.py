@@ -38,7 +38,7 @@ def test_every_directive_is_drawn():
     directives = (
         "split tile fuse reorder skew unroll parallel vectorize tensorize double_buffer inline compute_root "
         "compute_at store_at compute_with stage rfactor specialize update reduction write_back pack stagger "
-        "partition atomic detach store_root"
+        "partition atomic detach store_root merge"
     )
     assert [name for name in directives.split() if f".{name}(" not in text] == []
 

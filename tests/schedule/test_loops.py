@@ -211,3 +211,24 @@ def test_an_inlined_hash_still_wraps_when_it_becomes_an_index():
     s[slot].inline()
     expected = (np.arange(40, dtype="int32") * np.int32(1103515245) + np.int32(12345)) % 97
     np.testing.assert_array_equal(exact(y, s)(x=np.arange(97, dtype="int32")), expected)
+
+
+@pytest.mark.parametrize("step", [1, 2], ids=["halves", "interleaved"])
+def test_merged_updates_swap_in_place_in_one_launch(step):
+    x, r = halo.Input("x", (5, 50), "int32"), halo.RVar("r", 20)
+    first, second = 3 + step * r, 3 + step * r + (20 if step == 1 else 1)
+    y = halo.Func("y", inplace=x)
+    y[i, first] = x[i, second] + r
+    y[j, second] = -x[j, first]
+    values = np.arange(250, dtype="int32").reshape(5, 50)
+    expected = halo.reference(y, x=values)
+    s = halo.Schedule(y)
+    with pytest.raises(halo.ScheduleError, match="fill a constant range"):
+        s[y].update(1).merge()
+    s[y].update(0).merge()
+    with pytest.raises(halo.ScheduleError, match="has been merged"):
+        s[y].update(1).parallel(j)
+    kernel = halo.build(y, s)
+    np.testing.assert_array_equal(kernel(x=values), expected)
+    assert kernel.profile().launches == 1
+    assert "merge()" in str(halo.build(y).schedule)
