@@ -180,6 +180,21 @@ def test_what_two_launches_read_is_computed_in_the_first():
     kernel.check()
 
 
+def test_outputs_that_come_from_one_sum_read_its_operands_once():
+    (a, b), r = (halo.Input(name, (halo.dim("T"), 2048), "float16") for name in "ab"), halo.RVar("r", 2048)
+    total, normed, kept = (
+        halo.Func("total"),
+        halo.Func("normed", a.shape),
+        halo.Func("kept", a.shape, "float16"),
+    )
+    total[i, j] = a[i, j] + b[i, j]
+    normed[i, j] = total[i, j] * halo.rsqrt(halo.sum(total[i, r] ** 2, r))
+    kept[i, j] = total[i, j]
+    kernel = halo.build([*halo.ops.quantize(normed), kept], typical={"T": [8192]})
+    assert kernel.profile(T=96).launches == 1
+    kernel.check(T=7)
+
+
 def test_reductions_to_one_number_need_no_launch_of_their_own():
     x, r = halo.Input("x", (900,), "float32", range=(1, 2)), halo.RVar("r", 900)
     y = halo.Func("y", ())

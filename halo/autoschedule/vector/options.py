@@ -217,11 +217,7 @@ class Options:
         # With no data in common, company saves no more than a launch and its latencies.
         needs_sharing = rival < alone - 2 * stored.estimate.pipes["launch"]
 
-        bulk = {  # Of inputs, small tables are not worth a launch's company.
-            each.tensor
-            for each in sketch.patterns
-            if each.tensor in self._plan.graph.producer_of or len(each.variables) == len(sketch.variables)
-        }
+        bulk = siblings.bulk_of(sketch, is_last=not self._readers)
 
         def shares(launch: str) -> bool:
             return not launches.choices[launch].group.readers.keys().isdisjoint(bulk)

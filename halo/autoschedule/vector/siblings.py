@@ -6,11 +6,13 @@ from halo.autoschedule.vector.groups import Group, Member
 from halo.autoschedule.vector.search import Choice
 from halo.autoschedule.vector.sketch import Sketch
 from halo.lang.indexing import TRUE, poly
-from halo.lang.nodes import Node, Variable, substitute
+from halo.lang.nodes import Node, Tensor, Variable, substitute
 from halo.schedule.algorithm.regions import region_of
 from halo.schedule.algorithm.stages import Producer
 from halo.schedule.footprints import Interval
 from halo.schedule.lowering.windows import history_of
+
+_ANCESTRY = 3  # Generations of producers.
 
 
 def joined(group: Group, sketch: Sketch, *, is_larger: bool) -> Group | None:
@@ -41,6 +43,22 @@ def joined(group: Group, sketch: Sketch, *, is_larger: bool) -> Group | None:
     if is_larger and sketch.spreadable.index(True) not in shared.values():
         return None
     return group.adding(Member((sketch,), "sibling", shared=shared))
+
+
+def bulk_of(sketch: Sketch, *, is_last: bool) -> set[Tensor]:
+    """What is worth reading in company: no small tables, but for a last stage what its producers read."""
+    graph, rank = sketch.plan.graph, len(sketch.variables)
+    found = {
+        each.tensor
+        for each in sketch.patterns
+        if each.tensor in graph.producer_of or len(each.variables) == rank
+    }
+    stages = [sketch.stage]
+    for _ in range(_ANCESTRY * is_last):
+        labels = dict.fromkeys(label for stage in stages for label in graph.producers_read_by(stage))
+        stages = [stage for label in labels for stage in graph.producers[label].stages]
+        found.update(each for stage in stages for each in stage.sources if each in graph.producer_of)
+    return found
 
 
 def earlier_definition(group: Group, sketch: Sketch) -> Member | None:
