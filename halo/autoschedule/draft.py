@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
+from halo.autoschedule.merging import merge_updates
 from halo.autoschedule.products import schedule_products
 from halo.autoschedule.target import Candidate, Target
 from halo.autoschedule.vector.groups import Tiling
@@ -72,6 +73,7 @@ def draft(
         start, products = like.start, like.products
     else:
         start = Start(partial._fork(), steering.skipped, setting_of(target, facts))
+        merge_updates(start.schedule)
         products = schedule_products(start.schedule, target, steering.skipped, facts)
     planner, planned = _planned(start.schedule, start.setting, steering)
     outline = Draft(planner.schedule, planner.schedule, start, products, planned, planner.alternatives, {})
