@@ -277,6 +277,10 @@ def is_op(node: Node, *names: str) -> bool:
     return isinstance(node, Op) and node.name in names
 
 
+def is_zero(node: Node) -> bool:
+    return isinstance(node, Const) and node.value == 0
+
+
 def leaves(value: Index) -> frozenset[Node]:
     """The variables, sizes, parameters and reads that `value` depends on."""
     root = value if isinstance(value, Node) else index(value)

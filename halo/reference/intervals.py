@@ -89,11 +89,17 @@ class Intervals(Arithmetic):
         return _narrowed(result)
 
 
-def leaving_range(product: Value, gain: Array, count: int) -> Value:
-    """Allow for an order in which a product overflows or underflows on its way.
+def excursion(terms: Value, lengths: dict[int, int]) -> Array:
+    """The factor by which a product of some of `terms` may exceed 1, in the orders that loops can give."""
+    logs = spread(_finite(np.log(np.fmax(np.abs(terms.lo), np.abs(terms.hi)))), lengths)
+    running = np.cumsum(logs, axis=0)
+    rise = (running - np.minimum(np.minimum.accumulate(running), 0)).max(axis=0)
+    by_chance = 6 * np.sqrt((logs * logs).sum(axis=0))
+    return np.exp(np.minimum(rise + by_chance, np.maximum(logs, 0).sum(axis=0)))
 
-    `gain` is the product of the sizes of its terms above 1.
-    """
+
+def leaving_range(product: Value, gain: Array, count: int) -> Value:
+    """Allow for a product that overflows or underflows on its way. `gain` is its `excursion`."""
     size = np.maximum(np.abs(product.lo), np.abs(product.hi))
     lost = np.where((size > 0) & (size < gain * _SMALLEST_NORMAL), gain * count * 2.0**-149, 0)
     result = Value(product.lo - lost, product.hi + lost, product.flag) if lost.any() else product
@@ -258,7 +264,7 @@ def repeats(array: Array, lengths: dict[int, int]) -> bool:
     """Whether a factor takes few values along the sum, so that its rounding errors may all fall one way."""
     array = array.reshape((1,) * (-min(lengths) - array.ndim) + array.shape)
     middle = array[(..., *(length // 2 for length in array.shape[len(lengths) :]))]
-    sample = np.abs(middle.reshape(-1)[:256])
+    sample = np.abs(middle.reshape(-1)[:: middle.size // 256 | 1])
     sample = sample[sample > 0]
     return len(np.unique(sample)) <= max(1, len(sample) // 8) or sample.std() < 0.01 * sample.mean()
 

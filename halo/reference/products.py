@@ -6,7 +6,8 @@ import functools
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from halo.lang.nodes import Const, Node, Op, Reduce, Variable, walk
+from halo.lang.indexing import is_zero
+from halo.lang.nodes import Node, Op, Reduce, Variable, walk
 from halo.lang.operations import cast
 from halo.lang.scopes import free_variables
 
@@ -25,7 +26,7 @@ class Products(NamedTuple):
 
 def as_products(term: Node, axes: Sequence[Variable]) -> Products | None:
     conditions: list[Node] = []
-    while isinstance(term, Op) and term.name == "where" and _is_zero(term.args[2]):
+    while isinstance(term, Op) and term.name == "where" and is_zero(term.args[2]):
         conditions += _operands("and", term.args[0], axes)
         term = term.args[1]
     pairs = []
@@ -35,10 +36,6 @@ def as_products(term: Node, axes: Sequence[Variable]) -> Products | None:
             return None
         pairs.append(pair)
     return Products(pairs, _chain("and", conditions) if conditions else None)
-
-
-def _is_zero(node: Node) -> bool:
-    return isinstance(node, Const) and node.value == 0
 
 
 def _operands(name: str, root: Node, axes: Sequence[Variable]) -> list[Node]:

@@ -13,7 +13,7 @@ from halo.lang.nodes import Combiner, Const, Node, Op, Read, Reduce, Variable, w
 from halo.lang.scopes import free_variables
 from halo.reference import values
 from halo.reference.arithmetic import collapse, collapse_flags, spread
-from halo.reference.intervals import leaving_range, repeats
+from halo.reference.intervals import excursion, leaving_range, repeats
 from halo.reference.products import as_products
 from halo.reference.program import Program, bounds_of, operands_of
 from halo.reference.values import Array, Block, Operand, Ramp, Value, dense, dims_of
@@ -188,14 +188,13 @@ class Reducer:
     def _combine_all(self, frames: Iterator[tuple[Frame, dict[int, int]]], count: int) -> list[Value]:
         # Partial results merge as the digits of a binary counter carry, which keeps the tree shallow.
         partials: list[list[Value]] = []
-        arithmetic, gain, are_alike = self.evaluator.arithmetic, np.float64(1), False
+        arithmetic, gain, are_alike = self.evaluator.arithmetic, np.float64(1), True
         may_leave_range = self.plan.combiner.kind == "prod" and self.plan.parts[0].dtype == "float32"
         for number, (frame, lengths) in enumerate(frames, start=1):
             terms = self._evaluate(self.plan.terms, frame)
             if may_leave_range and arithmetic.gives_bounds:
-                sizes = np.fmax(np.fmax(np.abs(terms[0].lo), np.abs(terms[0].hi)), 1)
-                gain = gain * collapse(np.multiply, sizes, lengths)
-            if number == 1 and not arithmetic.is_exact:
+                gain = gain * excursion(terms[0], lengths)
+            if are_alike and not arithmetic.is_exact:
                 are_alike = all(repeats(np.asarray(term.lo, np.float64), lengths) for term in terms)
             partials.append(self._collapse(terms, lengths))
             for _ in range((number & -number).bit_length() - 1):

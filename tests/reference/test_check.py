@@ -267,3 +267,23 @@ def test_a_product_may_leave_the_range_of_float32_on_its_way(terms):
         verify(
             Pipeline.of(y), lambda x: in_order(x) * np.float32(1.001), {"x": np.float32([1e30, 3, 1e-30, 5])}
         )
+
+
+def test_a_long_product_near_one_is_still_judged():
+    x, r = halo.Input("x", (4096,), "float32"), halo.RVar("r", 4096)
+    y = halo.Func("y", ())
+    y[()] = halo.prod(x[r], r)
+    values = np.exp(np.random.default_rng(0).normal(0, 0.1, 4096)).astype("float32")
+    check(y, lambda x: np.asarray(x.prod()), {"x": values})
+    with pytest.raises(halo.MismatchError):
+        check(y, lambda x: np.asarray(x.prod() * np.float32(1.001)), {"x": values})
+
+
+def test_a_masked_start_does_not_loosen_a_tuple_reduction():
+    x, r = halo.Input("x", (131072,), "float32"), halo.RVar("r", 131072)
+    y = halo.Func("y", ())
+    y[()] = halo.reduce(lambda a, b: (a[0] + b[0],), (0.0,), (x[r],), r)[0]
+    values = np.random.default_rng(0).random(131072, "float32")
+    values[:256] = 0.5
+    with pytest.raises(halo.MismatchError):
+        check(y, lambda x: np.asarray(x.sum() * np.float32(1.002)), {"x": values})

@@ -50,10 +50,11 @@ def with_bare_products(block: Block, facts: Facts) -> Block:
         if tile.unit != "cube" or tile.role != "accumulate" or len(tile.values) != 1:
             continue
         term, total = tile.values[0], tile.targets[0].source
-        if is_op(term, "where") and _is_needless(term, total, block, facts_in((*path, tile), facts)):
+        inside = facts_in((*path, tile), facts)
+        if is_op(term, "where") and _is_needless(term, total, block, inside):
             term = term.args[1]
         free = [axis.variable for axis in tile.axes if axis.variable not in tile.reduced and axis.bound > 1]
-        term, scale = without_scale(with_masked_factors(term, free))
+        term, scale = without_scale(with_masked_factors(term, free, inside))
         if term is not tile.values[0]:
             block = _with_term(block, tile, term, scale)
     return block

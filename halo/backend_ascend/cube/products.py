@@ -7,8 +7,21 @@ from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
 from halo.backend_ascend.program import BYTES
-from halo.lang.indexing import TRUE, Index, Poly, address, all_of, at, is_op, mentions, poly
-from halo.lang.nodes import Const, Node, Op, Read, Variable
+from halo.backend_ascend.vector.access import in_bounds
+from halo.lang.indexing import (
+    TRUE,
+    Index,
+    Poly,
+    address,
+    all_of,
+    at,
+    is_loaded,
+    is_op,
+    is_zero,
+    mentions,
+    poly,
+)
+from halo.lang.nodes import Const, Node, Op, Read, Variable, reads_in
 from halo.schedule.facts import Facts
 
 FRACTAL = 16  # The rows of a fractal, and the rows and columns of one in L0C.
@@ -51,7 +64,7 @@ def is_hf32(product: Node) -> bool:
 
 
 def _unrounded(node: Node) -> Node | None:
-    if is_op(node, "where") and _is_zero(node.args[2]) and (chosen := _unrounded(node.args[1])):
+    if is_op(node, "where") and is_zero(node.args[2]) and (chosen := _unrounded(node.args[1])):
         return node.with_args((node.args[0], chosen, node.args[2]))
     return node.args[0] if is_op(node, "hf32") else None
 
@@ -64,25 +77,35 @@ def without_scale(term: Node) -> tuple[Node, Node | None]:
     return term, None
 
 
-def with_masked_factors(term: Node, free: Iterable[Variable]) -> Node:
+def with_masked_factors(term: Node, free: Iterable[Variable], facts: Facts | None = None) -> Node:
     """`where(c, a * b, 0)` as a product of masked factors, if that is exact; `free` loops are not summed.
 
-    A float must be 0 on both sides, since 0 times infinity is not 0.
+    A float must be 0 on both sides, since 0 times infinity is not 0. Of integers one may go unmasked, and
+    is then kept inside its tensor. That needs `facts`; without them the result only serves to plan.
     """
-    if not is_op(term, "where") or not _is_zero(term.args[2]) or not is_op(term.args[1], "mul"):
+    if not is_op(term, "where") or not is_zero(term.args[2]) or not is_op(term.args[1], "mul"):
         return term
     condition, product, zero = term.args
     moving = [each for each in free if mentions(condition, [each])]
     takes = [all(mentions(factor, [each]) for each in moving) for factor in product.args]
     if not (all(takes) if "float" in term.dtype else any(takes)):
         return term
-    pairs = zip(product.args, takes, strict=True)
-    return product.with_args(
-        [
-            Op("where", (condition, factor, zero), term.dtype) if is_masked else factor
-            for factor, is_masked in pairs
-        ]
-    )
+    masked = []
+    for factor, is_masked in zip(product.args, takes, strict=True):
+        guard = condition if is_masked else _inside(factor, facts) if facts else TRUE
+        if guard is None:
+            return term
+        masked.append(factor if guard is TRUE else Op("where", (guard, factor, zero), term.dtype))
+    return product.with_args(masked)
+
+
+def _inside(factor: Node, facts: Facts) -> Node | None:
+    """When all the reads of `factor` are in bounds. None if that cannot be tested without reading."""
+    reads = reads_in(factor)
+    if any(is_loaded(position) for read in reads for position in read.args):
+        return None
+    limits = (limit for read in reads for limit in in_bounds(read.args, read.source.shape or ()))
+    return all_of(map(facts.reduced, limits))
 
 
 def role_of(variable: Variable, pair: tuple[Node, Node], summed: bool) -> Role:
@@ -96,7 +119,7 @@ def padded_read(factor: Node) -> tuple[Read, Node] | None:
     """The read that `factor` is, and the condition outside which it is 0."""
     if isinstance(factor, Read):
         return factor, TRUE
-    if is_op(factor, "where") and _is_zero(factor.args[2]) and (inner := padded_read(factor.args[1])):
+    if is_op(factor, "where") and is_zero(factor.args[2]) and (inner := padded_read(factor.args[1])):
         return inner[0], all_of([factor.args[0], inner[1]])
     return None
 
@@ -135,7 +158,7 @@ def _narrowed(node: Node) -> Node:
     if is_op(node, "cast") and node.args[0].dtype in _NARROW and node.dtype in ("float32", "int32"):
         exact = node.dtype == "float32" or node.args[0].dtype == "int8"
         return node.args[0] if exact else node
-    if is_op(node, "where") and _is_zero(node.args[2]):
+    if is_op(node, "where") and is_zero(node.args[2]):
         chosen = _narrowed(node.args[1])
         zero = Const(0 if chosen.dtype.startswith("int") else 0.0, chosen.dtype)
         return Op("where", (node.args[0], chosen, zero), chosen.dtype)
@@ -144,7 +167,3 @@ def _narrowed(node: Node) -> Node:
 
 def _cast(node: Node, dtype: str) -> Node:
     return node if node.dtype == dtype else Op("cast", (node,), dtype)
-
-
-def _is_zero(node: Node) -> bool:
-    return isinstance(node, Const) and node.value == 0

@@ -9,8 +9,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from halo.lang.indexing import is_op, mentions
-from halo.lang.nodes import Combiner, Const, Node, Op, Variable, substitute
+from halo.lang.indexing import is_op, is_zero, mentions
+from halo.lang.nodes import Combiner, Node, Op, Variable, substitute
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ def rescaling_of(combiner: Combiner) -> Rescaling | None:
 def _term(combiner: Combiner, part: int, total: Node, peak: Node) -> Node | None:
     own = combiner.left[part]
     others = (*combiner.right, *(each for each in combiner.left if each not in (own, peak)))
-    if not is_op(total, "add") or not _is_zero(combiner.identity[part]):
+    if not is_op(total, "add") or not is_zero(combiner.identity[part]):
         return None
     mirror = dict(zip(combiner.left, combiner.right, strict=True))
     for term, twin in (total.args, total.args[::-1]):
@@ -51,9 +51,5 @@ def _term(combiner: Combiner, part: int, total: Node, peak: Node) -> Node | None
 def _is_multiple(term: Node, factor: Node) -> bool:
     """Whether `term` is 0 where `factor` is."""
     if is_op(term, "where"):
-        return all(_is_zero(side) or _is_multiple(side, factor) for side in term.args[1:])
+        return all(is_zero(side) or _is_multiple(side, factor) for side in term.args[1:])
     return term is factor or (is_op(term, "mul") and any(_is_multiple(arg, factor) for arg in term.args))
-
-
-def _is_zero(node: Node) -> bool:
-    return isinstance(node, Const) and node.value == 0

@@ -39,7 +39,8 @@ def exact_scan(producer: Producer) -> Scan | None:
         return None
     if definition.reduction or update.reduction or update.reductions or update.owner:
         return None
-    value = value.args[0] if is_op(value, "cast") and target.dtype in ("float16", "bfloat16") else value
+    if is_op(value, "cast") and target.dtype in ("float16", "bfloat16") and value.args[0].dtype == "float32":
+        value = value.args[0]  # Rounding keeps the order of floats, so it can wait.
     exact = ("min", "max") if value.dtype == "float32" else tuple(_KINDS)
     if (
         not isinstance(value, Op)
