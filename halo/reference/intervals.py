@@ -89,6 +89,12 @@ class Intervals(Arithmetic):
         return _narrowed(result)
 
 
+def cancelling(total: Value, peak: Array, count: int) -> Value:
+    """Allow for another order of additions, which rounds partial results as large as `peak`."""
+    radius = 2 * UNIT * _growth(count) * _finite(peak)
+    return Value(total.lo - radius, total.hi + radius, total.flag)
+
+
 def excursion(terms: Value, lengths: dict[int, int]) -> Array:
     """The factor by which a product of some of `terms` may exceed 1, in the orders that loops can give."""
     logs = spread(_finite(np.log(np.fmax(np.abs(terms.lo), np.abs(terms.hi)))), lengths)

@@ -9,11 +9,12 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from halo.lang.indexing import is_op
 from halo.lang.nodes import Combiner, Const, Node, Op, Read, Reduce, Variable, walk
 from halo.lang.scopes import free_variables
 from halo.reference import values
 from halo.reference.arithmetic import collapse, collapse_flags, spread
-from halo.reference.intervals import excursion, leaving_range, repeats
+from halo.reference.intervals import cancelling, excursion, leaving_range, repeats
 from halo.reference.products import as_products
 from halo.reference.program import Program, bounds_of, operands_of
 from halo.reference.values import Array, Block, Operand, Ramp, Value, dense, dims_of
@@ -55,6 +56,13 @@ class Reduction:
         self.guard = None if guard is None else Program([guard], self.fixed)
         self.footprints = [Program([root], self.fixed).given for each in self.factors for root in each.roots]
         self.depth = _depths(terms)
+        # The parts of a user's reduction that add, and so may cancel.
+        self.rounding = [
+            part
+            for part, result in enumerate(node.combiner.results if node.combiner.kind == "custom" else ())
+            if any(is_op(each, "add", "sub") and each.dtype == "float32" for each in walk([result]))
+            and result.dtype == "float32"
+        ]
 
     def _masked(self, terms: Sequence[Node], ends: Sequence[Node]) -> tuple[Node, ...]:
         """The terms for a block whose points have ranges of different lengths: the identity past each end."""
@@ -98,6 +106,7 @@ class Reducer:
     def __init__(self, evaluator: Evaluator, plan: Reduction, fixed: Frame) -> None:
         self.evaluator, self.plan, self.fixed = evaluator, plan, fixed
         self.outer = dims_of(*fixed.values())
+        self._peaks: dict[int, Array] = {}  # By part, the largest term or partial result so far.
         rank = max((len(value.shape) for value in fixed.values()), default=0)
         self.dims = {axis: n - rank - len(plan.axes) for n, axis in enumerate(plan.axes)}
 
@@ -188,6 +197,8 @@ class Reducer:
     def _combine_all(self, frames: Iterator[tuple[Frame, dict[int, int]]], count: int) -> list[Value]:
         # Partial results merge as the digits of a binary counter carry, which keeps the tree shallow.
         partials: list[list[Value]] = []
+        rounding = self.plan.rounding if self.evaluator.arithmetic.gives_bounds else []
+        self._peaks = dict.fromkeys(rounding, np.float64(0))
         arithmetic, gain, are_alike = self.evaluator.arithmetic, np.float64(1), True
         may_leave_range = self.plan.combiner.kind == "prod" and self.plan.parts[0].dtype == "float32"
         for number, (frame, lengths) in enumerate(frames, start=1):
@@ -204,6 +215,8 @@ class Reducer:
         results = functools.reduce(self._combine, partials)
         if may_leave_range and arithmetic.gives_bounds:
             results = [leaving_range(results[0], gain, count)]
+        for part, peak in self._peaks.items():
+            results[part] = cancelling(results[part], peak, count)
         if self.plan.combiner.kind in ("custom", "prod"):
             return [arithmetic.reordered(result, count, are_alike) for result in results]
         return results
@@ -218,6 +231,8 @@ class Reducer:
             return _extreme(kind, *rows)
         left_over = []
         while (count := len(rows[0].lo)) > 1:
+            for part, peak in self._peaks.items():
+                self._peaks[part] = np.fmax(peak, np.fmax.reduce(np.abs(rows[part].lo)))
             if count % 2:
                 left_over.append(_rows(rows, -1))
             rows = self._combine(

@@ -287,3 +287,12 @@ def test_a_masked_start_does_not_loosen_a_tuple_reduction():
     values[:256] = 0.5
     with pytest.raises(halo.MismatchError):
         check(y, lambda x: np.asarray(x.sum() * np.float32(1.002)), {"x": values})
+
+
+def test_a_sum_by_reduce_may_cancel_in_any_order():
+    x, r = halo.Input("x", (500, 9), "float32"), halo.RVar("r", 9)
+    y = halo.Func("y", (500,))
+    y[i] = halo.reduce(lambda a, b: (a[0] + b[0],), (0.0,), (x[i, r],), r)[0]
+    check(y, lambda x: np.cumsum(x, axis=1)[:, -1])
+    with pytest.raises(halo.MismatchError):
+        check(y, lambda x: x.sum(axis=1) + np.float32(2e-5))

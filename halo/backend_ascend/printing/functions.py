@@ -46,7 +46,9 @@ class CoreFunction:
         self._printer = StatementPrinter(block, facts, self._names, self._tensor)
         self.helpers = self._printer.scalars.helpers
         buffers = {buffer for buffer, _ in self._globals}
-        self.used = [each for each in self._parameters if each in buffers or each in self._printer.mentioned]
+        needed = {*buffers, *self._printer.mentioned}
+        # The entry passes them all, even a size that printing has simplified away.
+        self.used = [each for each in self._parameters if each in needed or name == entry.function]
 
     @property
     def statements(self) -> list[str]:
