@@ -25,6 +25,7 @@ from halo.schedule.schedule import Schedule
 
 MOST_ROWS = 256
 _LONGEST = 32  # Stages in a chain.
+_MOST_PRODUCTS = 3  # With more, a launch has too few flags for the tiles that pass between cores.
 _COLUMNS_A_STEP = 256
 _ROWS_IN_UB = 5  # Whole rows are taken only if this many of them fit, as float32.
 
@@ -85,7 +86,7 @@ def chain_of(schedule: Schedule, host: Loops, sizes: Sizes, chip: Chip, facts: F
     everyone = {host.label: {each: each for each in host.extents}, **members}
     if whole_rows:
         has_rows = any(plan.graph.stages[each].reduction and each not in products for each in members)
-        if not has_rows or host.label not in products or len(products) < 2:
+        if not has_rows or host.label not in products or not 2 <= len(products) <= _MOST_PRODUCTS:
             return None
     elif not products:
         return None
