@@ -34,7 +34,8 @@ from halo.schedule.tiles import Buffer, Tile
 _LEAST_TRAFFIC, _LEAST_WRITTEN = 0.7, 0.1
 _SHORTEST_BURST = 2048  # Bytes. The ends of a shorter one share too many lines with its neighbours.
 _MOST_PASSES = 1.2  # Tails are counted as whole tiles.
-_NOTE = "It is read once, and would push the results out of L2."
+_NOTE = "The launch's bytes nearly fill L2. What is read only once would push the results out of it."
+_UNCACHED = "AscendC::CacheMode::CACHE_MODE_DISABLE"
 _LARGE = 1 << 16  # Stands for every run-time size.
 
 
@@ -73,10 +74,8 @@ def bypass_l2(routine: Routine, chip: Chip) -> Routine:
     if not streams or large is FALSE:
         return routine
     hints = tuple(
-        Call(
-            ".SetL2CacheHint", "S", (view(each, "read"), "AscendC::CacheMode::CACHE_MODE_DISABLE"), note=_NOTE
-        )
-        for each in streams
+        Call(".SetL2CacheHint", "S", (view(each, "read"), _UNCACHED), note="" if number else _NOTE)
+        for number, each in enumerate(streams)
     )
     return replace(routine, vector=(*(hints if large is TRUE else [If(large, hints)]), *routine.vector))
 

@@ -35,7 +35,7 @@ RELATIVE_ERRORS = {**dict.fromkeys(_APPROXIMATED, 2.0**-19), "pow": 2.0**-16}
 # Sums such as 1 + erf(x) are computed as one function that does not cancel, with this error.
 _SATURATING, _OF_THEIR_SUMS = ("erf", "tanh", "expm1"), 2.0**-17
 _OF_SHORT_ERF = 2.0**-11.9  # x * (1 + erf(c * x)) has a shorter polynomial where it is rounded to 16 bits.
-_SMALLEST_NORMAL, _LARGEST = 2.0**-126, float(np.finfo(np.float32).max)
+SMALLEST_NORMAL, LARGEST = 2.0**-126, float(np.finfo(np.float32).max)
 
 _RISING = ("add", "min", "max", "exp", "expm1", "log", "log1p", "sqrt", "tanh", "sigmoid", "erf")
 _STEPS = ("floor", "ceil", "rint", "hf32")
@@ -72,7 +72,7 @@ class Intervals(Arithmetic):
     def reordered(self, value: Value, count: int, are_alike: bool) -> Value:
         if value.exact or value.lo.dtype.kind != "f":
             return value
-        roundings = count if are_alike else _growth(count)
+        roundings = count if are_alike else growth(count)
         wider = _widened(Value(value.lo, value.hi), (value.lo != value.hi) * (UNIT * roundings))
         return wider.flagged(value.flag)
 
@@ -87,29 +87,6 @@ class Intervals(Arithmetic):
         if not dtypes.is_float(node.args[0].dtype):
             result = result.flagged(result.hi - result.lo != value.hi.astype(np.int64) - value.lo)
         return _narrowed(result)
-
-
-def cancelling(total: Value, peak: Array, count: int) -> Value:
-    """Allow for another order of additions, which rounds partial results as large as `peak`."""
-    radius = 2 * UNIT * _growth(count) * _finite(peak)
-    return Value(total.lo - radius, total.hi + radius, total.flag)
-
-
-def excursion(terms: Value, lengths: dict[int, int]) -> Array:
-    """The factor by which a product of some of `terms` may exceed 1, in the orders that loops can give."""
-    logs = spread(_finite(np.log(np.fmax(np.abs(terms.lo), np.abs(terms.hi)))), lengths)
-    running = np.cumsum(logs, axis=0)
-    rise = (running - np.minimum(np.minimum.accumulate(running), 0)).max(axis=0)
-    by_chance = 6 * np.sqrt((logs * logs).sum(axis=0))
-    return np.exp(np.minimum(rise + by_chance, np.maximum(logs, 0).sum(axis=0)))
-
-
-def leaving_range(product: Value, gain: Array, count: int) -> Value:
-    """Allow for a product that overflows or underflows on its way. `gain` is its `excursion`."""
-    size = np.maximum(np.abs(product.lo), np.abs(product.hi))
-    lost = np.where((size > 0) & (size < gain * _SMALLEST_NORMAL), gain * count * 2.0**-149, 0)
-    result = Value(product.lo - lost, product.hi + lost, product.flag) if lost.any() else product
-    return result.flagged((gain > _LARGEST) & (size < _LARGEST))
 
 
 def _fed_by(pipeline: Pipeline, functions: Sequence[str], through: Sequence[str]) -> set[Node | Tensor]:
@@ -139,8 +116,8 @@ def _float_operation(name: str, operands: Sequence[Value]) -> Value:
     if name in RELATIVE_ERRORS:
         result = _widened(result, RELATIVE_ERRORS[name])
         margin = 2.0**-36 if name in ("sin", "cos") else 0.0
-        lo = np.where((result.lo > 0) & (result.lo < _SMALLEST_NORMAL), 0, result.lo) - margin
-        hi = np.where((result.hi < 0) & (result.hi > -_SMALLEST_NORMAL), 0, result.hi) + margin
+        lo = np.where((result.lo > 0) & (result.lo < SMALLEST_NORMAL), 0, result.lo) - margin
+        hi = np.where((result.hi < 0) & (result.hi > -SMALLEST_NORMAL), 0, result.hi) + margin
         result = Value(lo, hi, result.flag)
     elif name in ("div", "sqrt", "floordiv"):
         inexact = (result.lo != result.hi) | (rounded(result.lo, "float32") != result.lo)
@@ -251,7 +228,7 @@ def _integer(node: Op, operands: Sequence[Value]) -> Value:
     )
 
 
-def _growth(count: int) -> float:
+def growth(count: int) -> float:
     """How many roundings' worth of error `count` additions gather. They are independent, so most cancel."""
     return min(count, 3 + 1.5 * math.sqrt(count))
 
@@ -259,10 +236,10 @@ def _growth(count: int) -> float:
 def _centre_and_radius(value: Value) -> tuple[Array, Array]:
     if value.exact:
         return value.lo, None
-    return value.lo / 2 + value.hi / 2, _finite((value.hi - value.lo) / 2)
+    return value.lo / 2 + value.hi / 2, finite((value.hi - value.lo) / 2)
 
 
-def _finite(array: Array) -> Array:
+def finite(array: Array) -> Array:
     return array if np.isfinite(array.sum()) else np.where(np.isfinite(array), array, 0)
 
 
@@ -282,13 +259,13 @@ class FloatSum(Summation):
         super().__init__(dtype, count)
         self.radius: Array = np.float64(0)
         self.size: Array = np.float64(0)
-        self.growth = _growth(count)
+        self.growth = growth(count)
         self.serial: Array = None  # The sum in float32, term after term: the order that drifts the most.
 
     def add(self, terms: Value, lengths: dict[int, int]) -> None:
         centre, radius = _centre_and_radius(terms)
         super().add(Value(centre, flag=terms.flag), lengths)
-        self.size = self.size + collapse(np.add, _finite(np.abs(centre)), lengths)
+        self.size = self.size + collapse(np.add, finite(np.abs(centre)), lengths)
         if radius is not None:
             self.radius = self.radius + collapse(np.add, radius, lengths)
         if self.growth < self.count:
@@ -303,7 +280,7 @@ class FloatSum(Summation):
         super().add_products(Value(a, flag=left.flag), Value(b, flag=right.flag), lengths)
         if repeats(a, lengths) and repeats(b, lengths):
             self.growth = self.count
-        a, b = _finite(np.abs(a)), _finite(np.abs(b))
+        a, b = finite(np.abs(a)), finite(np.abs(b))
         self.size = self.size + contract(a, b, lengths)
         if a_radius is not None:
             self.radius = self.radius + contract(a_radius, b if b_radius is None else b + b_radius, lengths)
@@ -317,9 +294,9 @@ class FloatSum(Summation):
             + (self.size > 0) * self.count * 2.0**-149
         )
         if self.serial is not None:
-            radius = radius + 2 * _finite(np.abs(self.serial - self.total))
+            radius = radius + 2 * finite(np.abs(self.serial - self.total))
         bounds = Value(self.total - radius, self.total + radius, self.flag)
-        return _settled(_in_float32(bounds)).flagged(self.size > _LARGEST)
+        return _settled(_in_float32(bounds)).flagged(self.size > LARGEST)
 
 
 class _IntegerSum(Summation):

@@ -14,7 +14,8 @@ from halo.lang.nodes import Combiner, Const, Node, Op, Read, Reduce, Variable, w
 from halo.lang.scopes import free_variables
 from halo.reference import values
 from halo.reference.arithmetic import collapse, collapse_flags, spread
-from halo.reference.intervals import cancelling, excursion, leaving_range, repeats
+from halo.reference.intervals import repeats
+from halo.reference.orders import cancelling, excursion, leaving_range
 from halo.reference.products import as_products
 from halo.reference.program import Program, bounds_of, operands_of
 from halo.reference.values import Array, Block, Operand, Ramp, Value, dense, dims_of

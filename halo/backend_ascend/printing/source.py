@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from halo.backend_ascend.host import Entry, Plan
+from halo.backend_ascend.host import Entry, Plan, Step
 from halo.backend_ascend.printing.functions import CoreFunction, parameters_of
 from halo.backend_ascend.printing.helpers import definitions
 from halo.backend_ascend.printing.layout import INDENT, comment, folded, table
@@ -91,8 +91,13 @@ def _heading(program: TileProgram, plans: Sequence[Plan], chip: Chip) -> list[st
             "//",
             *comment(f"{case}:" if plan.condition is TRUE else f"If {describe(plan.condition)}, launch:"),
         ]
-        lines += _listed(table((step.entry.name, f"blocks: {describe(step.blocks)}") for step in plan.steps))
+        lines += _listed(table(map(_launch_row, plan.steps)))
     return lines
+
+
+def _launch_row(step: Step) -> tuple[str, str]:
+    workspace = ", ".join(quoted(each.name) for each in step.buffers if not each.argument)
+    return step.entry.name, f"blocks: {describe(step.blocks)}" + (workspace and f"; workspace: {workspace}")
 
 
 def _listed(lines: list[str]) -> list[str]:

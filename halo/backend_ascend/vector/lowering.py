@@ -15,7 +15,7 @@ from halo.backend_ascend.vector.evaluation import same_place
 from halo.backend_ascend.vector.layouts import Layouts, granule_of
 from halo.backend_ascend.vector.needs import Needs, needs_of
 from halo.backend_ascend.vector.reader import Reader
-from halo.backend_ascend.vector.reductions import detached, halves_lanes, reduce_tile
+from halo.backend_ascend.vector.reductions import halves_lanes, reduce_tile
 from halo.backend_ascend.vector.scalars import as_scalars, store_scalars
 from halo.backend_ascend.vector.scatters import adds_in_flight, scatter_sum
 from halo.backend_ascend.vector.strided import (
@@ -28,6 +28,7 @@ from halo.backend_ascend.vector.strided import (
     without,
 )
 from halo.backend_ascend.vector.transfers import LONGEST_PACKED
+from halo.backend_ascend.vector.trees import detached
 from halo.chips import Chip
 from halo.lang.indexing import any_of, is_loaded, less
 from halo.lang.nodes import Node, Read, Variable, reads_in

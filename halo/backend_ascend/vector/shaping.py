@@ -2,20 +2,20 @@
 
 from __future__ import annotations
 
-import functools
 import itertools
 import math
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
 from halo.backend_ascend.program import BYTES
 from halo.backend_ascend.vector.access import affine, axes_in, buffer_of, guards_of
+from halo.backend_ascend.vector.extremes import POSITIONAL, combined, with_narrow_extremes
 from halo.backend_ascend.vector.strided import BLOCK, Space, new_axis, variables_of, without
 from halo.lang.indexing import Index, Poly, at_most, constant, index, is_loaded, is_op, less, poly
-from halo.lang.nodes import Combiner, Node, Op, Read, Variable, reads_in, rewrite, substitute, walk
-from halo.lang.operations import arithmetic, bitwise, cast, compare, real, where
+from halo.lang.nodes import Node, Op, Read, Variable, reads_in, rewrite, substitute, walk
+from halo.lang.operations import cast
 from halo.lang.simplify import fold
 from halo.schedule.facts import Facts
 from halo.schedule.tiles import Axis, Tile
@@ -23,7 +23,6 @@ from halo.schedule.tiles import Axis, Tile
 _LEAST_SPLIT = 8  # Lanes. Shorter periods are cheaper to gather than to make rows of.
 _LEAST_WRAP = 256  # Elements. Shorter periods are cheaper to gather from than to cut at.
 _MOST_TAPS = 64
-_POSITIONAL = ("argmax", "argmin")
 _MOST_UNROLLED_NODES = 1200
 
 
@@ -33,7 +32,7 @@ def shaped(tile: Tile, address: Callable[[Read], Poly], facts: Facts) -> Tile:
     if not tile.axes:
         return tile
     tile = _with_taps_unrolled(_without_divisions(tile, address, facts))
-    return _with_wraps_as_choices(_with_narrow_extremes(tile), address, facts)
+    return _with_wraps_as_choices(with_narrow_extremes(tile), address, facts)
 
 
 def substituted(tile: Tile, axes: Space, replacements: Mapping[Any, Node]) -> Tile:
@@ -211,7 +210,7 @@ def _with_taps_unrolled(tile: Tile) -> Tile:
         # The rest of a window, where the tile has one row only.
         rest = [axis for axis in tile.axes if axis.variable in tile.reduced]
         is_small = math.prod(axis.bound for axis in rest) <= _MOST_TAPS
-        sliding |= variables_of(rest) if is_small and tile.combiner.kind in _POSITIONAL else set()
+        sliding |= variables_of(rest) if is_small and tile.combiner.kind in POSITIONAL else set()
     budget = min(
         _MOST_TAPS,
         _MOST_UNROLLED_NODES // len(list(walk(tile.values, lambda node: not isinstance(node, Read)))),
@@ -229,51 +228,9 @@ def _with_taps_unrolled(tile: Tile) -> Tile:
         substitute(tile.values, dict(zip((axis.variable for axis in taps), point, strict=True)))
         for point in points
     ]
-    total = _combined(tile.combiner, terms)
+    total = combined(tile.combiner, terms)
     known = tuple(each for each in tile.known if not axes_in(each, variables_of(taps)))
     return substituted(replace(tile, values=total, known=known), without(tile.axes, variables_of(taps)), {})
-
-
-def _combined(combiner: Combiner, terms: list[tuple[Node, ...]]) -> tuple[Node, ...]:
-    if combiner.kind in _POSITIONAL and terms[0][0].dtype == "float32":
-        steps = [(poly(later[1]) - earlier[1]).constant for earlier, later in itertools.pairwise(terms)]
-        if all(step and step > 0 for step in steps):
-            # With the positions in order, ties need no comparing of them.
-            extreme = functools.reduce(
-                functools.partial(arithmetic, combiner.kind[3:]), (term[0] for term in terms)
-            )
-            # Counted from the first and as floats, they are scalar operands of Select.
-            start = poly(terms[0][1])
-            offsets = [float((poly(position) - start).offset) for _, position in terms]
-            first: Node = cast(offsets[-1], "float32")
-            for (value, _), offset in zip(terms[-2::-1], offsets[-2::-1], strict=True):
-                first = where(holds_extreme(value, extreme), offset, first)
-            return extreme, arithmetic("add", cast(first, "int32"), terms[0][1])
-    return functools.reduce(combiner.apply, terms)
-
-
-def _with_narrow_extremes(tile: Tile) -> Tile:
-    """Take the greater or lesser of two float16 elements before widening, if nothing else needs them wide."""
-    nodes = list(walk(tile.values, lambda node: not isinstance(node, Read)))
-    uses = Counter([*tile.values, *(arg for node in nodes for arg in node.args)])
-    variables = variables_of(tile.axes)
-
-    def is_widened(node: Node) -> bool:
-        is_half = is_op(node, "cast") and node.args[0].dtype == "float16" and node.dtype == "float32"
-        return is_half and uses[node] <= 1 and bool(axes_in(node, variables))
-
-    def rule(node: Node) -> Node:
-        if isinstance(node, Op) and is_op(node, "min", "max") and all(map(is_widened, node.args)):
-            return Op("cast", (Op(node.name, (arg.args[0] for arg in node.args), "float16"),), "float32")
-        return node
-
-    has_extremes = any(is_op(node, "min", "max") and node.dtype == "float32" for node in nodes)
-    return replace(tile, values=rewrite(tile.values, rule)) if has_extremes else tile
-
-
-def holds_extreme(value: Node, extreme: Node) -> Node:
-    """Whether `value` is a winner among floats whose maximum or minimum is `extreme`. NaN beats all."""
-    return bitwise("or", compare("eq", value, extreme), real("isnan", value))
 
 
 def coalesced(tile: Tile, address: Callable[[Read], Poly]) -> Tile:
