@@ -241,6 +241,8 @@ def random_directives(draft, outputs):
     share = random.choice((1, 1, 0.6))
     for func in reversed([tensor for tensor in draft.tensors if tensor.stages]):
         readers = [each.reader for each in done if func in each.reader.stage.reads]
+        if len(func.stages) > 2 and random.random() > 0.8:
+            lines.append(f"s[{func.name}].update(0).merge()")
         at_root = _place(draft, lines, func, readers, func in outputs)
         for stage in func.stages:
             scheduler = Scheduler(draft, lines, stage)
