@@ -79,7 +79,9 @@ def _overtaking(early: Use, late: Use, late_stands_first: bool, facts: Facts) ->
         a for a, b in zip(early.path, late.path, strict=False) if a is b and isinstance(a, Loop | Parallel)
     ]
     loops = [limit.variable for statement in shared for limit in limits_in(statement)]
-    for level in range(len(shared) + late_stands_first):
+    # What stands ahead of the parallel loop is done by each core in its own time.
+    is_adrift = not shared and any(isinstance(each, Parallel) for each in late.path)
+    for level in range(len(shared) + (late_stands_first or is_adrift)):
         same = [limit.variable for statement in shared[:level] for limit in limits_in(statement)]
         twin: dict[Node, Node] = {
             each.variable: Variable("twin") for each in late.limits if each.variable not in same
