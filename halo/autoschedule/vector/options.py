@@ -145,6 +145,9 @@ class Options:
         launches, old = self._launches, self._launches.choices[first]
         alone = dense.unfused(old.group)
         scan = None if is_output else siblings.scan_axis(alone, self._producer)
+        reductions = (label for stage in self._producer.stages for label in stage.reductions)
+        if scan is None and any(self._plan.graph.producers[each].is_pinned for each in reductions):
+            return  # They are placed later, and all the steps' results would leave them no room.
         member = Member(self._sketches, "open", is_output=is_output, scan=scan)
         group = alone.adding(member)
         if is_output and not siblings.covers(group, member):

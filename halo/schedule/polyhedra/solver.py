@@ -73,6 +73,7 @@ def sample(text: str) -> list[int] | None:
 def _nearest_zero(points: isl.Set, position: int) -> int:
     zero = isl.Val.zero(points.get_ctx())
     above = points.lower_bound_val(isl.dim_type.set, position, zero)
-    return int(
-        (points.dim_max_val(position) if above.is_empty() else above.dim_min_val(position)).to_python()
-    )
+    value = points.dim_max_val(position) if above.is_empty() else above.dim_min_val(position)
+    if not value.is_int():  # isl gives NaN if a part of a union has rational points only.
+        value = points.sample_point().get_coordinate_val(isl.dim_type.set, position)
+    return int(value.to_python())

@@ -18,6 +18,7 @@ from halo.schedule.schedule import Schedule
 Tile = Mapping[Variable, int]
 
 _ROW_TILES = (MOST_ROWS, 128, 64, 32, 16)
+_ENOUGH_ROWS = 64  # Past these a second loop adds little, and a product may take the shorter as its rows.
 _ACCUMULATOR_SHARE = 3  # A Vector core's half of the running result may fill this fraction of UB.
 _RING_BYTES = 6  # For each score: a float32 on its way to the Vector cores, and a float16 on its way back.
 _VECTOR_CYCLES = 1 / 10  # For each score, of the two Vector cores together.
@@ -42,7 +43,7 @@ def _tiles(chain: Chain, chip: Chip) -> Iterator[Tile]:
                 tile[loop] = min(left, extents[loop])
             else:
                 tile[loop] = min(left, max(FRACTAL, 1 << (extents[loop] - 1).bit_length()))
-            left //= tile[loop]
+            left = 1 if tile[loop] >= _ENOUGH_ROWS else left // tile[loop]
         if chain.by_blocks:
             fits = math.prod(tile.values()) * 4 // 2 * _ACCUMULATOR_SHARE <= chip.memories["UB"]
         else:  # Two places in each ring, all in L2.
