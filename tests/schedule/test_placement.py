@@ -231,3 +231,27 @@ def test_a_stored_func_is_not_read_back_from_another_core_in_its_own_launch():
     s[h].store_root().compute_at(y, r)
     with pytest.raises(halo.ScheduleError, match="would change the result"):
         halo.build(y, s)
+
+
+def test_a_staged_copy_does_not_hide_that_a_reader_comes_too_soon():
+    x = halo.Input("x", (9, 16), "float32")
+    p, y = halo.Func("p", x.shape), halo.Func("y", (8, 16))
+    p[i, j] = x[i, j] + 1
+    y[i, j] = p[i + 1, j]
+    s = halo.Schedule(y)
+    s[y].stage(p, "UB", at=j)
+    with pytest.raises(halo.ScheduleError, match="would change the result"):
+        s[y].compute_with(p, i)
+
+
+def test_a_working_copy_is_not_shared_with_a_reader():
+    x = halo.Input("x", (9, 16), "float32")
+    p, y = halo.Func("p", x.shape), halo.Func("y", (8, 16))
+    p[i, j] = x[i, j]
+    p[i, j] += 1
+    y[i, j] = p[i + 1, j]
+    s = halo.Schedule(y)
+    s[p].update(0).stage(p, "UB", at=i)
+    with pytest.raises(halo.ScheduleError, match="cannot be copied here"):
+        s[y].compute_with(s[p].update(0), i)
+        halo.build(y, s)

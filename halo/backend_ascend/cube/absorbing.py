@@ -7,7 +7,6 @@ from dataclasses import replace
 
 from halo.backend_ascend.cube.mixed.turns import closed, opened
 from halo.backend_ascend.cube.nests import (
-    expressions_of,
     facts_in,
     map_tiles,
     paths_in,
@@ -22,6 +21,7 @@ from halo.backend_ascend.cube.results import outflow_of, with_early_rounding
 from halo.lang.indexing import all_of, at_most, constant, is_op, less
 from halo.lang.nodes import Node, Op, Read, Tensor, Variable, reads_in, rewrite, substitute, walk
 from halo.schedule.facts import Facts
+from halo.schedule.lowering.statements import expressions_of
 from halo.schedule.tiles import (
     Allocate,
     Block,

@@ -11,6 +11,7 @@ from halo.backend_ascend.rewriting import instantiate
 from halo.lang.indexing import TRUE, Index, Poly, all_of, index, is_op, leaves, less, negate, poly
 from halo.lang.nodes import Const, Node, Op, Read, Tensor, Variable, reads_in, rewrite, substitute
 from halo.schedule.facts import Facts
+from halo.schedule.lowering.statements import expressions_of
 from halo.schedule.tiles import (
     Axis,
     Block,
@@ -153,21 +154,6 @@ def depends_on(control: Loop | If) -> frozenset[Node]:
 
 def trips(loop: Loop) -> Poly:
     return poly(loop.stop) - loop.start
-
-
-def expressions_of(statement: Statement) -> list[Node]:
-    """What `statement` itself evaluates; of a target, only the indices."""
-    match statement:
-        case Tile():
-            indices = [each for target in statement.targets for each in target.args]
-            return [*statement.values, *indices, *(axis.extent for axis in statement.axes)]
-        case Loop():
-            return [statement.start, statement.stop]
-        case Parallel():
-            return list(statement.extents)
-        case If():
-            return [statement.condition]
-    return []
 
 
 def reads_of(block: Iterable[Statement]) -> list[Read]:

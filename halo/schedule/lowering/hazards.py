@@ -59,8 +59,11 @@ def check_order(block: Block, plan: Plan, facts: Facts) -> None:
 
 def _turn(use: Use, tensor: Tensor, plan: Plan) -> int:
     """The number of the definition of `tensor` that `use` is part of; its readers come after all."""
-    stages = plan.graph.producer_of[tensor].stages
-    label = _stage_of(use)
+    producer, label = plan.graph.producer_of[tensor], _stage_of(use)
+    stages = producer.stages
+    is_copy = isinstance(use.statement, Tile) and use.statement.role == "copy"
+    if is_copy and not use.is_write and label == producer.label:  # A reader's copy is named for its source.
+        return len(stages)
     return next(
         (n for n, stage in enumerate(stages) if label in (stage.label, *stage.reductions)), len(stages)
     )

@@ -255,12 +255,15 @@ class Producers:
         (written,) = find_patches(writes, body, self._graph, place.facts, single=True, view=patch.view)
         buffer = _buffer(source, patch, f'stage("{source.name}", "UB")', copy.location)
         writers = {use.statement.stage for use in writes if isinstance(use.statement, Tile)}
-        if not all(self._graph.stages[each].is_update for each in writers) or not is_exclusive(
-            written, place
-        ):
+        users = {use.statement.stage for use in uses if isinstance(use.statement, Tile)}
+        own = {name for each in writers for name in (each, *self._graph.stages[each].reductions)}
+        # The order of another stage's reads could no longer be checked once they go to the copy.
+        is_shared = any(each not in own and len(self._plan.team(each)) > 1 for each in users)
+        is_updated = all(self._graph.stages[each].is_update for each in writers)
+        if is_shared or not is_updated or not is_exclusive(written, place):
             raise ScheduleError(
                 f'"{source.name}" cannot be copied here',
-                "It is being defined in the same iteration, or another core writes within the same box.",
+                "The same iteration defines it or has another stage read it, or another core writes there.",
                 "Stage it at a loop further in, or leave it in global memory.",
                 location=copy.location,
             )

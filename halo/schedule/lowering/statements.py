@@ -71,7 +71,7 @@ def uses_of(tensors: Collection[Tensor], block: Block, path: tuple[Statement, ..
     for statement in block:
         if not touches(statement, tensors):
             continue
-        for element, cases in guarded_reads(_evaluated(statement)):
+        for element, cases in guarded_reads(expressions_of(statement)):
             if element.source in tensors:
                 yield Use(element, cases, False, statement, path)
         if isinstance(statement, Tile):
@@ -142,7 +142,8 @@ def _rewritten(statement: Statement, change: Change, tensors: Collection[Tensor]
     return replace(statement, body=body)
 
 
-def _evaluated(statement: Statement) -> list[Node]:
+def expressions_of(statement: Statement) -> list[Node]:
+    """What `statement` itself evaluates; of a target, only the indices."""
     match statement:
         case Tile():
             indices = [position for target in statement.targets for position in target.args]
@@ -159,7 +160,7 @@ def _evaluated(statement: Statement) -> list[Node]:
 def _tensors(statement: Statement) -> tuple[frozenset[Tensor], frozenset[Tensor]]:
     """What `statement` reads and what it writes, at any depth. Remembered, as statements never change."""
     if "_tensors" not in statement.__dict__:
-        read = frozenset(element.source for element in reads_in(*_evaluated(statement)))
+        read = frozenset(element.source for element in reads_in(*expressions_of(statement)))
         if isinstance(statement, Tile):
             found = read, frozenset(target.source for target in statement.targets)
         else:

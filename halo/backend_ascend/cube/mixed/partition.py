@@ -6,10 +6,11 @@ import math
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from halo.backend_ascend.cube.nests import expressions_of, map_tiles, with_bodies
+from halo.backend_ascend.cube.nests import map_tiles, with_bodies
 from halo.backend_ascend.strips import strip_of
 from halo.lang.indexing import Poly, constant, index, mentions, poly
 from halo.lang.nodes import Node, Read, Tensor, reads_in, rewrite
+from halo.schedule.lowering.statements import expressions_of
 from halo.schedule.tiles import Allocate, Axis, Block, Buffer, Statement, Tile, statements_in, tiles_in
 
 _RANKS = 4  # How many of a tile's outer axes are tried.
