@@ -42,7 +42,8 @@ def lanes_of(shape: Shape, positions: Collection[int]) -> float:
 def moved_box(shape: Shape, pattern: Pattern, spans: Spans) -> Box:
     """What a tile moves: only the rows that it needs, but all of a row that it picks from."""
     sketch, box = shape.sketch, list(shape.box(pattern, spans))
-    if sketch.is_skewed and math.prod(box) > (picked := shape.points * len(pattern.offsets)) * 8:
+    is_diagonal = sketch.is_skewed and len(box) > 1
+    if is_diagonal and math.prod(box) > (picked := shape.points * len(pattern.offsets)) * 8:
         return (*[1] * (len(box) - 2), picked, 1)  # Along a diagonal, each element is a copy of its own.
     for axis, moving in enumerate(pattern.moving):
         if len(moving) == 1 and pattern.indices[axis].terms.get((sketch.variables[moving[0]],)) == 1:

@@ -81,6 +81,9 @@ def launches(
             check_order(nest.body, plan, facts)
     memory = _GlobalMemory(plan, arguments)
     snapshots = [memory.keep_old(tensor) for tensor in _overwritten_early(nests, plan, facts)]
+    for producer in layout.roots if only is None else ():
+        if producer.start and not producer.tensors[0].inplace:  # It is written back, so it starts as a copy.
+            snapshots.append(memory.copied(arguments[producer.start], producer.tensors[0]))
     return *snapshots, *(Launch(nest.stages[-1], memory.resolved(nest.body)) for nest in nests if nest.body)
 
 
@@ -179,8 +182,11 @@ class _GlobalMemory:
         self._buffers = dict(arguments)
 
     def keep_old(self, tensor: Tensor) -> Launch:
-        source = self._buffers[tensor]
-        self._buffers[tensor] = Buffer(f"{tensor.name}_old", source.shape, tensor.dtype, memory="GM")
+        return self.copied(self._buffers[tensor], tensor, "_old")
+
+    def copied(self, source: Buffer, tensor: Tensor, suffix: str = "") -> Launch:
+        """Gives `tensor` a buffer in the workspace, which the launch fills from `source`."""
+        self._buffers[tensor] = Buffer(tensor.name + suffix, source.shape, tensor.dtype, memory="GM")
         return snapshot(source, self._buffers[tensor])
 
     def resolved(self, body: Block) -> Block:
