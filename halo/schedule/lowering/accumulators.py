@@ -19,6 +19,7 @@ from halo.schedule.footprints import facts_within
 from halo.schedule.lowering.cursor import Cursor, Work, hints
 from halo.schedule.lowering.domain import Span
 from halo.schedule.lowering.padding import with_padded_operands
+from halo.schedule.nest import Skew
 from halo.schedule.tiles import Allocate, Block, Buffer, Staging, Tile, tiles_in
 
 _MOST_ELEMENTS = 8192  # An update with more than these open sums adds straight into its target.
@@ -179,6 +180,8 @@ def _idle_loops(cursor: Cursor, inner: Sequence[Variable]) -> list[frozenset[Var
     assert stage.reduction
     values, nothing = domain.evaluate(stage.reduction.values), frozenset[Variable]()
     limiting = {leaf for each in domain.constraints if each.kind == "term" for leaf in leaves(each.condition)}
+    skewing = domain.evaluate([step.outer for step in domain.steps if isinstance(step, Skew)])
+    limiting.update(*map(leaves, skewing))
     idle = [
         frozenset(inner).difference(
             limiting, *(leaves(values[n]) for n in _inputs_of(stage.reduction.combiner, part))
