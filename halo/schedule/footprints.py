@@ -75,6 +75,14 @@ class Interval:
         )
 
 
+def in_box(point: Sequence[Index], box: Sequence[Interval]) -> Node:
+    """The condition that `point` lies in `box`, which is bounded."""
+    pairs = zip(point, (interval.ends for interval in box), strict=True)
+    return all_of(
+        limit for each, (first, last) in pairs for limit in (at_most(first, each), at_most(each, last))
+    )
+
+
 def facts_within(limits: Iterable[Limit], facts: Facts) -> Facts:
     for variable, first, last in limits:
         if first is not None and last is not None:

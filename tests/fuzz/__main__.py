@@ -4,7 +4,6 @@ python -m tests.fuzz 1000 --keep failures
 """
 
 import argparse
-import gc
 import itertools
 import random
 import sys
@@ -43,7 +42,6 @@ def print_causes(heading, causes):
 
 def main():
     options = parse_arguments()
-    gc.set_threshold(50_000)  # Collecting at the usual rate takes a tenth of the time.
     counts, causes, refusals = Counter(), {}, {}
     try:
         for seed in itertools.islice(itertools.count(options.first), options.count):

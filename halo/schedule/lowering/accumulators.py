@@ -8,14 +8,14 @@ from dataclasses import dataclass, replace
 
 from halo.errors import CapacityError
 from halo.lang.combiners import kind_of
-from halo.lang.indexing import TRUE, all_of, at_most, index, is_loaded, is_op, leaves, less, poly
+from halo.lang.indexing import TRUE, all_of, index, is_loaded, is_op, leaves, less, poly
 from halo.lang.nodes import Combiner, Node, Op, Read, Variable, substitute
 from halo.schedule.algorithm.graph import Graph
 from halo.schedule.algorithm.regions import limits_of, region_of
 from halo.schedule.algorithm.stages import Reduction
 from halo.schedule.conditions import as_condition, guarded_reads
 from halo.schedule.facts import Facts
-from halo.schedule.footprints import facts_within
+from halo.schedule.footprints import facts_within, in_box
 from halo.schedule.lowering.cursor import Cursor, Work, hints
 from halo.schedule.lowering.domain import Span
 from halo.schedule.lowering.padding import with_padded_operands
@@ -117,9 +117,7 @@ def _needs_guard(cursor: Cursor, reduction: Reduction, graph: Graph) -> bool:
         region = region_of(element.source, graph)
         if not region.is_bounded or region.condition is not TRUE or not facts.holds(region.needed):
             return True
-        pairs = zip(element.args, (interval.ends for interval in region.box), strict=True)
-        inside = all_of(all_of([at_most(first, each), at_most(each, last)]) for each, (first, last) in pairs)
-        if not facts.assuming(as_condition(cases)).holds(inside):
+        if not facts.assuming(as_condition(cases)).holds(in_box(element.args, region.box)):
             return True
     return False
 

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from halo.lang.indexing import all_of, at_most, equal, leaves
+from halo.lang.indexing import all_of, equal, leaves
 from halo.lang.nodes import Node, Variable, substitute
 from halo.schedule.facts import Facts
-from halo.schedule.footprints import Interval
+from halo.schedule.footprints import in_box
 from halo.schedule.lowering.cursor import Place
 from halo.schedule.lowering.patches import Patch
 from halo.schedule.polyhedra.projection import covers
@@ -22,8 +22,8 @@ def export_condition(patch: Patch, place: Place, given: Facts) -> Node | None:
     )
     point = [Variable(f"p{axis}") for axis in range(len(patch.box))]
     loops = [limit.variable for limit in place.limits]
-    reached = [*place.facts.conditions, once, _inside(point, patch.box)]
-    if not covers([*given.conditions, _inside(point, patch.view.box)], reached, loops, given.describe):
+    reached = [*place.facts.conditions, once, in_box(point, patch.box)]
+    if not covers([*given.conditions, in_box(point, patch.view.box)], reached, loops, given.describe):
         return None
     return once if is_exclusive(patch, place.assuming(once)) else None
 
@@ -33,12 +33,7 @@ def is_exclusive(patch: Patch, place: Place) -> bool:
     if not place.parallel:
         return True
     point = [Variable(f"p{axis}") for axis in range(len(patch.box))]
-    reached = [*place.facts.conditions, _inside(point, patch.box)]
+    reached = [*place.facts.conditions, in_box(point, patch.box)]
     twin = {limit.variable: Variable("twin") for limit in place.limits}
     both = place.facts.assuming(all_of([*reached, *substitute(reached, twin)]))
     return both.holds(all_of(equal(loop, other) for loop, other in twin.items() if loop in place.parallel))
-
-
-def _inside(point: list[Variable], box: tuple[Interval, ...]) -> Node:
-    pairs = zip(point, (interval.ends for interval in box), strict=True)
-    return all_of(all_of([at_most(first, each), at_most(each, last)]) for each, (first, last) in pairs)

@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import Collection
 from dataclasses import replace
 
-from halo.lang.indexing import TRUE, all_of, at_most, is_loaded, leaves, mentions
+from halo.lang.indexing import TRUE, all_of, is_loaded, leaves, mentions
 from halo.lang.nodes import Const, Node, Op, Read, Variable, reads_in, substitute, walk
 from halo.schedule.algorithm.graph import Graph
 from halo.schedule.algorithm.regions import limits_of, region_of
 from halo.schedule.algorithm.stages import Stage
 from halo.schedule.conditions import as_condition, flatten, guards
 from halo.schedule.facts import Facts
-from halo.schedule.footprints import facts_within
+from halo.schedule.footprints import facts_within, in_box
 
 
 def with_padded_operands(stage: Stage, tiled: Collection[Variable], graph: Graph) -> Stage:
@@ -52,6 +52,4 @@ def _inside(element: Read, graph: Graph, facts: Facts) -> Node | None:
     region = region_of(element.source, graph)
     if not region.is_bounded or region.condition is not TRUE:
         return None
-    pairs = zip(element.args, (interval.ends for interval in region.box), strict=True)
-    limits = [limit for each, (first, last) in pairs for limit in (at_most(first, each), at_most(each, last))]
-    return all_of(map(facts.reduced, [region.needed, *limits]))
+    return facts.reduced(all_of([region.needed, in_box(element.args, region.box)]))
