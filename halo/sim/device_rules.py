@@ -145,10 +145,7 @@ def _kind_of(source: Source, type_name: str, depth: int = 4) -> str:
         return name.removeprefix("long ")
     if re.fullmatch(r"[\w ]*unsigned[\w ]*|(std::)?(uint\d+_t|size_t)", name):
         return "unsigned"
-    if not depth or not name.isidentifier():
-        return "other"
-    alias = re.search(rf"using\s+{name}\s*=\s*([\w: ]+?)\s*;|typedef\s+([\w: ]+?)\s+{name}\s*;", source.code)
-    return _kind_of(source, alias[1] or alias[2], depth - 1) if alias else "other"
+    return _kind_of(source, source.aliases[name], depth - 1) if depth and name in source.aliases else "other"
 
 
 def _in_llvm_ir(source: Source, tree: str) -> Iterator[_Finding]:

@@ -13,6 +13,7 @@ from halo.errors import ArgumentError, FormatError, Location, suggest
 from halo.sim.host_code import INCLUDE, device_part, without_comments
 
 _ENTRY = re.compile(r"\b__global__\b([^;{}]*?)\bvoid\b[^;{}()]*?(\w+)\s*\(([^;{}]*)\)\s*\{")
+_ALIAS = re.compile(r"using\s+(\w+)\s*=\s*([\w: ]+?)\s*;|typedef\s+([\w: ]+?)\s+(\w+)\s*;")
 _ENTRY_NAME = re.compile(r"(?:[A-Za-z_]\w*::)*([A-Za-z_]\w*)(<[\w:, <>-]*>)?", re.ASCII)
 
 
@@ -85,6 +86,17 @@ class Source:
         """All the files, the main one first, without comments and strings."""
         return "\n".join(without_comments(text) for text in self.files.values())
 
+    @functools.cached_property
+    def aliases(self) -> dict[str, str]:
+        """The type that each `using` and `typedef` names. Of several with one name, the first."""
+        return {
+            found[1] or found[4]: found[2] or found[3] for found in reversed(list(_ALIAS.finditer(self.code)))
+        }
+
+    @functools.cached_property
+    def _lines(self) -> dict[str, list[str]]:
+        return {file: text.split("\n") for file, text in self.files.items()}
+
     def device_text(self) -> str:
         """The main file without its host code."""
 
@@ -112,7 +124,7 @@ class Source:
         )
 
     def line(self, file: str, number: int, *, stripped: bool = True) -> str:
-        lines = self.files.get(file, self.files.get(os.path.normpath(file), "")).split("\n")
+        lines = self._lines.get(file) or self._lines.get(os.path.normpath(file), [])
         text = lines[number - 1] if 0 < number <= len(lines) else ""
         return text.strip() if stripped else text
 
