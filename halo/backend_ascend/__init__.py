@@ -1,4 +1,4 @@
-"""The Ascend back end: from a tile program to Ascend C. `passes.py` lists the passes."""
+"""The Ascend back end: from a tile program to Ascend C. `compiler.py` shows the way."""
 
 from halo.backend_ascend.compiler import Compiled, compile, fit
 

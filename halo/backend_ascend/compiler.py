@@ -7,13 +7,13 @@ from dataclasses import dataclass
 
 from halo.backend_ascend import host
 from halo.backend_ascend.fingerprints import fingerprint
-from halo.backend_ascend.passes import Stages, lower
+from halo.backend_ascend.passes.order import Stages, lower
 from halo.backend_ascend.printing.names import Names
 from halo.backend_ascend.printing.source import print_source, print_statements
 from halo.backend_ascend.program import Routine, Slow
-from halo.backend_ascend.selection import blocks_of, translate
-from halo.backend_ascend.strips import in_strips, operand_bytes
-from halo.backend_ascend.traversal import statements_in
+from halo.backend_ascend.program.traversal import statements_in
+from halo.backend_ascend.selection.strips import in_strips, operand_bytes
+from halo.backend_ascend.selection.translation import blocks_of, translate
 from halo.chips import Chip
 from halo.errors import ArgumentError, CapacityError, suggest
 from halo.lang.indexing import less, negate

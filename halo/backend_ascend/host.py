@@ -8,9 +8,15 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from halo.backend_ascend.effects import effects_of
 from halo.backend_ascend.program import BYTES, Routine
-from halo.backend_ascend.traversal import buffers_of, calls_in, expressions_of, loads_of, statements_in
+from halo.backend_ascend.program.effects import effects_of
+from halo.backend_ascend.program.traversal import (
+    buffers_of,
+    calls_in,
+    expressions_of,
+    loads_of,
+    statements_in,
+)
 from halo.errors import InternalError
 from halo.lang.arguments import evaluate
 from halo.lang.indexing import Poly, at_most, index, leaves, maximum, poly

@@ -7,10 +7,10 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from halo.backend_ascend.effects import own_effects
 from halo.backend_ascend.host import Step
 from halo.backend_ascend.program import Local
-from halo.backend_ascend.traversal import expressions_of, loads_of, statements_in
+from halo.backend_ascend.program.effects import own_effects
+from halo.backend_ascend.program.traversal import expressions_of, loads_of, statements_in
 from halo.lang.indexing import leaves
 from halo.lang.nodes import Read
 

@@ -10,7 +10,7 @@ from halo.backend_ascend.host import Plan
 from halo.backend_ascend.memory import stride_of
 from halo.backend_ascend.printing.names import quoted
 from halo.backend_ascend.program import Routine
-from halo.backend_ascend.traversal import calls_in
+from halo.backend_ascend.program.traversal import calls_in
 from halo.chips import Chip
 from halo.lang.indexing import TRUE, poly
 from halo.lang.text import describe

@@ -6,7 +6,7 @@ import numpy as np
 
 from halo import backend_ascend, chips, launching
 from halo.backend_ascend import program as ir
-from halo.backend_ascend.selection import attribute
+from halo.backend_ascend.selection.translation import attribute
 from halo.lang.arguments import evaluate
 from halo.lang.indexing import TRUE, equal, index, less, poly
 from halo.lang.nodes import Op, Read, Size, Tensor, Variable, reads_in

@@ -7,7 +7,7 @@ import pytest
 
 import halo
 from halo.backend_ascend import program as ir
-from halo.backend_ascend.traversal import calls_in, statements_in
+from halo.backend_ascend.program.traversal import calls_in, statements_in
 from tests.backend import kernels, programs
 from tests.backend.programs import A, X, Y, add, copy, loop, rows
 

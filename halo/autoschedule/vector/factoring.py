@@ -10,7 +10,7 @@ from halo.autoschedule.vector.groups import Group
 from halo.autoschedule.vector.launches import Launches
 from halo.autoschedule.vector.search import Choice
 from halo.autoschedule.vector.sketch import Sketch
-from halo.backend_ascend.vector.rescaling import rescaling_of
+from halo.backend_ascend.vector.reducing.rescaling import rescaling_of
 from halo.errors import ScheduleError
 from halo.lang.indexing import constant
 from halo.schedule.algorithm.regions import region_of

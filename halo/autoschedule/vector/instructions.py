@@ -10,7 +10,7 @@ from typing import NamedTuple
 from halo.autoschedule.vector.operands import REPEAT, lanes_of, reshaping
 from halo.autoschedule.vector.remembering import remembered
 from halo.autoschedule.vector.shapes import Shape
-from halo.backend_ascend.vector.rescaling import rescaling_of
+from halo.backend_ascend.vector.reducing.rescaling import rescaling_of
 from halo.lang.nodes import Tensor
 
 _SHORT_STEP = 1024  # Elements.

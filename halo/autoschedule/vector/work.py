@@ -10,7 +10,7 @@ from itertools import pairwise
 
 from halo.backend_ascend.vector.elementwise import Lanes, Primitive, Scalar, legalize
 from halo.backend_ascend.vector.elementwise.legalize import lane_bytes, primitive_cycles
-from halo.backend_ascend.vector.rescaling import rescaling_of
+from halo.backend_ascend.vector.reducing.rescaling import rescaling_of
 from halo.chips import Chip
 from halo.lang import dtypes
 from halo.lang.indexing import Poly, at, is_loaded, is_op, leaves, mentions, poly

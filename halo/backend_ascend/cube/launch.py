@@ -17,8 +17,8 @@ from halo.backend_ascend.cube.mixed.strips import in_strips
 from halo.backend_ascend.cube.mixed.turns import in_few_turns, only
 from halo.backend_ascend.cube.nests import Selected, with_bodies, written_by
 from halo.backend_ascend.program import HALF, Local, Routine
-from halo.backend_ascend.selection import Embedded, blocks_of, translate
-from halo.backend_ascend.traversal import loads_of, statements_in
+from halo.backend_ascend.program.traversal import loads_of, statements_in
+from halo.backend_ascend.selection.translation import Embedded, blocks_of, translate
 from halo.chips import Chip
 from halo.errors import UnsupportedError
 from halo.lang.nodes import Node, Tensor

@@ -15,7 +15,7 @@ from halo.backend_ascend.cube.operands import Operand, clipped, is_patch, patch_
 from halo.backend_ascend.cube.products import FRACTAL, address_of, block_width
 from halo.backend_ascend.cube.regions import Region, gather
 from halo.backend_ascend.program import Local, view
-from halo.backend_ascend.rewriting import instantiate
+from halo.backend_ascend.program.rewriting import instantiate
 from halo.lang.indexing import (
     FALSE,
     TRUE,

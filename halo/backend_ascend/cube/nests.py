@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 from halo.backend_ascend import program
-from halo.backend_ascend.rewriting import instantiate
+from halo.backend_ascend.program.rewriting import instantiate
 from halo.lang.indexing import TRUE, Index, Poly, all_of, index, is_op, leaves, less, negate, poly
 from halo.lang.nodes import Const, Node, Op, Read, Tensor, Variable, reads_in, rewrite, substitute
 from halo.schedule.facts import Facts

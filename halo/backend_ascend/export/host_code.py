@@ -11,12 +11,12 @@ from halo.backend_ascend.export.interface import Interface
 from halo.backend_ascend.export.requirements import Loop
 from halo.backend_ascend.export.templating import render
 from halo.backend_ascend.host import Plan, Step
-from halo.backend_ascend.places import Place
 from halo.backend_ascend.printing.helpers import definitions
 from halo.backend_ascend.printing.layout import INDENT, folded
 from halo.backend_ascend.printing.names import plain_text
 from halo.backend_ascend.printing.scalars import C_TYPES, Scalars, parameter_type
 from halo.backend_ascend.program import BYTES
+from halo.backend_ascend.program.places import Place
 from halo.errors import InternalError
 from halo.lang.indexing import TRUE, leaves, negate
 from halo.lang.nodes import Const, Node, Read, Size

@@ -13,7 +13,7 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 from halo.backend_ascend.program import BYTES, Block, Call, Local, Loop, Struct, View
-from halo.backend_ascend.traversal import blocks_in, views_of
+from halo.backend_ascend.program.traversal import blocks_in, views_of
 from halo.chips import Chip
 from halo.chips.chip import VectorInstruction
 from halo.lang.indexing import Poly, constant, poly

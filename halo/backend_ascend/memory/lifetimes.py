@@ -7,7 +7,7 @@ from enum import IntEnum
 from functools import cached_property
 
 from halo.backend_ascend.program import Block, Call, Local, Loop, Statement, Together
-from halo.backend_ascend.traversal import (
+from halo.backend_ascend.program.traversal import (
     COPY_PIPES,
     blocks_in,
     buffers_of,

@@ -10,7 +10,7 @@ from halo.backend_ascend.memory.banks import PERIOD, REGION, Banks
 from halo.backend_ascend.memory.lifetimes import Claim, Hold, Lifetimes
 from halo.backend_ascend.memory.overflow import overflow_error
 from halo.backend_ascend.program import Block, Local, Routine
-from halo.backend_ascend.traversal import calls_in
+from halo.backend_ascend.program.traversal import calls_in
 from halo.chips import Chip
 
 _ALIGNMENT = {"UB": 32, "L1": 32, "L0A": 512, "L0B": 512, "L0C": 1024, "BT": 64}

@@ -13,7 +13,7 @@ from halo.backend_ascend.printing.names import Names
 from halo.backend_ascend.printing.scalars import C_TYPES, parameter_type
 from halo.backend_ascend.printing.statements import StatementPrinter
 from halo.backend_ascend.program import BYTES, CORE, CORES, HALF, Block, Local, Routine
-from halo.backend_ascend.traversal import locals_in
+from halo.backend_ascend.program.traversal import locals_in
 from halo.lang.nodes import Node, Tensor
 from halo.schedule.facts import Facts
 

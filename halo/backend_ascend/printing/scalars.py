@@ -12,9 +12,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from halo.backend_ascend.places import Place
+from halo.backend_ascend.passes.subexpressions import is_exact
 from halo.backend_ascend.program import BYTES
-from halo.backend_ascend.subexpressions import is_exact
+from halo.backend_ascend.program.places import Place
 from halo.errors import InternalError
 from halo.lang.indexing import at_most, constant, is_op, less
 from halo.lang.nodes import Const, Node, Op, Parameter, Read

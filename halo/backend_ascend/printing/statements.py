@@ -8,7 +8,6 @@ import textwrap
 from collections.abc import Callable
 from dataclasses import replace
 
-from halo.backend_ascend.places import Place, counters_in
 from halo.backend_ascend.printing.layout import INDENT, comment, folded
 from halo.backend_ascend.printing.names import Names, quoted
 from halo.backend_ascend.printing.scalars import C_TYPES, SUM, Scalars, carrier_of
@@ -35,7 +34,8 @@ from halo.backend_ascend.program import (
     Value,
     View,
 )
-from halo.backend_ascend.traversal import statements_in
+from halo.backend_ascend.program.places import Place, counters_in
+from halo.backend_ascend.program.traversal import statements_in
 from halo.lang.indexing import Poly, address, constant, index, is_op, poly
 from halo.lang.nodes import Const, Node, Read, Tensor, Variable
 from halo.schedule.facts import Facts

@@ -14,10 +14,10 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from halo.backend_ascend.memory import stride_of
-from halo.backend_ascend.places import Place
 from halo.backend_ascend.program import BYTES, Call, Local, Pipe, Routine, Statement, Store, View
+from halo.backend_ascend.program.places import Place
+from halo.backend_ascend.program.traversal import blocks_in, loads_of, views_of
 from halo.backend_ascend.sync.footprints import footprint
-from halo.backend_ascend.traversal import blocks_in, loads_of, views_of
 from halo.lang.indexing import Poly, poly
 from halo.lang.nodes import Read, Tensor
 from halo.schedule.tiles import Tile

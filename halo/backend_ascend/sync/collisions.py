@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from halo.backend_ascend.places import Place
 from halo.backend_ascend.program import Local, Loop
+from halo.backend_ascend.program.places import Place
 from halo.backend_ascend.sync.accesses import CUBE, Access
 from halo.lang.indexing import (
     Poly,

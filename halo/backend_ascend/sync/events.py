@@ -7,11 +7,11 @@ from collections import Counter, defaultdict
 from dataclasses import replace
 
 from halo.backend_ascend.program import Block, Call, If, Loop, Routine, Statement, Struct
+from halo.backend_ascend.program.traversal import on_sides, transform
 from halo.backend_ascend.sync.accesses import PIPES, SCALAR
 from halo.backend_ascend.sync.flags import Flag, Plan, Position, Step
 from halo.backend_ascend.sync.planner import Planner
 from halo.backend_ascend.sync.reuse import Channel
-from halo.backend_ascend.traversal import on_sides, transform
 from halo.lang.indexing import FALSE, TRUE, Index, index, less, poly
 from halo.schedule.facts import Facts
 

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections import defaultdict
 
-from halo.backend_ascend.effects import effects_of
-from halo.backend_ascend.pipelining import MOST_AHEAD
-from halo.backend_ascend.places import Place
+from halo.backend_ascend.passes.pipelining import MOST_AHEAD
 from halo.backend_ascend.program import CORES, Block, Call, If, Local, Loop, Routine, Statement, Together
+from halo.backend_ascend.program.effects import effects_of
+from halo.backend_ascend.program.places import Place
+from halo.backend_ascend.program.traversal import COPY_PIPES, blocks_in
 from halo.backend_ascend.sync.accesses import (
     BEFORE,
     ISSUED,
@@ -22,7 +23,6 @@ from halo.backend_ascend.sync.flags import Flag, Knowledge, Plan, Step, replay
 from halo.backend_ascend.sync.ordering import Ordering
 from halo.backend_ascend.sync.reuse import Channel, channels_for
 from halo.backend_ascend.sync.round_trips import round_trips
-from halo.backend_ascend.traversal import COPY_PIPES, blocks_in
 from halo.lang.indexing import constant, poly
 from halo.schedule.facts import Facts
 

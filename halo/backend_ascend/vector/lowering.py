@@ -8,16 +8,15 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from halo.backend_ascend.program import Block
-from halo.backend_ascend.vector import stores
 from halo.backend_ascend.vector.access import Affine, affine, buffer_of
-from halo.backend_ascend.vector.code import Code
-from halo.backend_ascend.vector.evaluation import same_place
-from halo.backend_ascend.vector.layouts import Layouts, granule_of
+from halo.backend_ascend.vector.computing.evaluation import same_place
+from halo.backend_ascend.vector.instructions.code import Code
+from halo.backend_ascend.vector.instructions.transfers import LONGEST_PACKED
 from halo.backend_ascend.vector.needs import Needs, needs_of
-from halo.backend_ascend.vector.reader import Reader
-from halo.backend_ascend.vector.reductions import halves_lanes, reduce_tile
-from halo.backend_ascend.vector.scalars import as_scalars, store_scalars
-from halo.backend_ascend.vector.scatters import adds_in_flight, scatter_sum
+from halo.backend_ascend.vector.reading.reader import Reader
+from halo.backend_ascend.vector.reducing.reductions import halves_lanes, reduce_tile
+from halo.backend_ascend.vector.reducing.trees import detached
+from halo.backend_ascend.vector.shapes.layouts import Layouts, granule_of
 from halo.backend_ascend.vector.strided import (
     Frame,
     Space,
@@ -27,8 +26,9 @@ from halo.backend_ascend.vector.strided import (
     variables_of,
     without,
 )
-from halo.backend_ascend.vector.transfers import LONGEST_PACKED
-from halo.backend_ascend.vector.trees import detached
+from halo.backend_ascend.vector.writing import stores
+from halo.backend_ascend.vector.writing.scalars import as_scalars, store_scalars
+from halo.backend_ascend.vector.writing.scatters import adds_in_flight, scatter_sum
 from halo.chips import Chip
 from halo.lang.indexing import any_of, is_loaded, less
 from halo.lang.nodes import Node, Read, Variable, reads_in

@@ -7,11 +7,11 @@ from collections import Counter
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from halo.backend_ascend.effects import effects_of
-from halo.backend_ascend.pipelining import copied_buffers
+from halo.backend_ascend.passes.pipelining import copied_buffers
 from halo.backend_ascend.program import Block, Local, Scope
-from halo.backend_ascend.traversal import statements_in
-from halo.backend_ascend.vector.code import Code
+from halo.backend_ascend.program.effects import effects_of
+from halo.backend_ascend.program.traversal import statements_in
+from halo.backend_ascend.vector.instructions.code import Code
 
 
 class Needs(NamedTuple):

@@ -6,17 +6,17 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from halo.backend_ascend.program import Block, If, Local, Scope, Slow, Statement, loop
-from halo.backend_ascend.selection import Sifted
+from halo.backend_ascend.selection.translation import Sifted
 from halo.backend_ascend.vector.access import buffer_of
-from halo.backend_ascend.vector.code import Code
-from halo.backend_ascend.vector.layouts import Layouts
+from halo.backend_ascend.vector.instructions.code import Code
+from halo.backend_ascend.vector.loops.sieves import through_hits
 from halo.backend_ascend.vector.lowering import Lowered, lower
-from halo.backend_ascend.vector.pieces import pieces_of
-from halo.backend_ascend.vector.reader import element
-from halo.backend_ascend.vector.scatters import adds_in_flight, as_sum, colliding_axes
-from halo.backend_ascend.vector.shaping import coalesced, shaped
-from halo.backend_ascend.vector.sieves import through_hits
+from halo.backend_ascend.vector.reading.reader import element
+from halo.backend_ascend.vector.shapes.layouts import Layouts
+from halo.backend_ascend.vector.shapes.pieces import pieces_of
+from halo.backend_ascend.vector.shapes.shaping import coalesced, shaped
 from halo.backend_ascend.vector.strided import restricted, variables_of, without
+from halo.backend_ascend.vector.writing.scatters import adds_in_flight, as_sum, colliding_axes
 from halo.chips import Chip
 from halo.lang.indexing import TRUE, index
 from halo.lang.nodes import Node, Read, reads_in, rewrite

@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from halo.backend_ascend.cube.nests import map_tiles, with_bodies
-from halo.backend_ascend.strips import strip_of
+from halo.backend_ascend.selection.strips import strip_of
 from halo.lang.indexing import Poly, constant, index, mentions, poly
 from halo.lang.nodes import Node, Read, Tensor, reads_in, rewrite
 from halo.schedule.lowering.statements import expressions_of

@@ -12,7 +12,7 @@ from halo.backend_ascend.cube.mixed.rings import Ring
 from halo.backend_ascend.cube.mixed.turns import SIDES, closed, conflict, only, opened, side_of, turns_in
 from halo.backend_ascend.cube.nests import Selected, map_reads, read_by, written_by
 from halo.backend_ascend.program import Local
-from halo.backend_ascend.traversal import locals_in
+from halo.backend_ascend.program.traversal import locals_in
 from halo.lang.indexing import Poly, index
 from halo.lang.nodes import Read, Tensor
 from halo.schedule.tiles import Block, Buffer, tiles_in

@@ -23,8 +23,8 @@ from halo.backend_ascend.cube.mixed.turns import (
 from halo.backend_ascend.cube.nests import Path, Selected, map_tiles, read_by, with_bodies, written_by
 from halo.backend_ascend.cube.products import address_of
 from halo.backend_ascend.program import CORE, Assign, View, await_cores, signal_cores
-from halo.backend_ascend.rewriting import with_expressions
-from halo.backend_ascend.traversal import transform
+from halo.backend_ascend.program.rewriting import with_expressions
+from halo.backend_ascend.program.traversal import transform
 from halo.errors import UnsupportedError
 from halo.lang.indexing import Poly, index, poly
 from halo.lang.nodes import Node, Read, Tensor, Variable, rewrite

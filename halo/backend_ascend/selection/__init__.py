@@ -1,0 +1,1 @@
+"""What selection shares between the two kinds of core: `vector/` and `cube/` choose the instructions."""

@@ -1,0 +1,1 @@
+"""Gives the primitives of `elementwise/` their order, their buffers and their calls."""

@@ -1,0 +1,1 @@
+"""Calls that copy and compute, from any layout to any other."""

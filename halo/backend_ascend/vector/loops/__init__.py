@@ -1,0 +1,1 @@
+"""Rewrites of the serial loops around the tiles."""

@@ -1,0 +1,1 @@
+"""Brings a tile's operands into UB."""

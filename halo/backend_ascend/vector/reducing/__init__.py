@@ -1,0 +1,1 @@
+"""Combines a tile's values along its reduced axes."""

@@ -1,0 +1,1 @@
+"""The layout of each buffer, and the form in which each tile is lowered."""
