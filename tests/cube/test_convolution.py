@@ -248,3 +248,22 @@ def test_the_gradient_for_weights_sums_over_pixels(layer):
 
     assert "AIC_ONLY" in kernel.source
     assert_gives_weight_gradient(kernel, layer)
+
+
+@pytest.mark.parametrize(
+    ("image", "taps", "channels"), [((2200, 3), 2, 16), ((10, 10), 9, 832)], ids=["pixels", "columns"]
+)
+def test_an_image_in_l1_is_no_larger_than_img2col_can_address(image, taps, channels):
+    x, w = (
+        halo.Input("x", (*image, channels), "float16"),
+        halo.Input("w", (16, taps, taps, channels), "float16"),
+    )
+    h, v, o = halo.vars("h v o")
+    r, t, c = halo.RVar("r", taps), halo.RVar("t", taps), halo.RVar("c", channels)
+    y = halo.Func("y", (image[1] - taps + 1, image[0] - taps + 1, 16))
+    y[v, h, o] = halo.sum(x[h + r, v + t, c] * w[o, r, t, c], (r, t, c))  # Turned, so rows stay apart.
+    s = halo.Schedule(y)
+    (ho, hi), (co, ci) = s[y].split(h, 8), s[y].split(c, 16)
+    s[y].reorder(ho, co, r, hi, v, o, t, ci).tensorize(hi, v, o, t, ci).stage(x, "L1", at=None)
+
+    halo.build(y, s, auto=False).check()

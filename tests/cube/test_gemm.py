@@ -209,6 +209,15 @@ def test_a_tile_that_overflows_l0c_names_it():
         halo.build(c, two_levels(a, b, c, (256, 256), (64, 32)), auto=False)
 
 
+def test_a_tile_that_fits_l0_but_has_too_many_terms_for_one_instruction_is_refused():
+    _, _, c = product(16, 16, 4096, "int8", b_turned=True)
+    s = halo.Schedule(c)
+    s[c].tensorize("i", "j", "k")
+
+    with pytest.raises(halo.CapacityError, match="4,096 terms"):
+        halo.build(c, s, auto=False)
+
+
 def test_a_staggered_sum_has_every_term_once():
     a, b, c = product(100, 130, halo.dim("K"))
     s = two_levels(a, b, c)

@@ -138,3 +138,20 @@ def test_a_recurrence_may_go_through_the_cube_at_every_step():
     for now in range(1, 5):
         states[now] += np.clip(states[now - 1].astype("float64") @ weights, -3, 3)
     np.testing.assert_array_equal(result, states)
+
+
+@pytest.mark.parametrize("chained", [False, True])
+def test_a_ring_has_no_more_places_than_a_flag_can_count(chained):
+    a, b, c = product(320, 16, 16)
+    (i, j), r = halo.vars("i j"), halo.RVar("r", 16)
+    g, y = halo.Func("g", c.shape, "float16"), halo.Func("y", c.shape)
+    g[i, j] = abs(c[i, j])
+    y[i, j] = halo.sum(g[i, r] * b[r, j], r) + a[i, j] if chained else g[i, j]
+    s = halo.Schedule(y)
+    io, ii = s[y].split(i, 16)
+    s[y].tensorize(ii, j, r) if chained else s[y].vectorize(ii, j)
+    s[y].double_buffer(io, 16)
+    s[g].compute_at(y, io).vectorize(i, j)
+    s[c].compute_at(y, io).tensorize("i", "j", "k")
+
+    halo.build(y, s, auto=False).check()

@@ -1,5 +1,7 @@
 """Indices that come from data, and recurrences."""
 
+import re
+
 import numpy as np
 import pytest
 
@@ -242,4 +244,12 @@ def test_loads_run_ahead_only_of_stores_that_they_do_not_need(distance):
     schedule[y].update(0).reorder(r, d).vectorize(d).double_buffer(r)
     kernel = build(y, schedule)
     assert ("Loads run" in kernel.source) == (distance == 0)
+    kernel.check()
+
+
+def test_no_gather_is_longer_than_the_255_repeats_that_the_vendor_counts():
+    table, ids = halo.Input("table", (100,), "float32"), halo.Input("ids", (17000,), "int32", range=(0, 100))
+    kernel = tiled(define((17000,), t, table[ids[t]]), {t: 17000})
+
+    assert re.search(rf"Min\(17000 - .*, {255 * 64}\)", kernel.source)
     kernel.check()

@@ -41,3 +41,25 @@ def test_a_tuple_is_updated_from_its_old_parts():
     x, r = halo.Input("x", (3, 20), "float32"), halo.RVar("r", 20)
     with pytest.warns(halo.PerformanceWarning):
         halo.build(define((3,), i, halo.argmin(x[i, r], r)), auto=False).check()
+
+
+def test_a_condition_reaches_a_float_through_a_signed_type():
+    x = halo.Input("x", (4,), "float32")
+    positive = x[i] > 0
+    y = define((4,), i, positive.astype("float32") + halo.where(positive, x[i], 2.0))
+    with pytest.warns(halo.PerformanceWarning):
+        kernel = halo.build(y, auto=False)
+
+    # To the vendor's compiler bool is unsigned, and it casts no unsigned variable to a float.
+    assert "static_cast<float>(static_cast<int64_t>(" in kernel.source
+    kernel.check()
+
+
+def test_rounding_to_zero_keeps_the_sign():
+    x = halo.Input("x", (4,), "float32")
+    with pytest.warns(halo.PerformanceWarning):
+        kernel = halo.build(define((4,), i, 1 / halo.rint(x[i])), auto=False)
+
+    np.testing.assert_array_equal(
+        kernel(x=np.float32([-0.3, 0.3, -0.5, -1.5])), [-np.inf, np.inf, -np.inf, -0.5]
+    )

@@ -32,6 +32,7 @@ from halo.schedule.tiles import Axis
 MOST_STRIDE = 63
 MOST_PADDING = 255  # Also the most taps and the largest dilation.
 MOST_PIXELS = 32767
+MOST_COLUMNS = 65535  # Channels times taps.
 
 
 @dataclass(frozen=True)

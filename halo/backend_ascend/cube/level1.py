@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from halo.backend_ascend import program
 from halo.backend_ascend.cube.copies import copy_box, is_box, zeros
 from halo.backend_ascend.cube.dimensions import Dimension, round_up
-from halo.backend_ascend.cube.images import Slide, Windows
+from halo.backend_ascend.cube.images import MOST_COLUMNS, MOST_PIXELS, Slide, Windows
 from halo.backend_ascend.cube.nests import facts_in, nonempty
 from halo.backend_ascend.cube.operands import Operand, clipped, is_patch, patch_of
 from halo.backend_ascend.cube.products import FRACTAL, address_of, block_width
@@ -125,17 +125,13 @@ def _stage_image(
             return None
         return found if _tile_is_one_window(tile, found, columns, region) else None
 
+    def accept(region: Region) -> bool:
+        found = windows_of(region)
+        return found is not None and _is_within_reach(found, columns, region, width)
+
     signature = [*operand.read.args, *_limits(operand)]
     axes, granules = (*rows.order, *columns.order), _granules(operand, rows, columns)
-    region = gather(
-        _what(operand),
-        signature,
-        axes,
-        nest,
-        facts,
-        granules=granules,
-        accept=lambda each: bool(windows_of(each)),
-    )
+    region = gather(_what(operand), signature, axes, nest, facts, granules=granules, accept=accept)
     windows, read = windows_of(region), region.over_box(operand.read)
     assert windows and isinstance(read, Read)
     inner = facts_in(region.repeated, facts).assuming(all_of(nonempty(region.axes)))
@@ -247,6 +243,18 @@ def _tile_is_one_window(tile: Windows, staged: Windows, columns: Dimension, regi
             return False
         spread = spread or (variable in in_tile and columns.most(in_tile[variable]) > 1)
     return True
+
+
+def _is_within_reach(windows: Windows, columns: Dimension, region: Region, width: int) -> bool:
+    """Whether the fields that say where img2col starts can name every pixel and column of `windows`."""
+    channels = (_axis(region, axis.variable) for axis in columns.order)
+    taps = [axis.variable for axis in windows.taps]
+    depth = math.prod(
+        round_up(axis.bound, width if axis.variable is columns.lane.variable else 1)
+        for axis in (*(each for each in channels if each.variable not in taps), *windows.taps)
+    )
+    row = round_up(windows.width.pixel.bound, FRACTAL if len(windows.pixels) == 2 else 1)
+    return depth <= MOST_COLUMNS and windows.height.pixel.bound * row <= MOST_PIXELS
 
 
 def _granules(operand: Operand, rows: Dimension, columns: Dimension) -> dict[Variable, int]:

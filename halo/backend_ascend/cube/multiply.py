@@ -30,6 +30,7 @@ from halo.lang.nodes import Node, Read, Variable, substitute
 from halo.schedule import tiles
 from halo.schedule.facts import Facts
 
+MOST_TERMS = 4095  # That one Mmad adds up.
 _BIAS_UNIT = 64  # Bytes that the bias table takes at a time.
 # Unit flags: a step that leaves L0C to the Cube, and one that hands it over.
 KEEP, HAND_OVER = 2, 3

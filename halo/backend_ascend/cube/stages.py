@@ -28,6 +28,8 @@ from halo.backend_ascend.cube.products import is_hf32, role_of
 from halo.backend_ascend.cube.regions import gather
 from halo.backend_ascend.cube.results import store
 from halo.backend_ascend.program import Local, View, view
+from halo.chips import Chip
+from halo.errors import CapacityError
 from halo.lang.indexing import FALSE, Index, Poly, index, poly, select
 from halo.lang.nodes import Node, Read, Variable
 from halo.schedule.facts import Facts
@@ -57,11 +59,24 @@ def lower(found: Contraction, edits: Edits, facts: Facts) -> None:
     finish = finish_of(found, left, right, axes["batch"], facts)
     product = joined(finish.product, inside)
     plan = arrange(product, inside)
+    _check_terms(plan, tile, edits.chip)
     stage = _Stage(found, plan, product, finish, (*axes["batch"], *plan.looped), edits, facts)
     for at, packed in zip(places.packing, chosen.packed, strict=True):
         if packed:
             edits.precede(stage.anchor(at), packed.body, [packed.buffer])
     stage.lower(places.ordered(order))
+
+
+def _check_terms(plan: Arrangement, tile: Tile, chip: Chip) -> None:
+    """One fractal row of int8 that fills L0A is a term too long. Longer ones are reported as overflows."""
+    terms = plan.k.capacity if plan.k.others else plan.k.lane.bound
+    fits = plan.left.size * program.BYTES[plan.left.operand.read.dtype] <= chip.memories["L0A"]
+    if fits and terms > multiply.MOST_TERMS:
+        raise CapacityError(
+            f'One tile of "{tile.stage}" adds up {terms:,} terms; the Cube takes {multiply.MOST_TERMS:,}',
+            f'Split "{plan.k.lane.variable.name}" into shorter parts, and tensorize only the inner loop.',
+            location=tile.location,
+        )
 
 
 def _loops(axes: Sequence[Axis]) -> list[Loop]:

@@ -87,7 +87,8 @@ template <typename To, typename From>
 {
     const float low = FloatFloor(a);
     const bool odd = FloatFloor(low * 0.5f) != low * 0.5f;
-    return a - low > 0.5f || (a - low == 0.5f && odd) ? low + 1.0f : low;
+    const float whole = a - low > 0.5f || (a - low == 0.5f && odd) ? low + 1.0f : low;
+    return whole == 0.0f ? a * 0.0f : whole;
 }""",
     "Saturate": """\
 // Truncates to an integer from `least` to `most`; NaN gives 0.

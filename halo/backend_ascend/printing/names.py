@@ -22,7 +22,8 @@ _RESERVED = frozenset(
     I alloca assert complex errno i386 imaginary linux main major math_errhandling minor offsetof printf
     sched_priority std stderr stdin stdout sun unix va_arg va_copy va_end va_start
 
-    AscendC aicore block_idx block_num ffts_addr g_coreType half uint ulong ushort
+    AscendC aicore block_idx block_num dumpAddr ffts_addr g_coreType half hold overflow_status uint ulong
+    ushort
     """.split()  # noqa: SIM905
 )
 # What the C library and the vendor's headers use for macros and types.

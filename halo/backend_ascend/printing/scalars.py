@@ -95,7 +95,8 @@ class Scalars:
         if not isinstance(node, Op):
             if isinstance(node, Parameter) and node.dtype == "bool":
                 return Text(f"{self._name_of(node)} != 0", COMPARISON)
-            return Text(self._name_of(node), wide=parameter_type(node) == "int64")
+            is_wide = carrier_of(node.dtype) == "int64_t" and parameter_type(node) == "int64"
+            return Text(self._name_of(node), wide=is_wide)
         args = [self.value(arg) for arg in node.args]
         if node.name == "cast":
             return self._cast(args[0], node.args[0].dtype, node.dtype)

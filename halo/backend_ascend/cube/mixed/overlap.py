@@ -13,7 +13,7 @@ from dataclasses import dataclass, replace
 from halo.backend_ascend import program
 from halo.backend_ascend.cube.edits import Held
 from halo.backend_ascend.cube.mixed.phases import Phases, phases_of, used_in
-from halo.backend_ascend.cube.mixed.rings import Ring, Signal, signal
+from halo.backend_ascend.cube.mixed.rings import MOST_PLACES, Ring, Signal, signal
 from halo.backend_ascend.cube.mixed.turns import SIDES, closed, conflict, only, opened, side_of
 from halo.backend_ascend.cube.nests import block_at, with_bodies
 from halo.backend_ascend.program import CORE, CORES, Assign, Let
@@ -50,7 +50,8 @@ def overlapped(block: Block, rings: Sequence[Ring]) -> Block:
 
 
 def _within_loop(loop: Loop, phases: Phases) -> Block:
-    lag = loop.depth - 1
+    # A ring needs a place for each iteration from the phase that fills it to the one that empties it.
+    lag = min(loop.depth - 1, max(1, (MOST_PLACES - 1) // (len(phases.blocks) - 1)))
     blocks, lasting = phases.apart(lag, lambda _: poly(loop.variable) - loop.start)
     longest, body = (len(blocks) - 1) * lag, []
     for number, block in enumerate(blocks):

@@ -30,6 +30,7 @@ from halo.lang.indexing import Poly, index, poly
 from halo.lang.nodes import Node, Read, Tensor, Variable, rewrite
 from halo.schedule.tiles import Block, Buffer, Statement, Tile, Unit, tiles_in
 
+MOST_PLACES = 15  # In a ring: a cross-core flag counts no higher.
 _FLAGS = 11  # The cross-core flags that the vendor's library leaves free.
 _WRITES: dict[Side, program.Pipe] = {"cube": "FIX", "vector": "MTE3"}
 
@@ -162,7 +163,7 @@ class Rings:
             turns = _through(ring, turns)
             if ring.channel:
                 ring.channel.memories.append(ring.memory)
-                ring.channel.deepen(depth_around(path)[0])
+                ring.channel.deepen(min(depth_around(path)[0], MOST_PLACES))
         for route, channel in channels.items():
             for side, (first, last) in ((channel.producer, route.fills), (channel.consumer, route.uses)):
                 turns[first] = _with_wait(turns[first], channel, side)

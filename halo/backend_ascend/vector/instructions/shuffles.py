@@ -61,14 +61,17 @@ def gather_call(
     code: Code, target: Strided, source: Strided, offsets: Strided, count: Index, most: int
 ) -> None:
     """`count` consecutive elements, from the bytes `offsets` after the offset of `source`."""
-    arguments: list[Argument] = [
-        target.operand("write", span=count),
-        view(source.buffer, "read", dtype=source.dtype),
-        offsets.seen_as("uint32").operand("read", span=count),
-        source.offset * source.width,
-        poly(count),
-    ]
-    code.vector("Gather", arguments, most * source.width / REPEAT, source.width)
+    per_repeat = REPEAT // source.width
+    # Unlike the other count forms, the vendor's Gather keeps its repeats in 8 bits, and drops the rest.
+    with code.chunks("part", count, most, MOST_REPEATS * per_repeat) as (start, length):
+        arguments: list[Argument] = [
+            target.operand("write", start, length),
+            view(source.buffer, "read", dtype=source.dtype),
+            offsets.seen_as("uint32").operand("read", start, length),
+            source.offset * source.width,
+            length,
+        ]
+        code.vector("Gather", arguments, min(most / per_repeat, MOST_REPEATS), source.width)
 
 
 def gather_cycles(code: Code, space: Space, target: Strided) -> float:
