@@ -9,13 +9,11 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from halo.lang.indexing import is_op
 from halo.lang.nodes import Combiner, Const, Node, Op, Read, Reduce, Variable, walk
 from halo.lang.scopes import free_variables
 from halo.reference import values
 from halo.reference.arithmetic import collapse, collapse_flags, spread
-from halo.reference.intervals import repeats
-from halo.reference.orders import cancelling, excursion, leaving_range
+from halo.reference.orders import Orders
 from halo.reference.products import as_products
 from halo.reference.program import Program, bounds_of, operands_of
 from halo.reference.values import Array, Block, Operand, Ramp, Value, dense, dims_of
@@ -57,13 +55,6 @@ class Reduction:
         self.guard = None if guard is None else Program([guard], self.fixed)
         self.footprints = [Program([root], self.fixed).given for each in self.factors for root in each.roots]
         self.depth = _depths(terms)
-        # The parts of a user's reduction that add, and so may cancel.
-        self.rounding = [
-            part
-            for part, result in enumerate(node.combiner.results if node.combiner.kind == "custom" else ())
-            if any(is_op(each, "add", "sub") and each.dtype == "float32" for each in walk([result]))
-            and result.dtype == "float32"
-        ]
 
     def _masked(self, terms: Sequence[Node], ends: Sequence[Node]) -> tuple[Node, ...]:
         """The terms for a block whose points have ranges of different lengths: the identity past each end."""
@@ -107,7 +98,6 @@ class Reducer:
     def __init__(self, evaluator: Evaluator, plan: Reduction, fixed: Frame) -> None:
         self.evaluator, self.plan, self.fixed = evaluator, plan, fixed
         self.outer = dims_of(*fixed.values())
-        self._peaks: dict[int, Array] = {}  # By part, the largest term or partial result so far.
         rank = max((len(value.shape) for value in fixed.values()), default=0)
         self.dims = {axis: n - rank - len(plan.axes) for n, axis in enumerate(plan.axes)}
 
@@ -196,33 +186,20 @@ class Reducer:
         return values.select(Value(used), side, Value(side.lo.dtype.type(0)))
 
     def _combine_all(self, frames: Iterator[tuple[Frame, dict[int, int]]], count: int) -> list[Value]:
+        orders = Orders(self.plan.parts[0].combiner, self.evaluator.arithmetic, count)
         # Partial results merge as the digits of a binary counter carry, which keeps the tree shallow.
         partials: list[list[Value]] = []
-        rounding = self.plan.rounding if self.evaluator.arithmetic.gives_bounds else []
-        self._peaks = dict.fromkeys(rounding, np.float64(0))
-        arithmetic, gain, are_alike = self.evaluator.arithmetic, np.float64(1), True
-        may_leave_range = self.plan.combiner.kind == "prod" and self.plan.parts[0].dtype == "float32"
         for number, (frame, lengths) in enumerate(frames, start=1):
             terms = self._evaluate(self.plan.terms, frame)
-            if may_leave_range and arithmetic.gives_bounds:
-                gain = gain * excursion(terms[0], lengths)
-            if are_alike and not arithmetic.is_exact:
-                are_alike = all(repeats(np.asarray(term.lo, np.float64), lengths) for term in terms)
-            partials.append(self._collapse(terms, lengths))
+            orders.see_terms(terms, lengths)
+            partials.append(self._collapse(terms, lengths, orders))
             for _ in range((number & -number).bit_length() - 1):
                 partials[-2:] = [self._combine(*partials[-2:])]
         if not partials:
             return self._evaluate(self.plan.identity, {})
-        results = functools.reduce(self._combine, partials)
-        if may_leave_range and arithmetic.gives_bounds:
-            results = [leaving_range(results[0], gain, count)]
-        for part, peak in self._peaks.items():
-            results[part] = cancelling(results[part], peak, count)
-        if self.plan.combiner.kind in ("custom", "prod"):
-            return [arithmetic.reordered(result, count, are_alike) for result in results]
-        return results
+        return orders.allow_for(functools.reduce(self._combine, partials))
 
-    def _collapse(self, terms: list[Value], lengths: dict[int, int]) -> list[Value]:
+    def _collapse(self, terms: list[Value], lengths: dict[int, int], orders: Orders) -> list[Value]:
         kind = self.plan.combiner.kind
         if kind in _UFUNCS:
             ends = Value(terms[0].lo, terms[0].hi).map(lambda array: collapse(_UFUNCS[kind], array, lengths))
@@ -232,8 +209,7 @@ class Reducer:
             return _extreme(kind, *rows)
         left_over = []
         while (count := len(rows[0].lo)) > 1:
-            for part, peak in self._peaks.items():
-                self._peaks[part] = np.fmax(peak, np.fmax.reduce(np.abs(rows[part].lo)))
+            orders.see_partials(rows)
             if count % 2:
                 left_over.append(_rows(rows, -1))
             rows = self._combine(

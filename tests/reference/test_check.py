@@ -296,3 +296,13 @@ def test_a_sum_by_reduce_may_cancel_in_any_order():
     check(y, lambda x: np.cumsum(x, axis=1)[:, -1])
     with pytest.raises(halo.MismatchError):
         check(y, lambda x: x.sum(axis=1) + np.float32(2e-5))
+
+
+def test_a_sum_by_reduce_may_drift_as_any_sum_does():
+    x, r = halo.Input("x", (200, 2000), "float32"), halo.RVar("r", 2000)
+    y = halo.Func("y", (200,))
+    y[i] = halo.reduce(lambda a, b: (a[0] + b[0],), (0.0,), (x[i, r],), r)[0]
+    # The terms of a row share their low bits, so its roundings fall one way.
+    random = np.random.default_rng(0)
+    values = np.float32(random.integers(0, 512, x.shape) / 256 + random.random((200, 1)))
+    check(y, lambda x: serial_sum(x), {"x": values})
