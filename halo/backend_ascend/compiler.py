@@ -1,11 +1,11 @@
-"""Compiles a tile program: each distinct launch goes through `passes`, and the results are printed."""
+"""Compiles a tile program: selection and the passes for each distinct launch, and then printing."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Container, Hashable, Iterable, Iterator
+from collections.abc import Callable, Container, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
-from halo.backend_ascend import host
+from halo.backend_ascend import cube, host, vector
 from halo.backend_ascend.fingerprints import fingerprint
 from halo.backend_ascend.passes.order import Stages, lower
 from halo.backend_ascend.printing.names import Names
@@ -20,6 +20,7 @@ from halo.lang.indexing import less, negate
 from halo.progress import tracked
 from halo.schedule import tiles
 from halo.schedule.facts import Facts
+from halo.schedule.lowering.statements import written_by
 
 Select = Callable[[tiles.Launch, Chip, Facts], Iterable[Routine]]
 _MOST_SQUEEZES = 3
@@ -33,11 +34,9 @@ def selections(
 
     With `may_cut`, Vector tiles are cut into strips only in a launch that has one of those stages.
     """
-    # Both packages build on this one's modules, so they are imported once it is complete.
-    from halo.backend_ascend import cube, vector
 
     def selected(block: tiles.Block) -> Routine:
-        body = translate(block, vector.Selector(block, chip, facts), facts)
+        body = translate(block, vector.Selector(block, chip), facts)
         return Routine(launch.name, blocks_of(block, chip.vector_cores), vector=body)
 
     own = list(tiles.tiles_in(launch.body))
@@ -100,22 +99,22 @@ def compile(program: tiles.TileProgram, chip: Chip, select: Select = selections)
     stages: dict[host.Entry, Stages] = {}
     known: dict[Hashable, tuple[host.Entry | None, list[tiles.Buffer]]] = {}
 
-    def compile_launch(launch: tiles.Launch, facts: Facts) -> host.Entry | None:
+    def compile_launch(launch: tiles.Launch, title: str, facts: Facts) -> host.Entry | None:
         lowered = _first_that_fits(select(launch, chip, facts), chip, facts)
         routine = lowered["subexpressions"]
         if not routine.vector and not routine.cube:
             return None
-        entry = host.Entry.of(names.stem(launch.name), routine, _launched(routine, facts), program)
+        entry = host.Entry.of(names.stem(title), routine, _launched(routine, facts), program)
         stages[entry] = lowered
         return entry
 
     plans = []
     for variant, facts in _variants(program):
-        steps = []
-        for launch in tracked(variant.launches, "Compiling launches"):
+        steps, titles = [], _titles(variant.launches, program.outputs)
+        for launch, title in zip(tracked(variant.launches, "Compiling launches"), titles, strict=True):
             key, buffers = fingerprint(launch)
             if (key, facts) not in known:
-                known[key, facts] = compile_launch(launch, facts), buffers
+                known[key, facts] = compile_launch(launch, title, facts), buffers
             entry, its_own = known[key, facts]
             if entry:
                 instead = dict(zip(its_own, buffers, strict=True))
@@ -131,6 +130,16 @@ def fit(program: tiles.TileProgram, chip: Chip, select: Select = selections) -> 
     for variant, facts in _variants(program):
         for launch in variant.launches:
             _first_that_fits(select(launch, chip, facts), chip, facts, until_planned=True)
+
+
+def _titles(launches: Sequence[tiles.Launch], outputs: Sequence[tiles.Buffer]) -> list[str]:
+    """A launch is called after the first output that it completes, or else after its last stage."""
+    titles = [launch.name for launch in launches]
+    last_writers = {buffer: n for n, launch in enumerate(launches) for buffer in written_by(*launch.body)}
+    for output in reversed(outputs):
+        if output in last_writers and output.name not in titles:
+            titles[last_writers[output]] = output.name
+    return titles
 
 
 def _launched(routine: Routine, facts: Facts) -> Facts:

@@ -1,5 +1,6 @@
 import itertools
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -145,3 +146,14 @@ def test_an_entry_can_be_launched_from_what_the_source_says():
     run_launches(kernel.source, [Launch("y_kernel", [x, y, np.int64(5)], blocks=2)])
 
     np.testing.assert_allclose(y, np.where(x > 0, 2 * x, np.exp(x)) + 1, rtol=1e-6)
+
+
+def test_a_launch_is_called_after_its_output_and_an_index_after_its_subject():
+    x = halo.Input("x", (halo.dim("T"), 8192), "float32")
+    y = halo.Func("y", inplace=x)
+    y[i, j] += 1
+    source = halo.build(y).source
+
+    assert re.findall(r"void (\w+_kernel)", source) == ["x_kernel"]  # The tensor's name in the source.
+    names = re.findall(r"const (?:bool|int64_t) (\w+) =", source + kernels.gemm().source)
+    assert names and not [each for each in names if re.fullmatch(r"(index|condition)\d*|.*_x\d+", each)]

@@ -68,7 +68,7 @@ class _CubeSelector:
 def _vector_side(block: Block, chip: Chip, facts: Facts, written: Iterable[Tensor] = ()) -> program.Block:
     in_gm = [each for each in written if isinstance(each, Buffer) and each.memory == "GM"]
     block = _embedding(block)
-    return translate(block, vector.Selector(block, chip, facts, in_gm), facts)
+    return translate(block, vector.Selector(block, chip, in_gm), facts)
 
 
 def _embedding(block: Block) -> Block:

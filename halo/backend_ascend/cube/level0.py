@@ -193,7 +193,7 @@ class _Loader:
         dtype, spelling = _CARRIERS[BYTES[self.target.dtype]]
         return fields(
             f"LoadData3DParamsV2<{spelling}>",
-            (Array("uint8", tuple(padding)), ""),
+            (Array("padding", "uint8", tuple(padding)), ""),
             *((each, "uint16") for each in (height, width, channels, *window)),
             *((each, "uint8") for each in shape),
             (self.side.left and self.side.operand.transposed, "bool"),

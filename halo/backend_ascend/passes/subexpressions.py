@@ -6,8 +6,9 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from functools import partial
 
+from halo.backend_ascend.passes.index_names import name_from_parts, names_from_use
 from halo.backend_ascend.passes.loads import certain_nodes
-from halo.backend_ascend.program import Assign, Block, Call, Let, Local, Loop, Routine, Statement
+from halo.backend_ascend.program import Assign, Block, Let, Loop, Routine, Statement
 from halo.backend_ascend.program.effects import effects_of
 from halo.backend_ascend.program.rewriting import with_expressions
 from halo.backend_ascend.program.traversal import (
@@ -15,23 +16,12 @@ from halo.backend_ascend.program.traversal import (
     expressions_of,
     on_sides,
     statements_in,
-    views_of,
     with_blocks,
 )
-from halo.lang.indexing import Poly, constant, index, is_loaded, is_op, leaves
-from halo.lang.nodes import Node, Op, Parameter, Read, Size, Variable, substitute, walk
+from halo.lang.indexing import is_loaded, is_op, leaves
+from halo.lang.nodes import Node, Op, Read, Variable, substitute, walk
 
 _DEEPEST = 6
-_LONGEST_STEM = 24
-_INFIXES = {"floordiv": "div", "mod": "mod", "mul": "x"}
-_NOUNS = {
-    "min": "count",
-    "max": "bound",
-    "floordiv": "quotient",
-    "mod": "rest",
-    "mul": "total",
-    "sub": "left",
-}
 _EXACT = ("add", "sub", "mul", "neg", "floordiv", "mod", "min", "max", "where", "cast")
 _ORDER = ("lt", "le", "eq", "ne")
 _INTEGERS = ("int32", "int64")
@@ -82,7 +72,7 @@ class _Indices:
                 if root.args:
                     self._uses[root] += 1
                     self._homes[root] = _common(self._homes.get(root, path), path)
-            for node, hint in _hints(statement):
+            for node, hint in names_from_use(statement):
                 self._hints.setdefault(node, hint)
             if isinstance(statement, Loop):
                 self._loops[path] = effects_of(statement).defines
@@ -102,12 +92,13 @@ class _Indices:
         sizes: dict[Node, int] = {}
         for node in nodes:
             size = sizes[node] = (not is_op(node, "cast")) + sum(sizes.get(arg, 0) for arg in node.args)
-            cheap = size == 1 and is_op(node, "add", "sub", "mul", "neg", "not", *_ORDER)
-            wanted = self._uses[node] >= (4 if cheap else 2) or size > 2 * _DEEPEST
+            # One plain operation, such as `T * 8192`, says more than any name for it.
+            is_plain = size == 1 and not is_op(node, "min", "max", "where")
+            wanted = (self._uses[node] > 1 and not is_plain) or size > 2 * _DEEPEST
             steady = not is_loaded(node) and leaves(node).isdisjoint(self._changing)
             if wanted and steady and not is_op(node, "cast"):
                 value = self._rewritten(node)
-                name = Variable(self._hints.get(node) or _suggest(value), dtype=node.dtype)
+                name = Variable(self._hints.get(node) or name_from_parts(value), dtype=node.dtype)
                 self._lets[self._homes[node]].append(Let(name, value))
                 self._names[node], sizes[node] = name, 0
 
@@ -138,33 +129,6 @@ def _common(first: Path, second: Path) -> Path:
     return min(first, second, key=len)
 
 
-def _hints(statement: Statement) -> Iterator[tuple[Node, str]]:
-    """Names for indices, from what `statement` uses them for."""
-    if isinstance(statement, Loop):
-        yield statement.stop, f"{statement.variable.name} stop"
-    if isinstance(statement, Call):
-        for axis in statement.origin.axes if statement.origin else ():
-            yield axis.extent, f"{axis.variable.name} count"
-        if statement.args and isinstance(last := statement.args[-1], Node | Poly):
-            yield index(last), "count"
-        for view in views_of(statement):
-            if not isinstance(view.buffer, Local):
-                yield view.offset, f"{view.buffer.name} offset"
-
-
-def _suggest(value: Node) -> str:
-    """A name from what an index is made of."""
-    operands = [node.name for node in walk([value]) if isinstance(node, Variable | Size | Parameter)]
-    if value.dtype == "bool" or not operands:
-        return "condition" if operands else "number"
-    subject = operands[0].removesuffix(" count") if len(operands[0]) < _LONGEST_STEM else "n"
-    number = constant(value.args[-1])
-    if is_op(value, "floordiv", "mod", "mul") and number is not None and len(set(operands)) == 1:
-        assert isinstance(value, Op)
-        return f"{subject} {_INFIXES[value.name]}{number}"
-    return _NOUNS.get(getattr(value, "name", ""), "index")
-
-
 def _name_values(block: Block) -> Block:
     rebuilt: list[Statement] = []
     for statement in block:
@@ -190,7 +154,7 @@ def _with_named_values(
         if (uses[node] > 1 or (uses[node] and heights[node] >= _DEEPEST)) and (
             node in certain or not is_loaded(node)
         ):
-            name = Variable("v", dtype=node.dtype)
+            name = Variable("value", dtype=node.dtype)
             before.append(Assign(name, done[node], origin=getattr(statement, "origin", None)))
             done[node], heights[node] = name, 0
     changed = {root: done[root] for root in roots if done.get(root, root) is not root}

@@ -23,6 +23,21 @@ def folded(head: str, items: Sequence[str], tail: str, depth: int = 0) -> list[s
     return lines if items else [lines[0] + tail]
 
 
+def wrapped(code: str, depth: int) -> list[str]:
+    """A line of `code` that holds no comment, continued at a space wherever it is too long."""
+    first, later = INDENT * depth, INDENT * (depth + 1)
+    if len(first) + len(code) <= WIDTH:
+        return [first + code]
+    return textwrap.wrap(
+        code,
+        WIDTH,
+        initial_indent=first,
+        subsequent_indent=later,
+        break_long_words=False,
+        break_on_hyphens=False,
+    )
+
+
 def comment(text: str, depth: int = 0, keep: int = 0) -> list[str]:
     """`text` as `//` lines. Its first `keep` characters stay on one."""
     width = max(WIDTH - len(INDENT) * depth - 3, keep + 1, 40)

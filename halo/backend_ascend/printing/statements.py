@@ -8,7 +8,7 @@ import textwrap
 from collections.abc import Callable
 from dataclasses import replace
 
-from halo.backend_ascend.printing.layout import INDENT, comment, folded
+from halo.backend_ascend.printing.layout import INDENT, comment, folded, wrapped
 from halo.backend_ascend.printing.names import Names, quoted
 from halo.backend_ascend.printing.scalars import C_TYPES, SUM, Scalars, carrier_of
 from halo.backend_ascend.program import (
@@ -98,7 +98,7 @@ class StatementPrinter:
             self.lines.append("")
 
     def _line(self, text: str) -> None:
-        self.lines.append(INDENT * self._depth + text)
+        self.lines += wrapped(text, self._depth)
 
     def _statement(self, statement: Statement, place: Place) -> None:
         match statement:
@@ -228,7 +228,7 @@ class StatementPrinter:
 
     def _array(self, array: Array) -> str:
         views = [item for item in array.items if isinstance(item, View)]
-        name = self._names.local(object(), "blocks" if views else "list")
+        name = self._names.local(object(), array.name)
         head = f"{C_TYPES[array.dtype]} {name}[{len(array.items)}]"
         if len(views) == len(array.items) and (step := _common_step(views)) is not None:
             position = Variable("line")

@@ -122,6 +122,7 @@ class Struct:
 class Array:
     """A C array of `dtype`, declared before the call. A `View` among the items stands for its address."""
 
+    name: str
     dtype: str
     items: tuple[Argument, ...]
 

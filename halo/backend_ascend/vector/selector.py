@@ -29,13 +29,7 @@ from halo.schedule.tiles import Buffer, Tile
 class Selector:
     """Turns the "vector" and "scalar" tiles of `body` into instructions."""
 
-    def __init__(
-        self,
-        body: Iterable[tiles.Statement],
-        chip: Chip,
-        facts: Facts | None = None,
-        written: Iterable[Buffer] = (),
-    ) -> None:
+    def __init__(self, body: Iterable[tiles.Statement], chip: Chip, written: Iterable[Buffer] = ()) -> None:
         """`written` are the GM buffers that another kind of core writes meanwhile."""
         self.chip = chip
         self.layouts = Layouts(body, written)

@@ -109,7 +109,7 @@ def _across_tasks(parallel: Parallel, task: _Task) -> Block:
     (first, second), lasting = task.phases.apart(1, lambda phase: poly(parity) + phase)
     tasks = math.prod(map(poly, parallel.extents), start=poly(1))
     turn, step = Variable("round"), Variable(loop.variable.name)
-    now, last = _Place(parallel, loop, ""), _Place(parallel, loop, "last ")
+    now, last = _Place(parallel, loop, ""), _Place(parallel, loop, "last_")
     last_number = select(less(0, step), now.number, poly(now.number) - CORES)
 
     ahead = If(now.runs(step), now.of(first, step))

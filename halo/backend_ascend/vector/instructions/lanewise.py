@@ -88,7 +88,7 @@ def bitwise(code: Code, name: str, space: Space, target: Strided, sources: Seque
 def copy_lanes(code: Code, rows: Space, target: Strided, source: Strided | Node, lanes: Index) -> None:
     """Write the lanes whose bits are set in `lanes`, of one block in each row, from `source` or a scalar."""
     space = (*rows, SINGLE)
-    mask = Array("uint64", (poly(lanes), 0))
+    mask = Array("mask", "uint64", (poly(lanes), 0))
     with code.together():
         if isinstance(source, Strided):
             _Instruction(code, "Copy", space, (target, source), (), mask).issue()

@@ -254,7 +254,11 @@ def transpose(code: Code, frame: Frame, space: Space, source: Strided, dense: Ax
         layout = Struct(
             "TransDataTo5HDParams", (False, False, count, *strides), ("", "", "uint8", "uint16", "uint16")
         )
-        arguments: list[Argument] = [Array("uint64", tuple(written)), Array("uint64", tuple(read)), layout]
+        arguments: list[Argument] = [
+            Array("targets", "uint64", tuple(written)),
+            Array("sources", "uint64", tuple(read)),
+            layout,
+        ]
         code.vector(
             "TransDataTo5HD",
             arguments,
