@@ -11,6 +11,7 @@ from halo.backend_ascend.host import input_of
 from halo.check import random_arguments, verify
 from halo.errors import ArgumentError, BoundsError, UnsupportedError
 from halo.lang.func import Func
+from halo.lang.nodes import Tensor, walk
 
 if TYPE_CHECKING:
     from halo.kernel import Kernel
@@ -18,8 +19,11 @@ if TYPE_CHECKING:
 _SIZES = (37, 64, 7, 1, 256, 1024, 4096)
 
 
-def example_of(kernel: Kernel, given: Mapping[str, Any]) -> Example:
-    """Raises if the kernel gets it wrong in the simulator."""
+def example_of(kernel: Kernel, given: Mapping[Any, Any]) -> Example:
+    """Raises if the kernel gets it wrong in the simulator. As in `typical`, a size may stand for its name."""
+    if not isinstance(given, Mapping):
+        raise ArgumentError(f"example cannot be {given!r:.60}", 'It maps names to values, as in {"T": 100}.')
+    given = {str(getattr(key, "name", key)): value for key, value in given.items()}
     pipeline, program, args = kernel._pipeline, kernel._compiled.program, _completed(kernel, given)
     try:
         answers = [[each] for each in halo.reference(list(map(Func._wrap, pipeline.outputs)), **args)]
@@ -47,7 +51,10 @@ def example_of(kernel: Kernel, given: Mapping[str, Any]) -> Example:
 
 def _completed(kernel: Kernel, given: Mapping[str, Any]) -> dict[str, Any]:
     """`given`, completed with random inputs at the first small sizes that the kernel does not refuse."""
-    names = [size.name for size in kernel._pipeline.sizes]
+    arguments = kernel._pipeline.unread | kernel._pipeline.arguments
+    arrays = (each for name, each in arguments.items() if name in given and isinstance(each, Tensor))
+    settled = set(walk(extent for each in arrays for extent in each.shape or ()))
+    names = [size.name for size in kernel._pipeline.sizes if size not in settled]
     refusals = []
     for guess in ({}, *(dict.fromkeys(names, size) for size in _SIZES)):
         try:

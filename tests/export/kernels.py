@@ -22,11 +22,11 @@ def norm():
 
 
 def layers():
-    """Cube and Vector launches, a workspace, a constant, an output in place, a named size, bad names."""
+    """Cube and Vector launches, workspace, a constant, outputs new and in place, a named size, bad names."""
     M, N = halo.dims("M int")
     x = halo.Input("new", (M + 1, 32), "float16")
     total = halo.Input("lambda", (32,), "float32")
-    w = halo.Constant('w"*/\n', np.linspace(-1, 1, 32 * 32).astype("float16").reshape(32, 32))
+    w = halo.Constant('shapes"*/\n', np.linspace(-1, 1, 32 * 32).astype("float16").reshape(32, 32))
     (i, j), k, r = halo.vars("i j"), halo.RVar("k", 32), halo.RVar("r", N)
     product, doubled, shifted = halo.Func("product"), halo.Func("doubled"), halo.Func("shifted")
     product[i, j] = halo.sum(x[i, k] * w[k, j], k)
@@ -36,10 +36,13 @@ def layers():
     top[i, j] = shifted[i, j] - 1
     summed = halo.Func("summed", inplace=total)
     summed[j] += top[r, j]
-    s = halo.Schedule([top, summed])
+    first = halo.Func("first", (32,))
+    first[j] = product[0, j]
+    s = halo.Schedule([top, summed, first])
     rows, row = s[product].split(i, 16)
     s[product].parallel(rows).tensorize(row, j, k)
     for func in (doubled, shifted, top):
         s[func].compute_root().parallel(i).vectorize(j)
+    s[first].vectorize(j)
     s[summed].reorder(r, j).vectorize(j)
-    return halo.build([top, summed], s, auto=False)
+    return halo.build([top, summed, first], s, auto=False)

@@ -35,7 +35,7 @@ def test_a_direct_project_launches_in_order_and_its_test_can_fail(layers, tmp_pa
     code, printed, launches = device.run([tmp_path / "build" / "test_main"], layers, LAYERS)
 
     assert code == 0 and "PASSED" in printed and "measured" in printed and "simulated" in printed
-    assert [blocks for _, blocks in launches] == [2, 21, 21, 21, 1]
+    assert [blocks for _, blocks in launches] == [2, 21, 21, 21, 1, 1]
 
     wrong = np.fromfile(tmp_path / "data" / "main_.low.bin", "float32")
     wrong[5] += 1
@@ -56,6 +56,7 @@ def test_a_torch_project_runs_and_can_be_traced(layers, tmp_path):
         "args = test_main.example()\n"
         "traced = torch.compile(main_op.run, backend='aot_eager', fullgraph=True, dynamic=True)(**args)\n"
         "assert all(map(torch.equal, traced, main_op.run(**test_main.example())))\n"
+        "pytest.raises(TypeError, main_op.run, *args.values()).match('positional')\n"
         "x = args.pop('new_')\n"
         "pytest.raises(ValueError, main_op.run, x[:, :5], **args).match('new_ must have')\n"
         "pytest.raises(TypeError, main_op.run, x.float(), **args).match('float16')\n"
@@ -194,8 +195,44 @@ def test_an_operators_entry_runs_the_variant_that_the_tiling_chose(operator, row
     )
 
 
+def test_an_operator_refuses_an_attribute_that_would_wrap_and_keeps_names_apart(tmp_path):
+    x, other, third = (halo.Input(name, (8,), "float32") for name in ("x", "x_ref", "run_y"))
+    y, i = halo.Func("y", inplace=x), halo.Var("i")
+    y[i] += other[i] * third[i] + halo.Param("YTiling", "int32")
+    halo.build(y).export(tmp_path, "aclnn")
+    probe = compiled_program(
+        tmp_path,
+        """#include "op_host/y_custom.cpp"
+        int main() {
+            for (int64_t n; std::scanf("%ld", &n) == 1; std::printf("\\n")) {
+                gert::Context c = {{{{8}}, {{8}}, {{8}}}, {{{8}}}, {{&n}}, {}, {}, 0, 0, 0};
+                if (ops::registered.tile(&c) == 0) for (uint8_t byte : c.tiling) std::printf("%02x", byte);
+            }
+        }""",
+        f"-I{device.DOUBLE / 'include'}",
+    )
+    accepted, refused = probe(f"5 {2**32 + 5}").splitlines()
+    arrays, tiling = [np.full(8, n, "float32") for n in (1, 2, 3)], bytearray.fromhex(accepted)
+
+    entry = tmp_path / "op_kernel" / "y_custom.cpp"
+    halo.sim.run(entry, "y_custom", [*arrays, arrays[0], None, np.frombuffer(tiling, np.uint8)], blocks=1)
+
+    assert arrays[0].tolist() == [12] * 8 and not refused
+
+
+def test_an_example_may_give_some_sizes_by_an_array_or_a_symbol(tmp_path):
+    N, M = halo.dims("N M")
+    x = halo.Input("x", (N,), "float32")
+    kernel = halo.build(halo.ops.compute("y", (M, N), lambda i, j: x[j]))
+
+    for example, sizes in (({"x": np.ones(5, "float32")}, "N = 5, M = 37"), ({M: 3}, "N = 37, M = 3")):
+        assert sizes in (kernel.export(tmp_path, example=example) / "README.md").read_text()
+    with pytest.raises(halo.ArgumentError, match="maps names to values"):
+        kernel.export(tmp_path, example=[5, 3])
+
+
 def test_an_operator_of_several_launches_is_refused_with_the_reason(layers, tmp_path):
-    with pytest.raises(halo.UnsupportedError, match="one launch, and this kernel has 5"):
+    with pytest.raises(halo.UnsupportedError, match="one launch, and this kernel has 6"):
         layers.export(tmp_path / "op", "aclnn")
     assert not (tmp_path / "op").exists()
 

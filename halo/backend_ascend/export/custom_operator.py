@@ -6,8 +6,8 @@ import json
 import re
 from collections.abc import Iterator
 
-from halo.backend_ascend.export.host_code import indented
-from halo.backend_ascend.export.interface import Interface
+from halo.backend_ascend.export.host_code import indented, refusal
+from halo.backend_ascend.export.interface import Interface, is_narrowed
 from halo.backend_ascend.host import Plan
 from halo.backend_ascend.printing.layout import INDENT, folded
 from halo.backend_ascend.printing.scalars import parameter_type
@@ -48,10 +48,7 @@ def operator_fields(interface: Interface) -> dict[str, str]:
             for each in interface.outputs
         ),
         "acl_types": ", ".join(f"ACL_{_type(each)}" for each in interface.tensors),
-        "attribute_reads": indented(
-            f"t.{name_of(each)} = *attributes->GetAttrPointer<{_ATTRIBUTES[_attribute(each)]}>({position});"
-            for position, each in enumerate(interface.passed_scalars)
-        ),
+        "attribute_reads": indented(_attribute_reads(interface)),
         "definition": indented(_definition(interface), 2),
         "call_arguments": ", ".join([*inputs, *attributes, *outputs]),
     }
@@ -88,8 +85,18 @@ def _attribute(scalar: Node) -> str:
     return "Bool" if scalar.dtype == "bool" else "Float" if parameter_type(scalar) == "float32" else "Int"
 
 
+def _attribute_reads(interface: Interface) -> Iterator[str]:
+    for position, scalar in enumerate(interface.passed_scalars):
+        name = interface.name_of(scalar)
+        given = f"*attributes->GetAttrPointer<{_ATTRIBUTES[_attribute(scalar)]}>({position})"
+        yield f"t.{name} = {given};"
+        if is_narrowed(scalar):
+            yield from refusal(f"t.{name} != {given}", f"{name} does not fit {scalar.dtype}")
+
+
 def _output_name(interface: Interface, output: Buffer) -> str:
-    return interface.name_of(output) + "_ref" * (output in interface.inputs)
+    """An output in place is a second parameter of the entry, under a name that no user's can become."""
+    return interface.name_of(output) + "_ref_" * (output in interface.inputs)
 
 
 def _definition(interface: Interface) -> Iterator[str]:

@@ -24,6 +24,7 @@ from halo.lang.text import describe, describe_shape
 from halo.schedule.facts import Facts
 
 _MOST_POINTS = 2**22  # That the host tries of one access, once for each set of sizes.
+_ROUNDERS = {"float16": "RoundToFloat16", "bfloat16": "RoundToBfloat16"}
 
 
 def string(text: str) -> str:
@@ -37,6 +38,10 @@ def string(text: str) -> str:
 
 def indented(lines: Iterable[str], depth: int = 1) -> str:
     return "\n".join(INDENT * depth + line for line in lines)
+
+
+def refusal(condition: str, message: str) -> list[str]:
+    return [f"if ({condition}) {{", f"{INDENT}return {string(message)};", "}"]
 
 
 class HostCode:
@@ -109,12 +114,12 @@ class HostCode:
         for scalar in self._interface.scalars:
             name = self._interface.name_of(scalar)
             if isinstance(scalar, Size):
-                yield from _refusal(
+                yield from refusal(
                     f"t.{name} < 0 || t.{name} > kLargestExtent", f"{name} must be from 0 to 2147483647"
                 )
             elif scalar.dtype in ("int8", "uint8", "int16"):
                 fits = f"t.{name} != static_cast<{C_TYPES[scalar.dtype]}>(t.{name})"
-                yield from _refusal(fits, f"{name} does not fit {scalar.dtype}")
+                yield from refusal(fits, f"{name} does not fit {scalar.dtype}")
             elif scalar.dtype in ("float16", "bfloat16"):
                 self._scalars.helpers.add(_ROUNDERS[scalar.dtype])
                 yield f"t.{name} = {_ROUNDERS[scalar.dtype]}(t.{name});"
@@ -124,10 +129,10 @@ class HostCode:
                 used = frozenset().union(*map(leaves, requirement.roots))
                 key = (f"double({self._name_of(each)})" for each in self._interface.scalars if each in used)
                 yield from self._search(loops, condition, f"inside{number}")
-                yield from _refusal(f"!Once({{{', '.join(key)}}}, inside{number})", purpose)
+                yield from refusal(f"!Once({{{', '.join(key)}}}, inside{number})", purpose)
             else:
                 needs = f"{purpose}, which needs {describe(requirement.inside)}"
-                yield from _refusal(self._index(negate(condition)), needs)
+                yield from refusal(self._index(negate(condition)), needs)
 
     def _search(self, loops: Sequence[Loop], condition: Node, test: str) -> Iterator[str]:
         """Defines `test`, which tells whether `condition` holds all through `loops`."""
@@ -178,13 +183,6 @@ class HostCode:
         arguments = [f"t.blocks[{position}]", "stream", *pointers, *scalars]
         yield from folded(f"status = ACLRT_LAUNCH_KERNEL({step.entry.name})(", arguments, ");", 1)
         yield "}"
-
-
-_ROUNDERS = {"float16": "RoundToFloat16", "bfloat16": "RoundToBfloat16"}
-
-
-def _refusal(condition: str, message: str) -> list[str]:
-    return [f"if ({condition}) {{", f"{INDENT}return {string(message)};", "}"]
 
 
 def _no_load(read: Read) -> NoReturn:

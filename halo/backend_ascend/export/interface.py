@@ -12,6 +12,7 @@ from halo.backend_ascend.export.requirements import requirements_of
 from halo.backend_ascend.host import input_of
 from halo.backend_ascend.printing.helpers import HELPER_NAMES
 from halo.backend_ascend.printing.names import Names
+from halo.backend_ascend.printing.scalars import parameter_type
 from halo.chips import Chip
 from halo.lang.indexing import poly
 from halo.lang.nodes import Node, Parameter, Size
@@ -24,6 +25,11 @@ _TAKEN = """
     at blocks c10_npu executor impl_mode kernel_name load offsets scratch self stream t tiling torch variant
     workspace workspaceBytes workspaceSize Call Require Tiling
 """.split()  # noqa: SIM905
+
+
+def is_narrowed(scalar: Node) -> bool:
+    """Whether its field of the tiling struct is narrower than the integers of PyTorch and aclnn."""
+    return parameter_type(scalar) == "int32" and scalar.dtype != "bool"
 
 
 @dataclass(frozen=True)
@@ -49,7 +55,9 @@ class Interface:
         self.tensors = list(dict.fromkeys([*self.inputs, *self.outputs]))
         self.scalars: list[Size | Parameter] = [*program.sizes, *program.parameters]
         self.stem = Names().stem(program.name).lower()
-        names = Names([*_TAKEN, *HELPER_NAMES, *keyword.kwlist])
+        self.struct = f"{self.stem.title().replace('_', '')}Tiling"
+        functions = (entry.function for entry in compiled.entries)
+        names = Names([*_TAKEN, *HELPER_NAMES, *keyword.kwlist, *functions, self.struct])
         self._names: dict[Any, str] = {
             each: names.of(each, each.name) for each in (*self.scalars, *self.tensors)
         }

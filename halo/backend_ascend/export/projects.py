@@ -26,7 +26,7 @@ from halo.lang.text import describe_shape
 from halo.schedule.algorithm.bounds import BoundsCheck
 from halo.schedule.tiles import Buffer
 
-KINDS = ("torch", "direct", "aclnn")
+_KINDS = ("torch", "direct", "aclnn")
 
 # A file's text, and what the README says that it is.
 Files = dict[str, tuple[str, str]]
@@ -41,8 +41,8 @@ def check_exportable(compiled: Compiled, chip: Chip, kind: str) -> None:
             f'CANN cannot be asked to build for the chip "Ascend{chip.name}"',
             'In the chip file, give the name that npu-smi info shows, such as name = "910B4-1".',
         )
-    if kind not in KINDS:
-        raise ArgumentError(f"There is no kind of project named {kind!r:.40}", suggest(str(kind), KINDS))
+    if kind not in _KINDS:
+        raise ArgumentError(f"There is no kind of project named {kind!r:.40}", suggest(str(kind), _KINDS))
     longest = max(compiled.plans, key=lambda plan: len(plan.steps)).steps
     if kind == "aclnn" and len(longest) > 1:
         labels = ", ".join(f'"{step.label}"' for step in longest[:6]) + (", ..." if len(longest) > 6 else "")
@@ -62,7 +62,7 @@ def write_project(
         "stem": stem,
         "STEM": stem.upper(),
         "namespace": f"{stem}_op",
-        "tiling": f"{stem.title().replace('_', '')}Tiling",
+        "tiling": interface.struct,
         "chip": chip.name,
         "alignment": str(WORKSPACE_ALIGNMENT),
         **host.fields(),
@@ -87,13 +87,19 @@ def write_project(
 def _launch_files(interface: Interface, fields: dict[str, str]) -> Files:
     """For the kinds that launch the kernel's own entries."""
     fields.update(tiling_data_path="tiling_data.h", tiling_path="tiling.h")
-    files: Files = {"kernel.cpp": (interface.compiled.source, _KERNEL)}
     groups = entry_groups(interface.compiled.entries)
-    for number, group in enumerate(groups if len(groups) > 1 else (), 1):
-        text = f'#define {ENTRY_GROUP} {number}\n#include "kernel.cpp"\n'
-        files[f"entries_{number}.cpp"] = text, f"Its entries of the type `{group[0].task_type}`"
-    fields["kernel_files"] = " ".join(list(files)[len(groups) > 1 :])
-    return files | {
+    parts: Files = {
+        f"entries_{number}.cpp": (
+            f'#define {ENTRY_GROUP} {number}\n#include "kernel.cpp"\n',
+            f"Its entries of the type `{group[0].task_type}`",
+        )
+        for number, group in enumerate(groups, 1)
+        if len(groups) > 1
+    }
+    fields["kernel_files"] = " ".join(parts) or "kernel.cpp"
+    return {
+        "kernel.cpp": (interface.compiled.source, _KERNEL),
+        **parts,
         "tiling_data.h": (render("common/tiling_data.h", fields), _TILING_DATA),
         "tiling.h": (render("common/tiling.h", fields), _TILING),
         "launch.h": (render("common/launch.h", fields), "The launches, in order"),

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from halo.backend_ascend.export.example import Example
 from halo.backend_ascend.export.host_code import indented
-from halo.backend_ascend.export.interface import Interface
+from halo.backend_ascend.export.interface import Interface, is_narrowed
 from halo.backend_ascend.printing.scalars import parameter_type
 from halo.errors import UnsupportedError
 from halo.lang.arguments import evaluate
@@ -37,7 +37,7 @@ def _kinds(scalar: Node) -> tuple[str, str]:
 
 
 def _binding(interface: Interface) -> dict[str, str]:
-    name_of, scalars, count = interface.name_of, interface.passed_scalars, len(interface.fresh_outputs)
+    name_of, scalars = interface.name_of, interface.passed_scalars
     schema = [
         f"Tensor{f'(a{n}!)' if each in interface.outputs else ''} {name_of(each)}"
         for n, each in enumerate(interface.inputs)
@@ -48,25 +48,37 @@ def _binding(interface: Interface) -> dict[str, str]:
     inputs = [name_of(each) for each in interface.inputs]
     device = f"{inputs[0]}.device()" if inputs else "c10_npu::getCurrentNPUStream().device()"
     call = f"Call({{{', '.join(inputs)}}}, t, {device})"
-    result_type, results, statement = {
-        0: ("void", "()", f"{call};"),
-        1: ("at::Tensor", "Tensor", f"return {call}[0];"),
-    }.get(count, ("std::vector<at::Tensor>", "Tensor[]", f"return {call};"))
+    result_type, results, statements = _results(call, len(interface.fresh_outputs))
     return {
         "scalar_types": ", ".join(f"at::{_SCALAR_TYPES[each.dtype]}" for each in interface.tensors),
         "schema": f"({', '.join(schema)}) -> {results}",
         "parameters": ", ".join(parameters),
         "result_type": result_type,
         "scalar_writes": indented(line for each in scalars for line in _scalar_write(name_of(each), each)),
-        "call": statement,
+        "call": indented(statements),
         # Without a tensor among the arguments there is no device to dispatch on.
         "dispatch_key": "PrivateUse1" if inputs else "CompositeExplicitAutograd",
     }
 
 
+def _results(call: str, count: int) -> tuple[str, str, list[str]]:
+    """The type of `count` outputs in C++ and in the schema, and the statements that return them."""
+    if count == 0:
+        return "void", "()", [f"{call};"]
+    if count == 1:
+        return "at::Tensor", "Tensor", [f"return {call}[0];"]
+    # Not a list: torch.compile refuses an operator that returns one and also changes an input.
+    elements = ", ".join(f"results_[{position}]" for position in range(count))
+    return (
+        f"std::tuple<{', '.join(['at::Tensor'] * count)}>",
+        f"({', '.join(['Tensor'] * count)})",
+        [f"const std::vector<at::Tensor> results_ = {call};", f"return {{{elements}}};"],
+    )
+
+
 def _scalar_write(name: str, scalar: Node) -> Iterator[str]:
     yield f"t.{name} = {name};"
-    if parameter_type(scalar) == "int32" and scalar.dtype != "bool":
+    if is_narrowed(scalar):
         yield f'Require(t.{name} == {name} ? "" : "{name} does not fit {scalar.dtype}");'
 
 
@@ -80,15 +92,22 @@ def _package(interface: Interface) -> dict[str, str]:
     passed = ", ".join("_" * (each in constants) + name_of(each) for each in everything)
     fresh = [name_of(each) for each in interface.fresh_outputs]
     call = f"torch.ops.{interface.stem}_op.run({passed})"
+    returned = ", ".join(map(name_of, interface.outputs))
+    tensors = [name_of(each) for each in interface.inputs if each not in constants]
+    scalars = [name_of(each) for each in interface.passed_scalars]
+    # Scalars come in the order in which the formula uses them, so a caller could swap two unawares.
+    by_name = len(scalars) > 1
     return {
         "constants": "".join(f"\n{line}" for line in loads) + "\n" if loads else "",
         "all_arguments": ", ".join(map(name_of, everything)),
-        "python_arguments": ", ".join(name_of(each) for each in everything if each not in constants),
+        "python_arguments": ", ".join([*tensors, *["*"] * by_name, *scalars]),
+        "call_example": ", ".join([*tensors, *(each + "=..." * by_name for each in scalars)]),
+        "returned": returned,
         "shape_body": indented(_shape_function(interface)),
         "run_body": indented(
             [
                 f"{', '.join(fresh)} = {call}" if fresh else call,
-                f"return {', '.join(map(name_of, interface.outputs))}",
+                f"return {returned}",
             ]
         ),
     }
@@ -103,8 +122,7 @@ def _shape_function(interface: Interface) -> Iterator[str]:
     for each in interface.fresh_outputs:
         shape = ", ".join(_python(index(extent), interface) for extent in each.shape)
         yield f"{name_of(each)} = torch.empty([{shape}], dtype=torch.{each.dtype}, device={device})"
-    results = ", ".join(map(name_of, interface.fresh_outputs))
-    yield f"return [{results}]" if len(interface.fresh_outputs) > 1 else f"return {results or None}"
+    yield f"return {', '.join(map(name_of, interface.fresh_outputs)) or None}"
 
 
 def _python(node: Node, interface: Interface, nested: bool = False) -> str:

@@ -30,12 +30,12 @@ Shape ShapeOf(const gert::Shape& given, const TensorInfo& declared)
     return declared.shape.empty() && given.GetShapeSize() == 1 ? Shape() : ShapeOf(given);
 }
 
-Tiling FromAttributes(const gert::RuntimeAttrs* attributes)
+std::string ReadAttributes(const gert::RuntimeAttrs* attributes, Tiling& t)
 {
     (void)attributes;
-    Tiling t = {};
+    (void)t;
 @attribute_reads@
-    return t;
+    return "";
 }
 
 ge::graphStatus Report(const std::string& error)
@@ -49,7 +49,8 @@ ge::graphStatus Report(const std::string& error)
 
 ge::graphStatus InferShape(gert::InferShapeContext* context)
 {
-    Tiling t = FromAttributes(context->GetAttrs());
+    Tiling t = {};
+    std::string error = ReadAttributes(context->GetAttrs(), t);
     std::vector<Shape> inputs;
     bool known = true;  // In a graph, an extent may be -1 until the call.
     for (size_t i = 0; i != kInputs; ++i) {
@@ -58,7 +59,7 @@ ge::graphStatus InferShape(gert::InferShapeContext* context)
             known = known && extent >= 0;
         }
     }
-    const std::string error = known ? ReadSizes(inputs, t) : "";
+    error = error.empty() && known ? ReadSizes(inputs, t) : error;
     const std::vector<TensorInfo> tensors = Tensors(t);
     for (size_t i = 0; i != kOutputCount && error.empty(); ++i) {
         gert::Shape* shape = context->GetOutputShape(i);
@@ -80,12 +81,13 @@ ge::graphStatus InferDataType(gert::InferDataTypeContext* context)
 
 ge::graphStatus Tile(gert::TilingContext* context)
 {
-    Tiling t = FromAttributes(context->GetAttrs());
+    Tiling t = {};
+    std::string error = ReadAttributes(context->GetAttrs(), t);
     std::vector<Shape> inputs;
     for (size_t i = 0; i != kInputs; ++i) {
         inputs.push_back(ShapeOf(context->GetInputShape(i)->GetOriginShape(), Tensors(t)[i]));
     }
-    std::string error = ReadSizes(inputs, t);
+    error = error.empty() ? ReadSizes(inputs, t) : error;
     error = error.empty() ? ComputeTiling(t) : error;
     for (size_t i = 0; i != kOutputCount && error.empty(); ++i) {
         const TensorInfo output = Tensors(t)[kOutputs[i]];

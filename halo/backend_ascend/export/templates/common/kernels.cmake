@@ -12,7 +12,13 @@ find_file(ASCENDC_RULES ascendc.cmake NO_DEFAULT_PATH PATHS
 if(NOT ASCENDC_RULES)
     message(FATAL_ERROR "CANN was not found. Source its set_env.sh, or pass -DASCEND_CANN_PACKAGE_PATH=<toolkit>.")
 endif()
+if(NOT CMAKE_GENERATOR MATCHES "Makefiles")
+    message(FATAL_ERROR "CANN's rules read the link.txt of a Makefile build. Pass -G 'Unix Makefiles'.")
+endif()
 include("${ASCENDC_RULES}")
+# Those rules turn run paths off. Give a target just its INSTALL_RPATH, so that it can find the library.
+set(CMAKE_SKIP_RPATH FALSE)
+set(CMAKE_BUILD_WITH_INSTALL_RPATH ON)
 
 ascendc_library(@stem@_kernels SHARED @kernel_files@)
 # The kernel has all its own flags and barriers.

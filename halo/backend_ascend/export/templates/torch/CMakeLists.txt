@@ -26,5 +26,5 @@ target_link_libraries(@stem@_binding PRIVATE @stem@_kernels ${TORCH_LIBRARIES} t
 
 # Both libraries go into the Python package, and find each other there.
 set_target_properties(@stem@_kernels @stem@_binding PROPERTIES
-    LIBRARY_OUTPUT_DIRECTORY "${CMAKE_CURRENT_SOURCE_DIR}/@namespace@"
-    BUILD_RPATH_USE_ORIGIN ON)
+    LIBRARY_OUTPUT_DIRECTORY "${CMAKE_CURRENT_SOURCE_DIR}/@namespace@")
+set_target_properties(@stem@_binding PROPERTIES INSTALL_RPATH "$ORIGIN")

@@ -4,6 +4,8 @@
 #include <c10/core/DeviceGuard.h>
 #include <torch/library.h>
 
+#include <tuple>
+
 #include "launch.h"
 #include "torch_npu/csrc/core/npu/NPUFormat.h"
 #include "torch_npu/csrc/core/npu/NPUStream.h"
@@ -80,7 +82,7 @@ std::vector<at::Tensor> Call(const std::vector<at::Tensor>& inputs, Tiling t, c1
 {
     Tiling t = {};
 @scalar_writes@
-    @call@
+@call@
 }
 
 }  // namespace

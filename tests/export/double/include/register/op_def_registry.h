@@ -73,6 +73,7 @@ struct OpDef {
     OpDef& Format(std::vector<ge::Format>) { return *this; }
     OpDef& AutoContiguous() { return *this; }
     OpDef& Float() { return *this; }
+    OpDef& Int() { return *this; }
     OpDef& AICore() { return *this; }
     OpDef& AddConfig(const char*) { return *this; }
     OpDef& SetInferShape(Function given) { return inferShape = given, *this; }

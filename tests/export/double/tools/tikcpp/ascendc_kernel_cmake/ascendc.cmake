@@ -1,5 +1,6 @@
 # A test double of CANN's rules: a launch header for each entry, and the runtime in place of device code.
 set(DOUBLE "${ASCEND_CANN_PACKAGE_PATH}")
+set(CMAKE_SKIP_RPATH TRUE)  # As CANN does, so a project must see to it that its library is found.
 add_library(ascendcl INTERFACE)
 add_library(torch_npu INTERFACE)
 
@@ -28,6 +29,7 @@ function(ascendc_library name kind)
         endforeach()
     endforeach()
     add_library(${name} ${kind} "${DOUBLE}/runtime.cpp")
+    set_target_properties(${name} PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${CMAKE_BINARY_DIR}/lib")
     target_include_directories(${name} PUBLIC "${DOUBLE}/include" "${headers}")
 endfunction()
 
