@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 from argparse import Namespace
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -11,23 +13,29 @@ import halo
 from halo.cli import arrays, targets
 from halo.cli.outcome import Outcome
 from halo.cli.simulate import timing_outcome
-from halo.errors import ArgumentError
+from halo.errors import ArgumentError, suggest
 from halo.lang.arguments import bind
 from halo.lang.nodes import Tensor
 from halo.lang.pipeline import Pipeline
 from halo.progress import working
 
+_Typical = dict[str, list[Any]]
+
 
 def build(options: Namespace) -> Outcome:
     arrays.check_free(options.output, options.force)
     kernel = _kernel(_target(options), options)
-    views = {
+    views: dict[str, Callable[[], str]] = {
         "source": lambda: kernel.source,
         "schedule": lambda: str(kernel.schedule),
         "loops": kernel.schedule.loops,
         "explanation": kernel.explain,
     }
-    text = views[options.show]() if options.show in views else kernel.lowering(options.show)
+    passes = (name for stages in kernel._compiled.stages.values() for name in stages)
+    views |= {name: functools.partial(kernel.lowering, name) for name in passes}
+    if options.show not in views:
+        raise ArgumentError(f'There is no "{options.show}" to show', suggest(options.show, views))
+    text = views[options.show]()
     if options.output is None:
         return Outcome(text, {"chip": kernel.chip, options.show: text})
     Path(options.output).write_text(text.rstrip("\n") + "\n", encoding="utf-8")
@@ -37,7 +45,7 @@ def build(options: Namespace) -> Outcome:
 def check(options: Namespace) -> Outcome:
     target = _target(options)
     args = _values(options.values, target)
-    kernel = _kernel(target, options, args)
+    kernel = _kernel(target, options)  # The very text that build and export give with these options.
     with working("Checking"):
         report = kernel._verify(args, standard=options.standard, edges=options.edges, seed=options.seed)
     return Outcome(str(report), dataclasses.asdict(report))
@@ -46,7 +54,7 @@ def check(options: Namespace) -> Outcome:
 def profile(options: Namespace) -> Outcome:
     target = _target(options)
     args = _values(options.values, target)
-    kernel = _kernel(target, options, args)
+    kernel = _kernel(target, options, _sizes_among(args, target))
     with working("Simulating"):
         return timing_outcome(kernel.profile(warm=options.warm, **args), options.save)
 
@@ -54,15 +62,17 @@ def profile(options: Namespace) -> Outcome:
 def tune(options: Namespace) -> Outcome:
     arrays.check_free(options.output, options.force)
     target = _target(options)
+    args = _values(options.values, target)
+    sizes = _sizes_among(args, target)
     kernel = halo.tune(
         target.outputs,
         target.schedule,
         chip=target.chip(options.chip),
-        typical=_typical(options.typical) or None,
+        typical=sizes | _typical(options.typical) or None,
         trials=options.trials,
         seed=options.seed,
         log=options.log,
-        inputs=_values(options.values, target) or None,
+        inputs={name: value for name, value in args.items() if name not in sizes},
     )
     if options.output:
         kernel.schedule.save(options.output)
@@ -89,19 +99,18 @@ def _target(options: Namespace) -> targets.Target:
     return targets.Target(target.outputs, halo.Schedule.load(options.schedule, target.outputs))
 
 
-def _kernel(target: targets.Target, options: Namespace, args: dict[str, Any] | None = None) -> halo.Kernel:
-    """Unless others are named, the sizes that it is about to run at are the typical ones."""
+def _kernel(target: targets.Target, options: Namespace, sizes: _Typical | None = None) -> halo.Kernel:
+    """`sizes` are the typical ones, unless --typical names others."""
     if target.kernel and not options.chip and not options.typical:
         return target.kernel
-    sizes = {size.name for size in Pipeline.of(target.outputs).sizes}
-    given = {
-        name: [value]
-        for name, value in (args or {}).items()
-        if name in sizes and type(value) is int and value > 0
-    }
     with working("Building"):
-        typical = _typical(options.typical) or given or None
+        typical = _typical(options.typical) or sizes or None
         return halo.build(target.outputs, target.schedule, chip=target.chip(options.chip), typical=typical)
+
+
+def _sizes_among(args: dict[str, Any], target: targets.Target) -> _Typical:
+    sizes = {size.name for size in Pipeline.of(target.outputs).sizes}
+    return {name: [n] for name, n in args.items() if name in sizes and type(n) is int and n > 0}
 
 
 def _pairs(words: list[str], form: str) -> dict[str, str]:
@@ -116,7 +125,7 @@ def _pairs(words: list[str], form: str) -> dict[str, str]:
     return pairs
 
 
-def _typical(words: list[str]) -> dict[str, list[Any]]:
+def _typical(words: list[str]) -> _Typical:
     return {
         name: list(map(arrays.number, text.split(",")))
         for name, text in _pairs(words, "SIZE=N[,N...]").items()
@@ -125,6 +134,8 @@ def _typical(words: list[str]) -> dict[str, list[Any]]:
 
 def _values(words: list[str], target: targets.Target) -> dict[str, Any]:
     pipeline, texts = Pipeline.of(target.outputs), _pairs(words, "NAME=VALUE")
+    if "warm" in texts:
+        raise ArgumentError('There is no argument named "warm"', "halo profile has the option --warm.")
     values: dict[str, Any] = {name: arrays.number_or_tensor(text) for name, text in texts.items()}
     tensors = {name: each for name, each in pipeline.arguments.items() if isinstance(each, Tensor)}
     raw = [name for name, text in texts.items() if text.lower().endswith(".bin") and name in tensors]

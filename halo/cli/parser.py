@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import argparse
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from halo import __version__
 from halo.errors import ArgumentError
@@ -36,6 +36,10 @@ kernel arguments, in order:
 
 
 class _Parser(argparse.ArgumentParser):
+    def __init__(self, **options: Any) -> None:
+        # No abbreviations: --json is looked for before parsing, and a new option would change their meaning.
+        super().__init__(**options, allow_abbrev=False, formatter_class=argparse.RawDescriptionHelpFormatter)
+
     def error(self, message: str) -> NoReturn:
         raise ArgumentError(message[0].upper() + message[1:], f"See {self.prog} --help.")
 
@@ -45,7 +49,6 @@ def parse(words: list[str]) -> argparse.Namespace:
         prog="halo",
         description="Compile tensor algorithms to Ascend C, and check and time them in a simulator.",
         epilog=_OVERVIEW,
-        formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parser.add_argument("--version", action="version", version=f"halo {__version__}")
     commands = parser.add_subparsers(dest="command", metavar="COMMAND")
@@ -66,7 +69,6 @@ def _command(commands: argparse._SubParsersAction, name: str, purpose: str, epil
         help=purpose,
         description=f"{purpose[0].upper()}{purpose[1:]}.",
         epilog=epilog,
-        formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parser.add_argument("--json", action="store_true", help="print the result, or the error, as JSON")
     return parser
@@ -144,7 +146,7 @@ def _add_timing(parser: _Parser) -> None:
 
 def _tune(commands: argparse._SubParsersAction) -> None:
     parser = _compiling(commands, "tune", "search for the schedule with the least simulated time")
-    _add_values(parser, "an input that addresses depend on")
+    _add_values(parser, "a size to be fast at, or an input that addresses depend on")
     parser.add_argument(
         "--trials", type=_natural, default=200, help="how many schedules to time (default: 200)"
     )

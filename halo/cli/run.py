@@ -34,8 +34,11 @@ def main(words: Sequence[str] | None = None) -> int:
             if outcome.text:
                 print(outcome.text.rstrip("\n"), file=sys.stderr if failed else sys.stdout)
         sys.stdout.flush()
-    except BrokenPipeError:  # The reader, such as head, has seen enough.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except (OSError, UnicodeError) as error:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes again as it exits.
+        if not isinstance(error, BrokenPipeError):  # Else the reader, such as head, has seen enough.
+            print(f"The result cannot be printed: {error}", file=sys.stderr)
+            return BAD_INPUT
     return outcome.code
 
 
@@ -84,9 +87,9 @@ def _refusal(error: HaloError) -> Outcome:
 
 
 def _is_the_users(file: str) -> bool:
-    """An error outside the user's program is placed at whatever called `main`."""
+    """An error outside the user's program is placed in argparse, or at whatever called `main`."""
     callers = {frame.filename for frame in traceback.extract_stack()}
-    return file not in callers and not file.startswith("<")
+    return file not in {*callers, argparse.__file__} and not file.startswith("<")
 
 
 def _failure(kind: str, message: str, code: int) -> Outcome:

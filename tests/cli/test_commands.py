@@ -101,6 +101,29 @@ def test_a_tuned_schedule_can_be_built_again(halo_command):
     assert built["schedule"] == tuned["schedule"]
 
 
+def test_tune_is_for_the_sizes_that_it_is_given(halo_command):
+    given, typical = (
+        halo_command(f"tune scale.py:y {each}T=500 --trials 0")[1] for each in ("", "--typical ")
+    )
+
+    assert given == typical and "T = 500" in given
+
+
+def test_check_runs_the_text_that_build_prints(halo_command, monkeypatch):
+    checked = []
+    monkeypatch.setattr("halo.kernel.check_launches", lambda source, *_, **__: checked.append(source))
+
+    assert halo_command("check scale.py:y T=2")[0] == 1  # As nothing was run.
+    assert checked[0] == halo_command("build scale.py:y")[1]
+
+
+def test_a_full_disk_is_a_message():
+    with open("/dev/full", "w") as full:
+        done = subprocess.run([sys.executable, "-m", "halo", "chips"], stdout=full, stderr=subprocess.PIPE)
+
+    assert done.returncode == 2 and b"No space" in done.stderr and b"Traceback" not in done.stderr
+
+
 def test_export_writes_a_project_with_the_example_given(halo_command):
     assert halo_command("export scale.py:s project --kind direct x=x.npy")[0] == 0
     assert Path("project/data/x.bin").read_bytes() == Path("x.bin").read_bytes()
@@ -138,7 +161,10 @@ def test_a_fault_exits_with_1_and_gives_its_kind_and_line(halo_command):
     ("line", "message"),
     [
         ("biuld scale.py:y", "invalid choice"),
-        ("build", "TARGET"),
+        ("build", "required: TARGET."),
+        ("chips --js", "Unrecognized arguments: --js."),
+        ("build scale.py:s --show sorce", 'Did you mean "source"'),
+        ("profile scale.py:s T=3 warm=1", "--warm"),
         ("build absent.py:y", 'no file "absent.py"'),
         ("build twice.cpp", "does not read"),
         ("build scale.py", '"y", "s", "broken"'),
