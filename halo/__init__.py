@@ -96,6 +96,16 @@ _NAMES_BY_MODULE = {
     "schedule.schedule": "Schedule",
 }
 _MODULE_OF = {name: module for module, names in _NAMES_BY_MODULE.items() for name in names.split()}
+# What users of NumPy and Halide reach for.
+_SPELLINGS = {
+    "abs": "abs(e)",
+    "pow": "a ** b",
+    "mean": "halo.sum(e, r) / n",
+    "round": "halo.rint(e)",
+    "select": "halo.where(c, a, b)",
+    "clamp": "halo.clip(e, lo, hi)",
+    "RDom": "halo.RVar(name, stop) for each axis",
+}
 
 
 class _Package(types.ModuleType):
@@ -103,7 +113,8 @@ class _Package(types.ModuleType):
         if name in ("ops", "sim"):
             return importlib.import_module(f"halo.{name}")
         if name not in _MODULE_OF:
-            raise AttributeError(f"module 'halo' has no attribute {name!r}", name=name, obj=self)
+            missing = f"module 'halo' has no attribute {name!r}"
+            raise AttributeError(f"{missing}. Write {_SPELLINGS[name]}" if name in _SPELLINGS else missing)
         value = getattr(importlib.import_module(f"halo.{_MODULE_OF[name]}"), name)
         setattr(self, name, value)
         return value

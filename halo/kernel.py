@@ -7,7 +7,7 @@ import os
 import warnings
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Never
+from typing import TYPE_CHECKING, Any, Never, NoReturn, Self
 
 import halo
 from halo import check, launching
@@ -17,11 +17,11 @@ from halo.backend_ascend.steering import steering_of
 from halo.backend_ascend.summary import summarize
 from halo.check import Report
 from halo.chips import Chip
-from halo.errors import ArgumentError, PerformanceWarning
+from halo.errors import ArgumentError, PerformanceWarning, UnsupportedError
 from halo.example import example_of
 from halo.lang.arguments import Arguments, bind
 from halo.lang.func import Func
-from halo.lang.nodes import Parameter, Size, Tensor
+from halo.lang.nodes import Parameter, Tensor
 from halo.lang.pipeline import Pipeline
 from halo.lang.text import describe_shape
 from halo.sim.driver import Launch, check_launches, run_launches
@@ -58,8 +58,8 @@ class Kernel:
 
     @property
     def schedule(self) -> Schedule:
-        """The complete schedule that was used."""
-        return self._schedule
+        """The complete schedule that was used. It is a copy, to edit and build again."""
+        return self._schedule._fork()
 
     @property
     def chip(self) -> str:
@@ -67,9 +67,7 @@ class Kernel:
 
     def __call__(self, /, *unnamed: Never, **args: Any) -> Any:
         """Run the source in the simulator, with all checks on. Sizes are read off the arrays."""
-        if unnamed:
-            names = [name for name, each in self._pipeline.arguments.items() if not isinstance(each, Size)]
-            raise ArgumentError("A kernel's arguments go by name", f"They are: {', '.join(names)}.")
+        self._refuse_unnamed(unnamed)
         arguments = self._bind(args)
         memory, arrays = launching.memory_for_values(self._compiled.program, arguments)
         self._run(arguments, memory)
@@ -80,27 +78,29 @@ class Kernel:
         ]
         return results[0] if self._pipeline.single else tuple(results)
 
-    def check(self, /, **args: Any) -> Report:
+    def check(self, /, *unnamed: Never, **args: Any) -> Report:
         """Compare every element with the reference, or raise `MismatchError`. Inputs left out are random.
 
         Unless the algorithm has arguments of these names, `seed` chooses the random inputs, `edges=True`
         also tries edge values and sizes, and `standard` names accuracy standards to meet as well:
         "relative", "mixed" or "cann-bench".
         """
+        self._refuse_unnamed(unnamed)
         names = [name for name in ("standard", "edges", "seed") if name not in self._pipeline.arguments]
         options = {name: args.pop(name) for name in names if name in args}
         return self._verify(args, **options)
 
-    def profile(self, /, *, warm: bool = False, **args: Any) -> Profile:
+    def profile(self, /, *unnamed: Never, warm: bool = False, **args: Any) -> Profile:
         """The simulated time. Sizes alone are enough, unless addresses or loop bounds come from data.
 
         With `warm`, the inputs start in L2.
         """
+        self._refuse_unnamed(unnamed)
         launches = self._timed_launches(args)
         return run_launches(self.source, launches, chip=self._chip, warm=bool(warm), values=False)
 
     def export(
-        self, folder: str | os.PathLike[str], kind: str = "torch", *, example: Mapping[str, Any] | None = None
+        self, folder: str | os.PathLike[str], kind: str = "torch", *, example: Mapping[Any, Any] | None = None
     ) -> Path:
         """Write a project that builds with CANN and without halo: "torch", "direct" or "aclnn".
 
@@ -110,7 +110,7 @@ class Kernel:
         if not isinstance(folder, str | os.PathLike):
             raise ArgumentError(f"The folder must be a path, not {folder!r:.60}")
         check_exportable(self._compiled, self._chip, kind)
-        made = example_of(self, example or {})
+        made = example_of(self, {} if example is None else example)
         write_project(Path(folder), kind, self._compiled, self._chip, self._bounds, made)
         return Path(folder)
 
@@ -120,7 +120,7 @@ class Kernel:
 
     def lowering(self, name: str) -> str:
         """The kernel as it stands after one pass of the back end, such as "selection" or "memory"."""
-        return self._compiled.lowering(name)
+        return self._compiled.lowering(str(name))
 
     def __repr__(self) -> str:
         def typed(tensor: Tensor) -> str:
@@ -133,6 +133,23 @@ class Kernel:
         ]
         shown = ", ".join(arguments[:8]) + (", ..." if len(arguments) > 8 else "")
         return f"<Kernel ({shown}) -> {', '.join(map(typed, self._pipeline.outputs))} for the {self.chip}>"
+
+    def __copy__(self) -> Self:
+        return self
+
+    def __deepcopy__(self, memo: object) -> Self:
+        return self
+
+    def __reduce__(self) -> NoReturn:
+        raise UnsupportedError(
+            "A kernel cannot be pickled, so it cannot be sent to another process",
+            "Build it there. kernel.schedule.save and halo.Schedule.load carry its schedule across.",
+        )
+
+    def _refuse_unnamed(self, unnamed: tuple[object, ...]) -> None:
+        if unnamed:
+            names = ", ".join(self._pipeline.arguments) or "none"
+            raise ArgumentError("A kernel's arguments go by name", f"They are: {names}.")
 
     def _verify(self, args: Mapping[str, Any], **options: Any) -> Report:
         return check.verify(self._pipeline, self, args, build=self._build_alone, **options)

@@ -57,5 +57,9 @@ def _display() -> Progress:
 
     columns = progress.TextColumn("{task.description}"), progress.BarColumn(), progress.TaskProgressColumn()
     return progress.Progress(
-        *columns, progress.TimeElapsedColumn(), console=Console(stderr=True), transient=True
+        *columns,
+        progress.TimeElapsedColumn(),
+        console=Console(stderr=True),
+        transient=True,
+        redirect_stdout=False,  # Or what the program prints meanwhile would go to standard error.
     )

@@ -9,6 +9,13 @@ class Terminal(io.StringIO):
         return True
 
 
+def test_what_a_program_prints_meanwhile_stays_on_its_standard_output(monkeypatch, capsys):
+    monkeypatch.setattr(sys, "stderr", Terminal())
+    with progress.working("Tuning"):
+        print("mine")
+    assert capsys.readouterr().out == "mine\n"
+
+
 def test_a_loop_within_a_task_shares_its_display_and_leaves_none_behind(monkeypatch):
     monkeypatch.setattr(sys, "stderr", Terminal())
     monkeypatch.setattr(progress, "_PATIENCE_SECONDS", -1)
