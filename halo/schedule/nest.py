@@ -9,7 +9,7 @@ from typing import Literal
 from halo.errors import Location
 from halo.lang.nodes import Tensor, Variable
 from halo.schedule.algorithm.graph import unique
-from halo.schedule.algorithm.stages import Stage
+from halo.schedule.algorithm.stages import Alias, Stage
 
 
 @dataclass(frozen=True)
@@ -116,6 +116,12 @@ class Nest:
 
     def named(self, name: str) -> Variable | None:
         return next((loop for loop in self.loops if self.names[loop] == name), None)
+
+    def name_of(self, variable: object) -> str | None:
+        """What the user's `variable` is called here. Two may have one name, but two loops never do."""
+        aliases = (each for each in self.names if isinstance(each, Alias) and each.original is variable)
+        loop = variable if isinstance(variable, Variable) and variable in self.names else next(aliases, None)
+        return None if loop is None else self.names[loop]
 
     def listed(self, loops: Iterable[Variable] | None = None) -> str:
         chosen = set(self.loops if loops is None else loops)

@@ -49,6 +49,10 @@ class Plan:
     def with_nest(self, stage: str, nest: Nest) -> Plan:
         return replace(self, nests={**self.nests, stage: nest})
 
+    def without_nest(self, stage: str) -> Plan:
+        """For a stage that was given other variables."""
+        return replace(self, nests={label: nest for label, nest in self.nests.items() if label != stage})
+
     def placement(self, producer: str) -> Placement | None:
         """Where the producer is computed, if that was said. Storage alone says it too."""
         return self.placements.get(producer) or self.storage.get(producer)

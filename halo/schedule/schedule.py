@@ -39,7 +39,7 @@ class Schedule:
         self._blank = self._plan = Plan(normalize(pipeline))
         self._definitions = [len(func.definitions) for func in pipeline.funcs]
         self._log: tuple[Directive, ...] = ()
-        self._inherited = 0  # How much of the log came from the schedule that this one specialises.
+        self._inherited = 0  # Of a variant as its parent lists it: how much of the log came from there.
         self._variants: tuple[tuple[Node, Schedule], ...] = ()
         self._replaying: Directive | None = None
 
@@ -62,7 +62,7 @@ class Schedule:
                 f"A schedule can be specialised at most {MOST_VARIANTS} times", location=self._location()
             )
         variant = self._fork()
-        variant._variants, variant._inherited = (), len(self._log)
+        variant._variants, variant._log = (), _handed_down(self._log)
         self._variants += ((node, variant),)
         self._accept(self._plan, Directive(None, "specialize", (text,), location=self._location()))
         return variant
@@ -189,14 +189,17 @@ class Schedule:
 
     def _blank_copy(self) -> Self:
         blank = self._fork()
-        blank._plan, blank._log, blank._variants, blank._inherited = self._blank, (), (), 0
+        blank._plan, blank._log, blank._variants = self._blank, (), ()
         return blank
 
     def _own_log(self) -> Iterator[tuple[Directive, Schedule | None]]:
-        """The directives that were not inherited, each `specialize` with its schedule."""
+        """The directives, each `specialize` with a schedule that lists only those that it adds."""
         variants = (variant for _, variant in self._variants)
-        for directive in self._log[self._inherited :]:
-            yield directive, next(variants) if directive.name == "specialize" else None
+        for position, directive in enumerate(self._log[self._inherited :], self._inherited):
+            variant = next(variants)._fork() if directive.name == "specialize" else None
+            if variant:
+                variant._inherited = len(_handed_down(self._log[:position]))
+            yield directive, variant
 
     def _replay(self, directive: Directive) -> Any:
         self._replaying = directive
@@ -247,3 +250,8 @@ class Schedule:
         variants = [(condition, facts, each._plan) for condition, facts, each in reachable]
         variants[-1] = (TRUE, *variants[-1][1:])
         return lower(pipeline or self._pipeline, variants)
+
+
+def _handed_down(log: Sequence[Directive]) -> tuple[Directive, ...]:
+    """What a variant starts with, if it is made after `log`."""
+    return tuple(each for each in log if each.name != "specialize")

@@ -348,10 +348,10 @@ class Stage:
         producer = plan.graph.producers[plan.graph.stages[host].producer]
         labels = [each.label for each in producer.stages] if host == producer.label else [host]
         given, draft.args[0] = draft.args[1], host
-        having = [label for label in labels if plan.nest(label).named(_name(given))] or labels[:1]
-        sites = [Site(label, _find_loop(plan.nest(label), given, label)) for label in having]
-        draft.args[1] = plan.nest(sites[0].stage).names[sites[0].loop]
-        return sites
+        nests = {label: plan.nest(label) for label in labels}
+        first = next((label for label, nest in nests.items() if nest.named(_loop_name(nest, given))), host)
+        name = draft.args[1] = nests[first].names[_find_loop(nests[first], given, first)]
+        return [Site(label, loop) for label, nest in nests.items() if (loop := nest.named(name))]
 
     def _tensor(self, draft: _Draft, position: int) -> Tensor:
         graph, given = draft.plan.graph, draft.args[position]
@@ -374,10 +374,13 @@ def _name(given: Any) -> Any:
     return name if name is None or isinstance(name, str | int | float | list | tuple) else str(name)
 
 
+def _loop_name(nest: Nest, given: LoopLike) -> Any:
+    return nest.name_of(getattr(given, "_node", None)) or _name(given)
+
+
 def _find_loop(nest: Nest, given: LoopLike, stage: str) -> Variable:
-    node, name = getattr(given, "_node", None), _name(given)
-    loop = node if node in nest.loops else nest.named(name)
-    if loop:
+    name = _loop_name(nest, given)
+    if loop := nest.named(name):
         return loop
     if name in nest.names.values():
         raise Refusal(

@@ -21,6 +21,7 @@ _DEEPEST = 16
 
 
 def save(schedule: Schedule, path: str | os.PathLike[str]) -> None:
+    name = _path_text(path)
     header = {
         "format": FORMAT,
         "version": VERSION,
@@ -30,7 +31,7 @@ def save(schedule: Schedule, path: str | os.PathLike[str]) -> None:
     lines = [f"  {json.dumps(key)}: {json.dumps(value)}," for key, value in header.items()]
     records = ",\n".join(f"    {json.dumps(record)}" for record in to_records(schedule))
     text = "\n".join(["{", *lines, '  "directives": [', records, "  ]", "}", ""])
-    target = Path(os.path.realpath(path))
+    target = Path(os.path.realpath(name))
     try:
         # Written beside the target and renamed, so that a failure leaves an older file whole.
         with tempfile.TemporaryDirectory(dir=target.parent) as folder:
@@ -38,13 +39,11 @@ def save(schedule: Schedule, path: str | os.PathLike[str]) -> None:
             draft.write_text(text, encoding="ascii")
             draft.replace(target)
     except OSError as error:
-        raise ArgumentError(
-            f"The schedule cannot be saved as {os.fspath(path)}", f"{error.strerror}."
-        ) from None
+        raise ArgumentError(f"The schedule cannot be saved as {name}", f"{error.strerror}.") from None
 
 
 def load(blank: Schedule, path: str | os.PathLike[str]) -> Schedule:
-    name = os.fspath(path)
+    name = _path_text(path)
     stored = _parsed(name)
     if not isinstance(stored, dict) or stored.get("format") != FORMAT:
         raise FormatError(f"{name} is not a schedule", "Give a file that Schedule.save wrote.")
@@ -58,6 +57,12 @@ def load(blank: Schedule, path: str | os.PathLike[str]) -> Schedule:
         )
     give_records(blank, stored.get("directives"), name)
     return blank
+
+
+def _path_text(path: object) -> str:
+    if not isinstance(path, str | os.PathLike) or "\0" in os.fsdecode(path):
+        raise ArgumentError(f"The file of a schedule must be given by its path, not {path!r:.60}")
+    return os.fsdecode(path)
 
 
 def check_version(version: object, newest: int, name: str) -> None:

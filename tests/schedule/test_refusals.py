@@ -12,6 +12,7 @@ MISTAKES = {
     "It is an input": lambda s: s["x"],
     'Did you mean "j"': lambda s: s["y"].split("jj", 4),
     "a factor from 1": lambda s: s["y"].split(j, 0),
+    "a shift from": lambda s: s["y"].compute_with("bx", i, 2**70),
     "whole number": lambda s: s["y"].split(j, halo.dim("H")),
     "no factor to choose": lambda s: s["y"].split(j, []),
     "twice": lambda s: s["y"].reorder(i, i),

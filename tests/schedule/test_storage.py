@@ -120,3 +120,11 @@ def test_a_bad_tile_specification_changes_nothing(text):
     with pytest.raises(halo.FormatError):
         s.tile_spec(text)
     assert str(s) == ""
+
+
+@pytest.mark.parametrize("path", [None, 3, "a\0b"])
+def test_what_is_no_path_is_refused(path):
+    case = blur()
+    for call in (case.s.save, lambda path: halo.Schedule.load(path, case.y)):
+        with pytest.raises(halo.ArgumentError, match="by its path"):
+            call(path)

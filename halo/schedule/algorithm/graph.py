@@ -68,7 +68,7 @@ class Graph:
                     pending.append(stage.producer)
         return found
 
-    def edited(self, stages: Iterable[Stage], added: Sequence[Producer], before: str) -> Graph:
+    def edited(self, stages: Iterable[Stage], added: Sequence[Producer] = (), before: str = "") -> Graph:
         """With `stages` in place of those of the same labels, and `added` just ahead of `before`."""
         producers: dict[str, Producer] = {}
         for label, producer in self.producers.items():

@@ -25,7 +25,7 @@ from halo.lang.scopes import dependencies, free_variables
 from halo.lang.simplify import fold
 from halo.lang.text import describe, describe_definition
 from halo.schedule.algorithm.graph import Graph, quoted, unique
-from halo.schedule.algorithm.stages import Producer, Reduction, Stage
+from halo.schedule.algorithm.stages import Alias, Producer, Reduction, Stage
 from halo.schedule.algorithm.wrapping import keep_wrapping
 from halo.schedule.conditions import ALWAYS, as_condition, guards
 
@@ -170,7 +170,7 @@ class _Reductions:
         self, reduce: Reduce, renamed: dict[Node, Node]
     ) -> tuple[Reduction, dict[Variable, tuple[Node, Node]]]:
         # An RVar may be both reduced here and free in the stage, so every reduction gets its own axes.
-        axes = {axis: Variable(axis.name) for axis in reduce.axes}
+        axes: dict[Variable, Variable] = {axis: Alias(axis) for axis in reduce.axes}
 
         def own(*nodes: Node) -> tuple[Node, ...]:
             return substitute(substitute(map(fold, nodes), self._replaced), {**renamed, **axes})
@@ -185,7 +185,7 @@ class _Reductions:
         parent, reduce = self._stage, parts[0]
         free = free_variables(reduce, self._guards[reduce])
         outer = [variable for variable in dict.fromkeys(self._order) if variable in free]
-        renamed: dict[Node, Node] = {variable: Variable(variable.name) for variable in outer}
+        renamed: dict[Node, Node] = {variable: Alias(variable) for variable in outer}
         # A box around the parent's ranges may hold points that the parent never visits.
         visited = [
             all_of([at_most(each.bounds[0], each), less(each, each.bounds[1])])
@@ -204,6 +204,13 @@ class _Reductions:
         stage = replace(stage, formula=describe(reduce), location=parent.location)
         changing = {*parent.targets, *(t for each in earlier if each.is_pinned for t in each.tensors)}
         return Producer(label, stage.targets, (stage,), is_pinned=not changing.isdisjoint(stage.sources))
+
+
+def plain_stage(
+    label: str, targets: tuple[Tensor, ...], variables: tuple[Variable, ...], values: tuple[Node, ...]
+) -> Stage:
+    """The first definition of a producer that a directive adds."""
+    return Stage(label, f"s[{quoted(label)}]", label, targets, variables, values, variables)
 
 
 def reduction_stage(

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import weakref
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from halo.lang.indexing import (
@@ -63,16 +63,20 @@ class Region:
 
 def regions_of(graph: Graph) -> dict[str, Region]:
     """The region of each producer, by its label."""
-    if graph not in _known:
-        # A directive adds producers without changing what the others must compute.
-        ancestor = graph.parent
-        while ancestor and ancestor not in _known:
-            ancestor = ancestor.parent
-        regions = dict(_known[ancestor]) if ancestor else {}
-        for producer in reversed(list(graph.producers.values())):
-            if producer.label not in regions:
-                regions[producer.label] = _infer(producer, graph, regions)
-        _known[graph] = regions
+    missing = []
+    ancestor: Graph | None = graph
+    while ancestor and ancestor not in _known:
+        missing.append(ancestor)
+        ancestor = ancestor.parent
+    # A directive adds producers without changing what the others must compute. Their regions are kept,
+    # since the rewritten reads may have looser bounds, which would reach outside the inputs.
+    for each in reversed(missing):
+        regions = dict(_known[each.parent]) if each.parent else {}
+        for label, producer in reversed(list(each.producers.items())):
+            if label not in regions:
+                source = producer.written_back
+                regions[label] = regions[source] if source else _infer(producer, each, regions)
+        _known[each] = regions
     return _known[graph]
 
 
@@ -147,8 +151,7 @@ def _infer(producer: Producer, graph: Graph, regions: dict[str, Region]) -> Regi
     if not uses:  # Folding removed every read.
         return Region((Interval(poly(0), poly(-1)),) * producer.rank)
     sweeps: dict[object, list[Sweep]] = {}
-    boxes = [box for use in uses for box in _boxes(*use, sweeps)]
-    box = [hull(intervals, Facts()) for intervals in zip(*boxes, strict=True)]
+    box = _around([box for use in uses for box in _boxes(*use, sweeps)])
     if producer.has_updates:
         box = _with_updates(producer, box, graph)
     for axis, interval in enumerate(box):
@@ -165,22 +168,27 @@ def _with_updates(producer: Producer, box: list[Interval], graph: Graph) -> list
     """`box`, grown to hold all that the producer's updates write and read of it."""
     grown = [box]
     for stage in producer.stages[1:]:
-        pinned = [graph.stages[label] for label in stage.reductions if graph.producers[label].is_pinned]
-        for each in (stage, *pinned):
-            own = Region(tuple(box)) if each is stage else _pinned_region(each, stage, box)
-            for access in each.accesses:
-                if access.element.source in producer.tensors:
-                    grown += _boxes(each, own, access, {})
+        reached = {stage: Region(tuple(box))}
+        for reduction in (graph.producers[label] for label in reversed(stage.reductions)):
+            if reduction.is_pinned and (boxes := _touched(reduction, reached)):
+                reached[reduction.stages[0]] = Region(tuple(_around(boxes)))
+        grown += _touched(producer, reached)
+    return [each if axis in producer.whole_axes else box[axis] for axis, each in enumerate(_around(grown))]
+
+
+def _touched(producer: Producer, stages: Mapping[Stage, Region]) -> list[list[Interval]]:
+    """The boxes of `producer` that each of `stages` reads or writes while it covers its region."""
     return [
-        hull(intervals, Facts()) if axis in producer.whole_axes else box[axis]
-        for axis, intervals in enumerate(zip(*grown, strict=True))
+        box
+        for stage, region in stages.items()
+        for access in stage.accesses
+        if access.element.source in producer.tensors
+        for box in _boxes(stage, region, access, {})
     ]
 
 
-def _pinned_region(reduction: Stage, parent: Stage, box: list[Interval]) -> Region:
-    sweep = Sweep(limits_of(parent, Region(tuple(box)), False), Facts())
-    by_name = {variable.name: sweep.interval(variable) for variable in parent.variables}
-    return Region(tuple(by_name.get(variable.name, Interval(None, None)) for variable in reduction.variables))
+def _around(boxes: Sequence[Sequence[Interval]]) -> list[Interval]:
+    return [hull(intervals, Facts()) for intervals in zip(*boxes, strict=True)]
 
 
 def _boxes(

@@ -5,12 +5,21 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 from halo.errors import Location
 from halo.lang.indexing import TRUE, all_of, at_most, less, mentions
 from halo.lang.nodes import Combiner, Node, Read, Tensor, Variable
 from halo.schedule.conditions import Cases, flatten, guarded_reads
+
+
+class Alias(Variable):
+    """A reduction's own variable in place of the user's, by which directives can still name it."""
+
+    original: Variable
+
+    def __new__(cls, original: Variable) -> Self:
+        return cls._intern(object(), original.dtype, name=original.name, bounds=None, original=original)
 
 
 @dataclass(frozen=True)
@@ -128,6 +137,7 @@ class Producer:
     stages: tuple[Stage, ...]
     start: Tensor | None = None  # The input that it starts as, if its first stage is an update.
     is_pinned: bool = False  # A reduction that reads the Func whose update it is part of.
+    written_back: str | None = None  # The producer that it copies out, and whose region it has.
 
     @property
     def shape(self) -> tuple[Node, ...] | None:

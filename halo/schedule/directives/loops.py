@@ -53,7 +53,10 @@ def skew(nest: Nest, outer: Variable, inner: Variable, factor: int) -> Nest:
             f'would make "{nest.names[inner]}" depend on the reduction loop "{nest.names[outer]}"',
             "Each iteration of it must keep one accumulator. Skew the reduction loop instead.",
         )
-    return nest.after(Skew(outer, inner, nest.fresh(f"{nest.names[inner]}_skewed"), factor))
+    skewed = nest.after(Skew(outer, inner, nest.fresh(f"{nest.names[inner]}_skewed"), factor))
+    # Only a skew against a loop further out keeps the order of the iterations.
+    keeps_order = nest.loops.index(outer) < nest.loops.index(inner)
+    return skewed if keeps_order else replace(skewed, is_reordered=True)
 
 
 def reorder(nest: Nest, loops: Sequence[Variable]) -> Nest:

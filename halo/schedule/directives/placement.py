@@ -112,6 +112,12 @@ def check_team(plan: Plan, label: str) -> None:
                 orders,
                 "Shared loops are matched by depth, outside the tile. Split and reorder both stages alike.",
             )
+        for nest in (own, other):
+            if staggered := nest.staggered.intersection(nest.loops[: depth + 1]):
+                raise Refusal(
+                    f"would share the staggered loop {nest.listed(staggered)}, which runs out of order",
+                    "Share only the loops outside it, or leave out stagger.",
+                )
         if parallel > depth + 1:
             raise Refusal(
                 "would leave a parallel loop inside the shared ones", orders, "Share all the parallel loops."

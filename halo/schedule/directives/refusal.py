@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+_LARGEST = 2**31 - 1  # Variables are int32.
+
 
 class Refusal(Exception):
     """Becomes a `ScheduleError` that starts with the directive as it was given, followed by `verdict`."""
@@ -10,14 +12,13 @@ class Refusal(Exception):
         self.verdict, self.details = verdict, details
 
 
-def positive(value: object, what: str, most: int = 2**31 - 1) -> int:
-    number = integer(value, what)
-    if not 1 <= number <= most:
-        raise Refusal(f"needs {what} from 1 to {most:,}")
-    return number
+def positive(value: object, what: str, most: int = _LARGEST) -> int:
+    return integer(value, what, 1, most)
 
 
-def integer(value: object, what: str) -> int:
+def integer(value: object, what: str, least: int = -_LARGEST, most: int = _LARGEST) -> int:
     if isinstance(value, bool) or not hasattr(value, "__index__") or getattr(value, "free_symbols", None):
         raise Refusal(f"needs {what} that is a whole number", "It is fixed when the kernel is built.")
-    return int(value.__index__())
+    if not least <= (number := int(value.__index__())) <= most:
+        raise Refusal(f"needs {what} from {least:,} to {most:,}")
+    return number

@@ -19,8 +19,8 @@ from halo.lang.indexing import (
 )
 from halo.lang.nodes import Node, Op, Read, Tensor, Variable, reads_in, rewrite, substitute
 from halo.lang.operations import cast
-from halo.schedule.algorithm.graph import quoted, unique
-from halo.schedule.algorithm.normalize import reduction_stage
+from halo.schedule.algorithm.graph import unique
+from halo.schedule.algorithm.normalize import plain_stage, reduction_stage
 from halo.schedule.algorithm.stages import Producer, Stage
 from halo.schedule.directives.refusal import Refusal, integer, positive
 from halo.schedule.facts import Facts
@@ -35,13 +35,7 @@ def detach(plan: Plan, label: str) -> tuple[Plan, Producer]:
         raise Refusal("does not apply: this stage has no reduction of its own")
     if label in plan.nests or plan.users_of(label) or len(plan.team(label)) > 1:
         raise Refusal("must come before the directives on the stage's loops")
-    if graph.producers[stage.producer].is_pinned or any(
-        a.in_reduction and a.element.source in stage.targets for a in stage.accesses
-    ):
-        raise Refusal(
-            "would change the result",
-            "The reduction reads the Func that it updates, so it is computed at each step.",
-        )
+    check_separable(plan, stage)
     variables = needed_by(stage)
     own = replace(reduction, guard=all_of([reduction.guard, stage.in_range(variables)]))
     name = unique(f"{label}.reduction({len(stage.reductions)})", graph.labels)
@@ -70,7 +64,18 @@ def detach(plan: Plan, label: str) -> tuple[Plan, Producer]:
     return replace(plan, graph=graph.edited([outer], [producer], before=stage.producer)), producer
 
 
+def check_separable(plan: Plan, stage: Stage) -> None:
+    """Refuse to compute the reduction of `stage` ahead of it, if it reads what the stage changes."""
+    early = (each.element.source for each in stage.accesses if each.in_reduction)
+    if plan.graph.producers[stage.producer].is_pinned or any(source in stage.targets for source in early):
+        raise Refusal(
+            "would change the result",
+            "The reduction reads the Func that it updates, so it is computed at each step.",
+        )
+
+
 def needed_by(stage: Stage) -> list[Variable]:
+    """The variables of `stage` that its reduction depends on."""
     assert stage.reduction
     roots = [*stage.reduction.values, stage.reduction.condition, stage.reduction.guard]
     used = {leaf for root in roots for leaf in leaves(root)}
@@ -98,12 +103,9 @@ def write_back(plan: Plan, producer: Producer) -> tuple[Plan, Producer]:
     variables = tuple(
         Variable(each.name if each in first.plain else f"axis{n}") for n, each in enumerate(first.indices)
     )
-    copy = Stage(
-        label, f"s[{quoted(label)}]", label, (tensor,), variables, (Read(local, variables),), variables
-    )
-    copier = Producer(
-        label, (tensor,), (replace(copy, formula=f"{tensor.name} is written back", location=first.location),)
-    )
+    copy = plain_stage(label, (tensor,), variables, (Read(local, variables),))
+    copy = replace(copy, formula=f"{tensor.name} is written back", location=first.location)
+    copier = Producer(label, (tensor,), (copy,), written_back=producer.label)
     pinned = {
         name for stage in producer.stages for name in stage.reductions if graph.producers[name].is_pinned
     }
@@ -116,7 +118,7 @@ def write_back(plan: Plan, producer: Producer) -> tuple[Plan, Producer]:
             producers[each.label] = (
                 replace(each, stages=tuple(map(localized, each.stages))) if each.label in pinned else each
             )
-    return replace(plan, graph=replace(graph, producers=producers, parent=None)), copier
+    return replace(plan, graph=replace(graph, producers=producers, parent=graph)), copier
 
 
 def partition(plan: Plan, label: str, ways: int) -> tuple[Plan, Variable]:
@@ -141,12 +143,12 @@ def partition(plan: Plan, label: str, ways: int) -> tuple[Plan, Variable]:
         owner=owner,
         condition=equal(key % ways, owner),
     )
-    return replace(plan, graph=plan.graph.edited([changed], [], before="")), owner
+    return replace(plan.without_nest(label), graph=plan.graph.edited([changed])), owner
 
 
 def atomic(plan: Plan, label: str) -> Plan:
     changed = replace(plan.graph.stages[label], is_atomic=True)
-    return replace(plan, graph=plan.graph.edited([changed], [], before=""))
+    return replace(plan, graph=plan.graph.edited([changed]))
 
 
 def owner_key(stage: Stage) -> Poly | None:
@@ -194,17 +196,8 @@ def pack(plan: Plan, label: str, source: Tensor, layout: Sequence[object]) -> tu
         value = Op("where", (inside, value, cast(0, source.dtype)), source.dtype)
     name = unique(f"{source.name}.packed", graph.labels)
     packed = Tensor(f"{source.name}_packed", tuple(shape), source.dtype)
-    copy = Stage(
-        name,
-        f"s[{quoted(name)}]",
-        name,
-        (packed,),
-        variables,
-        (value,),
-        variables,
-        formula=f"{source.name} in another layout",
-        location=stage.location,
-    )
+    copy = plain_stage(name, (packed,), variables, (value,))
+    copy = replace(copy, formula=f"{source.name} in another layout", location=stage.location)
 
     def rule(node: Node) -> Node:
         if not isinstance(node, Read) or node.source is not source:

@@ -11,10 +11,11 @@ from halo.lang.nodes import Node, Op, Read, Tensor, Variable, substitute, variab
 from halo.lang.sizes import is_extent
 from halo.schedule.algorithm.graph import quoted, unique
 from halo.schedule.algorithm.inlining import as_value
-from halo.schedule.algorithm.normalize import reduction_stage
+from halo.schedule.algorithm.normalize import plain_stage, reduction_stage
 from halo.schedule.algorithm.regions import limits_of, regions_of
 from halo.schedule.algorithm.stages import Producer, Reduction, Stage
 from halo.schedule.directives.refusal import Refusal
+from halo.schedule.directives.rewrites import check_separable
 from halo.schedule.directives.scans import exact_scan, factor_scan
 from halo.schedule.facts import Facts
 from halo.schedule.footprints import facts_within
@@ -32,47 +33,33 @@ def rfactor(plan: Plan, label: str, loop: Variable) -> tuple[Plan, Producer]:
         raise Refusal("does not apply to an atomic update", "Its own loops can be parallel.")
     if stage.is_update and (scan := exact_scan(plan.graph.producers[stage.producer])):
         return factor_scan(plan, label, loop, scan)
-    scattered = [
-        each for each in nest.loops if nest.origins(each) <= set(stage.ranges) and each not in nest.reducing
-    ]
-    if loop in nest.reducing:
-        own = [each for each in nest.loops if each in nest.reducing]
-    elif (
-        stage.commutes
-        and loop in scattered
-        and stage.reduction is None
-        and len(scattered) == len(_unplain(stage, nest))
-    ):
-        own = scattered
-    else:
-        raise Refusal(
-            f'needs a reduction loop, and "{nest.names[loop]}" is not one',
-            f"The reduction loops are {nest.listed(nest.reducing)}."
-            if nest.reducing or not stage.reductions
-            else f"Each reduction of this definition is a stage of its own: {stage.spelling}.reduction(0).",
-        )
-    marked = {*nest.tiled, *nest.unrolled, *nest.depths, *plan.users_of(label)}
-    if not marked.isdisjoint(own) or len(plan.team(label)) > 1:
+    own = _combined_loops(stage, nest, loop)
+    marked = {*nest.parallel, *nest.tiled, *nest.unrolled, *nest.depths, *plan.users_of(label)}
+    # What is left of a scatter has new loops altogether.
+    if not marked.isdisjoint(own if loop in nest.reducing else nest.loops) or len(plan.team(label)) > 1:
         raise Refusal(
             "must come before the directives that use the reduction's loops",
             "Give them to the Func that it returns.",
         )
-    if _reads_own_target(plan, stage):
-        raise Refusal(
-            "would change the result",
-            "The reduction reads the Func that it updates, so it is computed at each step.",
-        )
+    check_separable(plan, stage)
     factoring = _Factoring(plan, stage, nest, loop, own)
     return factoring.of_reduction() if loop in nest.reducing else factoring.of_scatter()
 
 
-def _unplain(stage: Stage, nest: Nest) -> list[Variable]:
-    return [each for each in nest.loops if not nest.origins(each) <= set(stage.plain)]
-
-
-def _reads_own_target(plan: Plan, stage: Stage) -> bool:
-    early = (each.element.source for each in stage.accesses if each.in_reduction)
-    return plan.graph.producers[stage.producer].is_pinned or any(source in stage.targets for source in early)
+def _combined_loops(stage: Stage, nest: Nest, loop: Variable) -> list[Variable]:
+    """The loops of the reduction, or of the scatter that only combines, to which `loop` belongs."""
+    if loop in nest.reducing:
+        return [each for each in nest.loops if each in nest.reducing]
+    scattered = [each for each in nest.loops if not nest.origins(each) <= set(stage.plain)]
+    is_apart = all(nest.origins(each) <= set(stage.ranges) for each in scattered)
+    if stage.commutes and stage.reduction is None and loop in scattered and is_apart:
+        return scattered
+    raise Refusal(
+        f'needs a reduction loop, and "{nest.names[loop]}" is not one',
+        f"The reduction loops are {nest.listed(nest.reducing)}."
+        if nest.reducing or not stage.reductions
+        else f"Each reduction of this definition is a stage of its own: {stage.spelling}.reduction(0).",
+    )
 
 
 class _Factoring:
@@ -139,17 +126,9 @@ class _Factoring:
             each if each in stage.plain else Variable(f"axis{n}") for n, each in enumerate(stage.indices)
         )
         variables = tuple(each for each in plain if isinstance(each, Variable))
-        spelling, start = f"s[{quoted(self.label)}]", (loop, *variables)
-        first = Stage(
-            self.label,
-            spelling,
-            self.label,
-            (tensor,),
-            start,
-            combiner.identity,
-            start,
-            formula=f"{self.name} = identity",
-        )
+        start = (loop, *variables)
+        first = plain_stage(self.label, (tensor,), start, combiner.identity)
+        first = replace(first, formula=f"{self.name} = identity")
         element = Read(tensor, (loop, *substitute(stage.indices, self.values)))
         step = substitute(substitute([value], {own: Read(tensor, (loop, *stage.indices))}), self.values)[0]
         if self._facts(with_loops=True).reduced(self.condition) is not TRUE:
@@ -159,7 +138,7 @@ class _Factoring:
         update = replace(
             stage,
             label=f"{self.label}.update(0)",
-            spelling=f"{spelling}.update(0)",
+            spelling=f"{first.spelling}.update(0)",
             producer=self.label,
             targets=(tensor,),
             indices=element.args,
@@ -181,9 +160,7 @@ class _Factoring:
         outer_loops = tuple(each for each in self.nest.loops if each is not loop and each not in self.rest)
         nests = {update.label: self._nest((loop, *outer_loops, *self.rest), ())}
         plan, producer = self._plan(whole, (), [first, update], nests)
-        return replace(
-            plan, nests={key: each for key, each in plan.nests.items() if key != stage.label}
-        ), producer
+        return plan.without_nest(stage.label), producer
 
     def _facts(self, *, with_loops: bool = False) -> Facts:
         region = regions_of(self.plan.graph)[self.stage.producer]

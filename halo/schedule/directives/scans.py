@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from halo.lang import combiners
@@ -9,14 +10,13 @@ from halo.lang.indexing import at_most, ceildiv, index, is_op, less, maximum, po
 from halo.lang.nodes import Node, Op, Read, Tensor, Variable, reads_in, substitute
 from halo.lang.operations import cast
 from halo.lang.sizes import is_extent
-from halo.schedule.algorithm.graph import quoted, unique
+from halo.schedule.algorithm.graph import Graph, unique
 from halo.schedule.algorithm.inlining import as_value, inline
+from halo.schedule.algorithm.normalize import plain_stage
 from halo.schedule.algorithm.stages import Producer, Stage
 from halo.schedule.directives.refusal import Refusal
 from halo.schedule.nest import Split
 from halo.schedule.plan import Plan
-
-_KINDS = {"add": "sum", "min": "min", "max": "max"}
 
 
 @dataclass(frozen=True)
@@ -25,6 +25,7 @@ class Scan:
 
     step: Variable
     operation: str
+    identity: Node
     first: Node  # What `f[step - 1]` was defined as.
     term: Node
 
@@ -41,12 +42,10 @@ def exact_scan(producer: Producer) -> Scan | None:
         return None
     if is_op(value, "cast") and target.dtype in ("float16", "bfloat16") and value.args[0].dtype == "float32":
         value = value.args[0]  # Rounding keeps the order of floats, so it can wait.
-    exact = ("min", "max") if value.dtype == "float32" else tuple(_KINDS)
-    if (
-        not isinstance(value, Op)
-        or value.name not in exact
-        or not all(map(is_extent, update.ranges[steps[0]]))
-    ):
+    kind = combiners.kind_of(value)
+    if not kind or is_op(value, "sub") or (kind, value.dtype) == ("sum", "float32"):
+        return None
+    if not all(map(is_extent, update.ranges[steps[0]])):
         return None
     before = cast(
         Read(target, [index(poly(each) - int(each is steps[0])) for each in update.indices]), value.dtype
@@ -56,8 +55,9 @@ def exact_scan(producer: Producer) -> Scan | None:
     term = value.args[value.args[0] is before]
     if any(read.source is target and read.args != update.indices for read in reads_in(term)):
         return None
-    alone = replace(update, values=(before, term))
-    return Scan(steps[0], value.name, *inline(alone, {target: definition}).values)
+    assert isinstance(value, Op)
+    first, term = inline(replace(update, values=(before, term)), {target: definition}).values
+    return Scan(steps[0], value.name, combiners.builtin(kind, value.dtype).identity[0], first, term)
 
 
 def factor_scan(plan: Plan, label: str, loop: Variable, scan: Scan) -> tuple[Plan, Producer]:
@@ -73,73 +73,55 @@ def factor_scan(plan: Plan, label: str, loop: Variable, scan: Scan) -> tuple[Pla
             "needs the outer loop of a split of the scan's steps",
             "Give the split, and then rfactor, before the other directives on the stage's loops.",
         )
-    (target,), (start, stop), size, dtype = (
-        stage.targets,
-        stage.ranges[scan.step],
-        split.factor,
-        scan.term.dtype,
-    )
+    (target,), (start, stop) = stage.targets, stage.ranges[scan.step]
     assert target.shape is not None
+    size, dtype = split.factor, scan.term.dtype
     rows, block, place = tuple(stage.plain), Variable(nest.names[loop]), Variable(nest.names[split.inner])
-    shape = (
-        *(target.shape[axis] for axis in stage.plain.values()),
-        index(maximum(ceildiv(poly(stop) - start, size), 0)),
-    )
-
-    def scanned(
-        part: str, extents: tuple[Node, ...], variables: tuple[Variable, ...], value: Node
-    ) -> Producer:
-        name, tensor = (
-            unique(f"{label}.{part}", graph.labels),
-            Tensor(f"{target.name}_{part}", extents, dtype),
-        )
-        spelling, formula = f"s[{quoted(name)}]", f"part of {stage.formula.removeprefix('part of ')}"
-        first = Stage(
-            name,
-            spelling,
-            name,
-            (tensor,),
-            variables,
-            (value,),
-            variables,
-            formula=formula,
-            location=stage.location,
-        )
-        *others, last = variables
-        step = Variable(last.name)
-        own = (Read(tensor, (*others, index(poly(step) - lag))) for lag in (1, 0))
-        update = replace(
-            first,
-            label=f"{name}.update(0)",
-            spelling=f"{spelling}.update(0)",
-            indices=(*others, step),
-            values=(Op(scan.operation, own, dtype),),
-            variables=(*others, step),
-            ranges={step: (index(1), extents[-1])},
-            is_update=True,
-        )
-        return Producer(name, (tensor,), (first, update))
+    extents = {row: target.shape[axis] for row, axis in stage.plain.items()}
+    extents[block] = index(maximum(ceildiv(poly(stop) - start, size), 0))
 
     position = index(poly(block) * size + place + start)
-    (term,), (identity,) = (
-        substitute([scan.term], {scan.step: as_value(position)}),
-        combiners.builtin(_KINDS[scan.operation], dtype).identity,
-    )
-    partial = scanned(
-        "partial",
-        (*shape, index(size)),
-        (*rows, block, place),
-        Op("where", (less(position, stop), term, identity), dtype),
-    )
+    (term,) = substitute([scan.term], {scan.step: as_value(position)})
+    term = Op("where", (less(position, stop), term, scan.identity), dtype)
+    partial = _scanned(graph, stage, "partial", {**extents, place: index(size)}, term, scan.operation)
+
     ends = Read(partial.tensors[0], (*rows, index(poly(block) - 1), index(size - 1)))
     (first,) = substitute([scan.first], {scan.step: start})
-    carried = scanned("carried", shape, (*rows, block), Op("where", (at_most(block, 0), first, ends), dtype))
+    carry = Op("where", (at_most(block, 0), first, ends), dtype)
+    carried = _scanned(graph, stage, "carried", extents, carry, scan.operation)
+
     count = poly(scan.step) - start
     parts = (
         Read(carried.tensors[0], (*rows, index(count // size))),
         Read(partial.tensors[0], (*rows, index(count // size), index(count % size))),
     )
     whole = replace(stage, values=(cast(Op(scan.operation, parts, dtype), target.dtype),))
-    nests = {key: each for key, each in plan.nests.items() if key != label}
     changed = graph.edited([whole], [partial, carried], before=stage.producer)
-    return replace(plan, graph=changed, nests=nests), partial
+    return replace(plan.without_nest(label), graph=changed), partial
+
+
+def _scanned(
+    graph: Graph, scan: Stage, part: str, extents: Mapping[Variable, Node], value: Node, operation: str
+) -> Producer:
+    """A `part` of `scan`: `value` over `extents`, then scanned along the last of them."""
+    label, variables = unique(f"{scan.label}.{part}", graph.labels), tuple(extents)
+    tensor = Tensor(f"{scan.targets[0].name}_{part}", tuple(extents.values()), value.dtype)
+    first = replace(
+        plain_stage(label, (tensor,), variables, (value,)),
+        formula=f"part of {scan.formula.removeprefix('part of ')}",
+        location=scan.location,
+    )
+    *others, last = variables
+    step = Variable(last.name)
+    own = (Read(tensor, (*others, index(poly(step) - lag))) for lag in (1, 0))
+    update = replace(
+        first,
+        label=f"{label}.update(0)",
+        spelling=f"{first.spelling}.update(0)",
+        indices=(*others, step),
+        values=(Op(operation, own, value.dtype),),
+        variables=(*others, step),
+        ranges={step: (index(1), extents[last])},
+        is_update=True,
+    )
+    return Producer(label, (tensor,), (first, update))

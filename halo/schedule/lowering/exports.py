@@ -25,10 +25,10 @@ def export_condition(patch: Patch, place: Place, given: Facts) -> Node | None:
     reached = [*place.facts.conditions, once, in_box(point, patch.box)]
     if not covers([*given.conditions, in_box(point, patch.view.box)], reached, loops, given.describe):
         return None
-    return once if is_exclusive(patch, place.assuming(once)) else None
+    return once if _is_exclusive(patch, place.assuming(once)) else None
 
 
-def is_exclusive(patch: Patch, place: Place) -> bool:
+def _is_exclusive(patch: Patch, place: Place) -> bool:
     """Whether no element of `patch` is also in the patch of another core."""
     if not place.parallel:
         return True

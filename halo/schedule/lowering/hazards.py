@@ -1,21 +1,22 @@
-"""Checks the order of accesses between stages that share loops, on the loops as they were built."""
+"""Checks the order of accesses that no directive can check alone, on the loops as they were built."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from itertools import permutations
+from dataclasses import dataclass, replace
+from itertools import permutations, product
 
 from halo.errors import ScheduleError
-from halo.lang.indexing import address, all_of, any_of, equal, is_loaded, less, negate
-from halo.lang.nodes import Node, Tensor, Variable, substitute
+from halo.lang.indexing import TRUE, address, all_of, any_of, equal, is_loaded, less, negate
+from halo.lang.nodes import Node, Read, Tensor, Variable, rewrite
 from halo.lang.text import describe
+from halo.schedule.algorithm.graph import Graph
 from halo.schedule.conditions import as_condition, flatten
 from halo.schedule.facts import Facts
-from halo.schedule.lowering.statements import Use, limits_in, uses_of, written_by
+from halo.schedule.lowering.statements import Use, limits_in, read_by, uses_of, written_by
 from halo.schedule.plan import Plan
 from halo.schedule.polyhedra.solver import TooHard
-from halo.schedule.tiles import Block, Buffer, If, Loop, Parallel, Statement, Tile, tiles_in
+from halo.schedule.tiles import Block, Buffer, If, Loop, Parallel, Statement, Tile
 
 
 class OrderError(ScheduleError):
@@ -50,67 +51,95 @@ def check_order(block: Block, plan: Plan, facts: Facts) -> None:
     for tensor in sorted(
         (each for each in written_by(*block) if not isinstance(each, Buffer)), key=lambda t: t.name
     ):
-        uses = [(use, _turn(use, tensor, plan)) for use in uses_of([tensor], block)]
+        uses = [(use, turn_of(use, plan.graph)) for use in uses_of([tensor], block)]
         for (first, (early, early_turn)), (second, (late, late_turn)) in permutations(enumerate(uses), 2):
             conflicts = early_turn < late_turn and (early.is_write or late.is_write)
             if conflicts and (found := _overtaking(early, late, second < first, facts)):
                 raise _refusal(found, plan)
 
 
-def _turn(use: Use, tensor: Tensor, plan: Plan) -> int:
-    """The number of the definition of `tensor` that `use` is part of; its readers come after all."""
-    producer, label = plan.graph.producer_of[tensor], _stage_of(use)
-    stages = producer.stages
-    is_copy = isinstance(use.statement, Tile) and use.statement.role == "copy"
-    if is_copy and not use.is_write and label == producer.label:  # A reader's copy is named for its source.
-        return len(stages)
+def check_copies(block: Block, plan: Plan, facts: Facts) -> None:
+    """Raise if one core copies a box in which another writes. It may hold more than the stage touches."""
+    changed = written_by(*block) & read_by(*block)
+    for copy in (copy for nest in plan.nests.values() for copy in nest.copies if copy.source in changed):
+        uses = list(uses_of([copy.source], block))
+        loads = (use for use in uses if use.is_copy and not use.is_write)
+        for load, write in product(loads, (use for use in uses if use.is_write)):
+            if _overtaking(load, write, False, facts, only_across_cores=True):
+                raise ScheduleError(
+                    f'"{copy.source.name}" cannot be copied here',
+                    "The box that one core copies holds elements that another core writes.",
+                    "Stage it at a loop further in, or leave it in global memory.",
+                    location=copy.location,
+                )
+
+
+def turn_of(use: Use, graph: Graph) -> int:
+    """The number of the definition of its tensor that `use` is part of; the readers come after all."""
+    producer = graph.producer_of.get(use.element.source)
+    stages = producer.stages if producer else ()
     return next(
-        (n for n, stage in enumerate(stages) if label in (stage.label, *stage.reductions)), len(stages)
+        (n for n, stage in enumerate(stages) if use.stage in (stage.label, *stage.reductions)), len(stages)
     )
 
 
-def _stage_of(use: Use) -> str:
-    return (
-        use.statement.stage
-        if isinstance(use.statement, Tile | Loop | Parallel)
-        else next(tiles_in([use.statement])).stage
-    )
-
-
-def _overtaking(early: Use, late: Use, late_stands_first: bool, facts: Facts) -> Overtaking | None:
+def _overtaking(
+    early: Use, late: Use, late_stands_first: bool, facts: Facts, *, only_across_cores: bool = False
+) -> Overtaking | None:
     shared = [
         a for a, b in zip(early.path, late.path, strict=False) if a is b and isinstance(a, Loop | Parallel)
     ]
-    loops = [limit.variable for statement in shared for limit in limits_in(statement)]
+    loops = _counters(shared)
     # What stands ahead of the parallel loop is done by each core in its own time.
     is_adrift = not shared and any(isinstance(each, Parallel) for each in late.path)
     for level in range(len(shared) + (late_stands_first or is_adrift)):
-        same = [limit.variable for statement in shared[:level] for limit in limits_in(statement)]
+        carrier = shared[level] if level < len(shared) else None  # The first loop in which the two differ.
+        across_cores = isinstance(carrier, Parallel)
+        if only_across_cores and not across_cores:
+            continue
+        same = _counters(shared[:level])
         twin: dict[Node, Node] = {
             each.variable: Variable("twin") for each in late.limits if each.variable not in same
         }
-        differing = [
-            limit.variable for statement in shared[level : level + 1] for limit in limits_in(statement)
-        ]
-        across_cores = bool(differing) and isinstance(shared[level], Parallel)
-        ahead = [less(twin[v], v) for v in differing]
-        if across_cores:
-            ahead = [any_of(negate(equal(twin[v], v)) for v in differing)]
-        conditions = [*_conditions(early), *substitute(list(_conditions(late)), twin), *ahead]
-        meeting = facts.assuming(all_of([*conditions, *_same_element(early, late, twin)]))
+        theirs = _elsewhere([*late.element.args, *_conditions(late)], twin, carrier)
+        rank = len(late.element.args)
+        conditions = [*_conditions(early), *theirs[rank:], _runs_ahead(twin, carrier)]
+        meeting = facts.assuming(all_of([*conditions, *_same_element(early.element, theirs[:rank])]))
         try:
             point = meeting.example(*loops, *(twin.get(loop, loop) for loop in loops))
         except TooHard:
             return Overtaking(early, late, {}, {}, across_cores)
         if point is not None:
-            return Overtaking(
-                early,
-                late,
-                {v: point[v] for v in loops},
-                {v: point[twin.get(v, v)] for v in loops},
-                across_cores,
-            )
+            early_at, late_at = {v: point[v] for v in loops}, {v: point[twin.get(v, v)] for v in loops}
+            return Overtaking(early, late, early_at, late_at, across_cores)
     return None
+
+
+def _counters(loops: Sequence[Statement]) -> list[Node]:
+    return [limit.variable for statement in loops for limit in limits_in(statement)]
+
+
+def _runs_ahead(twin: dict[Node, Node], carrier: Loop | Parallel | None) -> Node:
+    """That the iteration `twin` of `carrier` is another one, and may be the first to run."""
+    if carrier is None:
+        return TRUE
+    if isinstance(carrier, Loop) and not carrier.staggered:
+        return less(twin[carrier.variable], carrier.variable)
+    return any_of(negate(equal(twin[each], each)) for each in _counters([carrier]))
+
+
+def _elsewhere(roots: Sequence[Node], twin: dict[Node, Node], carrier: Statement | None) -> tuple[Node, ...]:
+    """`roots` at the iteration `twin`, where a buffer that is filled in between may hold other indices."""
+    refilled: dict[Tensor, Buffer] = {}
+
+    def rule(node: Node) -> Node:
+        if not isinstance(node, Read) or not isinstance(node.source, Buffer):
+            return twin.get(node, node)
+        if carrier and node.source not in written_by(carrier):
+            return node
+        return Read(refilled.setdefault(node.source, replace(node.source)), node.args)
+
+    return rewrite(roots, rule)
 
 
 def _conditions(use: Use) -> Iterator[Node]:
@@ -121,16 +150,15 @@ def _conditions(use: Use) -> Iterator[Node]:
     yield from (part for part in flatten(as_condition(use.cases)) if not is_loaded(part))
 
 
-def _same_element(early: Use, late: Use, twin: dict[Node, Node]) -> list[Node]:
-    theirs = substitute(late.element.args, twin)
-    conditions = list(map(equal, early.element.args, theirs))
-    if shape := early.element.source.shape:  # The address undoes a fuse that isl cannot see through.
-        conditions.append(equal(address(early.element.args, shape), address(theirs, shape)))
+def _same_element(element: Read, indices: Sequence[Node]) -> list[Node]:
+    conditions = list(map(equal, element.args, indices))
+    if shape := element.source.shape:  # The address undoes a fuse that isl cannot see through.
+        conditions.append(equal(address(element.args, shape), address(indices, shape)))
     return conditions
 
 
 def _refusal(found: Overtaking, plan: Plan) -> ScheduleError:
-    early, late = _stage_of(found.early), _stage_of(found.late)
+    early, late = found.early.stage, found.late.stage
     partner = next(
         (plan.partners[label] for label in (late, early, *plan.partners) if label in plan.partners), None
     )

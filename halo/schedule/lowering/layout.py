@@ -10,7 +10,7 @@ from halo.schedule.algorithm.inlining import inline
 from halo.schedule.algorithm.regions import regions_of
 from halo.schedule.algorithm.stages import Producer, Stage
 from halo.schedule.nest import Copy
-from halo.schedule.plan import Plan, Site
+from halo.schedule.plan import Placement, Plan, Site
 
 
 class Layout:
@@ -48,10 +48,6 @@ class Layout:
             ]
         return self._stages[producer]
 
-    def label_of(self, tensor: Tensor) -> str:
-        producer = self.plan.graph.producer_of.get(tensor)
-        return producer.label if producer else tensor.name
-
     def producers_at(self, sites: Sequence[Site]) -> list[Producer]:
         return [producer for site in sites for producer in self._attached.get(site, ())]
 
@@ -81,12 +77,7 @@ class Layout:
         placement = self.plan.placement(producer.label)
         kind = placement.kind if placement else "inline" if producer.is_pinned else "root"
         if kind == "root" and not regions_of(self.plan.graph)[producer.label].is_bounded:
-            if placement or producer.has_updates:
-                raise UnsupportedError(
-                    f'"{producer.label}" cannot be stored, since it is read at indices of no known range',
-                    "Give the Func a shape, or clip those indices.",
-                    location=placement.location if placement else producer.stages[0].location,
-                )
+            self._check_may_be_inline(producer, placement)
             kind = "inline"
         if kind == "root":
             self.roots.append(producer)
@@ -97,6 +88,26 @@ class Layout:
             self._substituted[producer.tensors[0]] = producer.stages[0]
         else:
             self.floating.append(producer)
+
+    def _check_may_be_inline(self, producer: Producer, placement: Placement | None) -> None:
+        """For a producer that has no bounded region, and so no place at the root."""
+        cause, advice = (
+            "it is read at indices of no known range",
+            "Give the Func a shape, or clip those indices.",
+        )
+        first = producer.stages[0]
+        if placement or producer.has_updates:
+            location = placement.location if placement else first.location
+            raise UnsupportedError(
+                f'"{producer.label}" cannot be stored, since {cause}', advice, location=location
+            )
+        if self.plan.nest(first.label).parallel:
+            raise ScheduleError(
+                f'"{producer.label}" cannot have parallel loops, since {cause}',
+                "It is therefore computed inside its readers, on their cores.",
+                advice,
+                location=first.location,
+            )
 
 
 def is_expression(producer: Producer) -> bool:

@@ -13,13 +13,14 @@ from halo.schedule.algorithm.regions import regions_of
 from halo.schedule.facts import Facts
 from halo.schedule.lowering.copies import snapshot
 from halo.schedule.lowering.cursor import Place
-from halo.schedule.lowering.hazards import OrderError, check_order, overwrites_old_values
+from halo.schedule.lowering.hazards import OrderError, check_copies, check_order, overwrites_old_values
 from halo.schedule.lowering.layout import Layout
 from halo.schedule.lowering.ordering import Built
 from halo.schedule.lowering.producers import Producers
-from halo.schedule.lowering.statements import read_by, rewritten, uses_of, written_by
-from halo.schedule.plan import Plan, Site
-from halo.schedule.tiles import Block, Buffer, Launch, Tile, TileProgram, Variant, tiles_in
+from halo.schedule.lowering.reach import check_reach, check_teams
+from halo.schedule.lowering.statements import read_by, rewritten, written_by
+from halo.schedule.plan import Plan
+from halo.schedule.tiles import Block, Buffer, Launch, TileProgram, Variant, tiles_in
 
 
 def lower(pipeline: Pipeline, variants: Sequence[tuple[Node, Facts, Plan]]) -> TileProgram:
@@ -74,11 +75,11 @@ def launches(
             "Compute a chain of producers at one loop of its last stage, not each inside the next.",
         ) from None
     nests = [Built(nest.stages, _with_outer_copies(nest.body, producers, place, plan)) for nest in built]
-    _check_reach(nests, plan, producers.exported, whole=only is None)
-    exported = {plan.graph.producers[label].tensors[0] for label in producers.exported}
+    check_reach(nests, plan, whole=only is None)
     for nest in nests:
-        if not exported.isdisjoint(written_by(*nest.body) & read_by(*nest.body)):
+        if any(_is_attached(plan, each) for each in written_by(*nest.body) & read_by(*nest.body)):
             check_order(nest.body, plan, facts)
+        check_copies(nest.body, plan, facts)
     memory = _GlobalMemory(plan, arguments)
     snapshots = [memory.keep_old(tensor) for tensor in _overwritten_early(nests, plan, facts)]
     for producer in layout.roots if only is None else ():
@@ -103,7 +104,7 @@ def check_shared_loops(plan: Plan, label: str, location: Location | None) -> Non
 
 @lru_cache(maxsize=1)  # The launches of one plan are tried one by one.
 def _layout_of(plan: Plan) -> Layout:
-    _check_teams(plan)
+    check_teams(plan)
     return Layout(plan)
 
 
@@ -115,49 +116,9 @@ def _with_outer_copies(body: Block, producers: Producers, place: Place, plan: Pl
     return producers.surround((), copies, body, place)[0]
 
 
-def _check_teams(plan: Plan) -> None:
-    def place(stage: str) -> set[Site]:
-        placement = plan.placement(plan.graph.stages[stage].producer)
-        return set(map(plan.current, placement.sites if placement else ()))
-
-    for follower, partner in plan.partners.items():
-        if place(follower) != place(partner.site.stage):
-            raise ScheduleError(
-                f'"{follower}" cannot share loops with "{partner.site.stage}", which is computed elsewhere',
-                "Give both the same compute_at, or leave both at the root.",
-                location=partner.location,
-            )
-
-
-def _check_reach(nests: Sequence[Built], plan: Plan, exported: set[str], *, whole: bool) -> None:
-    """Whatever is computed inside a loop must be read only there, and an output must be written whole."""
-    attached = {
-        label: each for label in plan.graph.producers if (each := plan.placement(label)) and each.sites
-    }
-    for nest in nests:
-        for tensor in sorted(read_by(*nest.body), key=lambda tensor: tensor.name):
-            producer = plan.graph.producer_of.get(tensor)
-            if producer and producer.label in attached and not plan.graph.is_output(producer):
-                use = next(uses_of([tensor], nest.body))
-                reader = use.statement.stage if isinstance(use.statement, Tile) else nest.stages[0]
-                site = plan.current(attached[producer.label].sites[0])
-                loop = plan.nest(site.stage).names[site.loop]
-                raise ScheduleError(
-                    f'"{producer.label}" is computed at "{loop}" of "{site.stage}", '
-                    f'but "{reader}" reads it outside that loop',
-                    f'Compute "{reader}" inside the loop too, or choose a loop further out, '
-                    f"or use {producer.stages[0].spelling}.compute_root().",
-                    location=attached[producer.label].location,
-                )
-    for label, placement in attached.items():
-        is_built = whole or any(site.stage in nest.stages for site in placement.sites for nest in nests)
-        if is_built and plan.graph.is_output(plan.graph.producers[label]) and label not in exported:
-            raise ScheduleError(
-                f'"{label}" is an output or stored, but the tiles of its compute_at do not make up all of it',
-                "They must cover every element, and no two cores may write the same one.",
-                "Use compute_with to share loops with another stage, or leave it at the root.",
-                location=placement.location,
-            )
+def _is_attached(plan: Plan, tensor: Tensor) -> bool:
+    producer = plan.graph.producer_of.get(tensor)
+    return bool(producer and (placement := plan.placement(producer.label)) and placement.sites)
 
 
 def _overwritten_early(nests: Sequence[Built], plan: Plan, facts: Facts) -> list[Tensor]:

@@ -10,7 +10,7 @@ from itertools import pairwise
 from halo.errors import ScheduleError
 from halo.lang.nodes import Tensor
 from halo.schedule.lowering.statements import read_by, written_by
-from halo.schedule.plan import Plan
+from halo.schedule.plan import Partner, Placement, Plan
 from halo.schedule.tiles import Block, Buffer
 
 
@@ -81,11 +81,23 @@ def _others_read(nest: Built, tensor: Tensor, plan: Plan) -> bool:
 def _cycle(stuck: Sequence[Built], plan: Plan) -> ScheduleError:
     joined = next((nest for nest in stuck if len(nest.stages) > 1), stuck[0])
     between = next(nest for nest in stuck if nest is not joined)
-    partner = next((plan.partners[label] for label in joined.stages if label in plan.partners), None)
     names = " and ".join(f'"{label}"' for label in joined.stages)
+    # Without shared loops, the cause is a stored Func that is read ahead of the loop that computes it.
+    hosts = {label for nest in stuck for label in nest.stages}
+    causes: list[Partner | Placement] = [
+        *(plan.partners[label] for label in joined.stages if label in plan.partners),
+        *(
+            placement
+            for label, placement in plan.placements.items()
+            if plan.graph.is_output(plan.graph.producers[label])
+            and any(site.stage in hosts for site in placement.sites)
+        ),
+    ]
     return ScheduleError(
         f'The loops of {names} would have to run both before and after "{between.stages[0]}"',
         "It needs a result from those loops, and they need one from it.",
-        "Compute it inside those loops too, or leave the stages apart.",
-        location=partner.location if partner else None,
+        "Compute it inside those loops too, or leave the stages apart."
+        if len(joined.stages) > 1
+        else "Compute an output, or a Func with store_root, at a loop of its first reader.",
+        location=causes[0].location if causes else None,
     )

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
+from halo.errors import CapacityError, Location
 from halo.lang.indexing import (
     Index,
     Poly,
@@ -21,7 +22,8 @@ from halo.lang.indexing import (
     mentions,
     poly,
 )
-from halo.lang.nodes import Node, Read, Variable, walk
+from halo.lang.nodes import Node, Read, Tensor, Variable, walk
+from halo.lang.text import describe
 from halo.schedule.algorithm.graph import Graph
 from halo.schedule.algorithm.regions import COORDINATES, Region, region_of
 from halo.schedule.conditions import ALWAYS
@@ -103,6 +105,22 @@ class Patch:
     @property
     def volume(self) -> float:
         return math.prod(math.inf if size is None else size for size in self.sizes)
+
+    def buffer(self, tensor: Tensor, directive: str, location: Location | None) -> Buffer:
+        """Room on chip for this part of `tensor`, which `directive` asked for."""
+        for axis, (size, interval) in enumerate(zip(self.sizes, self.box, strict=True)):
+            if size is None:
+                extent = describe(interval.extent.node) if interval.is_bounded else "any number of"
+                raise CapacityError(
+                    f'{directive} needs a part of "{tensor.name}" that has no constant size',
+                    f"One iteration needs {extent} elements along axis {axis}, and on-chip memory is "
+                    "planned when the kernel is built.",
+                    "Split the loop along that axis and use its outer part, bound the size with specialize, "
+                    "or leave it in global memory.",
+                    location=location,
+                )
+        shape = tuple(index(size or 1) for size in self.sizes)
+        return Buffer(tensor.name, shape, tensor.dtype, location=location)
 
     def offsets(self, original: Sequence[Node]) -> list[Node]:
         """Where an element lies in a buffer that holds the box."""

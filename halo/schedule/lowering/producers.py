@@ -4,10 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
-from halo.errors import CapacityError, Location, ScheduleError
 from halo.lang.indexing import index, mentions, minimum
 from halo.lang.nodes import Node, Tensor
-from halo.lang.text import describe
 from halo.schedule.algorithm.regions import Region
 from halo.schedule.algorithm.stages import Producer
 from halo.schedule.facts import Facts
@@ -15,32 +13,30 @@ from halo.schedule.footprints import Interval, Limit
 from halo.schedule.lowering import windows
 from halo.schedule.lowering.copies import copy_box, in_buffer, in_tensor
 from halo.schedule.lowering.cursor import Cursor, Place
-from halo.schedule.lowering.exports import export_condition, is_exclusive
+from halo.schedule.lowering.exports import export_condition
 from halo.schedule.lowering.hazards import check_order
 from halo.schedule.lowering.layout import Layout
 from halo.schedule.lowering.loops import LoopBuilder
 from halo.schedule.lowering.ordering import Built, in_order
 from halo.schedule.lowering.patches import Patch, find_patches
+from halo.schedule.lowering.staging import staged_for_cube, staged_in_ub
 from halo.schedule.lowering.statements import (
     Use,
     allocating,
     guarded,
     read_by,
     redirected,
-    touches,
     uses_of,
-    written_by,
 )
 from halo.schedule.nest import Copy
 from halo.schedule.plan import Site
-from halo.schedule.tiles import Block, Buffer, Staging, Tile
+from halo.schedule.tiles import Block, Buffer, Tile
 
 
 class Producers:
     """The `Supplier` of a `LoopBuilder`. Reads keep their tensors until the site that holds them is built."""
 
     def __init__(self, layout: Layout, given: Facts) -> None:
-        self.exported: set[str] = set()
         self._layout, self._given = layout, given
         self._plan, self._graph = layout.plan, layout.plan.graph
         self._loops = LoopBuilder(layout.plan, self)
@@ -65,7 +61,8 @@ class Producers:
             if len(team) > 1:
                 check_order(body, self._plan, place.facts)
             built.append(Built(tuple(cursor.stage.label for cursor in team), body))
-        return in_order(built, self._plan) if is_root or len(regions) > 1 else built
+        is_joined = len(regions) > 1 or any(len(nest.stages) > 1 for nest in built)
+        return in_order(built, self._plan) if is_root or is_joined else built
 
     def slides_at(self, sites: Sequence[Site]) -> bool:
         return any(
@@ -88,8 +85,8 @@ class Producers:
         loop: Limit | None = None,
     ) -> tuple[Block, list[Buffer]]:
         for copy in sorted(copies, key=lambda copy: copy.memory):  # L0 inside L1.
-            if copy.memory != "UB" and copy.source in read_by(*body):
-                body = (Staging(copy.source, copy.memory, body, copy.location),)  # type: ignore[arg-type]
+            if copy.memory != "UB":
+                body = staged_for_cube(copy, body)
         buffers: list[Buffer] = []
         kept: list[Buffer] = []
         due = sorted({*producers, *self._layout.floating}, key=lambda each: -self._layout.rank(each.label))
@@ -104,7 +101,7 @@ class Producers:
                 body = (*ahead, *body)
         for copy in copies:
             if copy.memory == "UB":
-                body = self._copy(copy, body, place, buffers)
+                body = staged_in_ub(copy, body, self._graph, place.facts, buffers)
         return allocating(buffers, body), kept
 
     def _realize(
@@ -176,7 +173,6 @@ class Producers:
         if self._graph.is_output(producer):
             condition = export_condition(patch, place, self._given)
             if condition is not None:
-                self.exported.add(label)
                 out = copy_box(
                     producer.stages[-1].label, patch.box, in_tensor(tensor, patch), local, place.facts
                 )
@@ -225,79 +221,13 @@ class Producers:
         ahead = (*guarded(window.is_later, shifts), *redirected(nests, held, offsets))
         return ahead, redirected(body, held, offsets)
 
-    def _copy(self, copy: Copy, body: Block, place: Place, buffers: list[Buffer]) -> Block:
-        source = copy.source
-        uses = list(uses_of([source], body))
-        if not uses:
-            return body
-        if source in written_by(*body):
-            return self._working_copy(copy, uses, body, place, buffers)
-        first = next(position for position, each in enumerate(body) if touches(each, [source]))
-        rest = body[first:]
-        ahead: Block = ()
-        for patch in find_patches(uses, rest, self._graph, place.facts):
-            buffer = _buffer(source, patch, f'stage("{source.name}", "UB")', copy.location)
-            buffers.append(buffer)
-            label = self._layout.label_of(source)
-            ahead += copy_box(
-                label, patch.box, in_buffer(buffer, patch.box), in_tensor(source, patch), place.facts
-            )
-            rest = redirected(rest, {source: buffer}, patch.offsets, patch.reads)
-        return *body[:first], *ahead, *rest
-
-    def _working_copy(
-        self, copy: Copy, uses: list[Use], body: Block, place: Place, buffers: list[Buffer]
-    ) -> Block:
-        """`body` updates a copy, and the box that it writes goes back afterwards."""
-        source = copy.source
-        (patch,) = find_patches(uses, body, self._graph, place.facts, single=True)
-        writes = [use for use in uses if use.is_write]
-        (written,) = find_patches(writes, body, self._graph, place.facts, single=True, view=patch.view)
-        buffer = _buffer(source, patch, f'stage("{source.name}", "UB")', copy.location)
-        writers = {use.statement.stage for use in writes if isinstance(use.statement, Tile)}
-        users = {use.statement.stage for use in uses if isinstance(use.statement, Tile)}
-        own = {name for each in writers for name in (each, *self._graph.stages[each].reductions)}
-        # The order of another stage's reads could no longer be checked once they go to the copy.
-        is_shared = any(each not in own and len(self._plan.team(each)) > 1 for each in users)
-        is_updated = all(self._graph.stages[each].is_update for each in writers)
-        if is_shared or not is_updated or not is_exclusive(written, place):
-            raise ScheduleError(
-                f'"{source.name}" cannot be copied here',
-                "The same iteration defines it or has another stage read it, or another core writes there.",
-                "Stage it at a loop further in, or leave it in global memory.",
-                location=copy.location,
-            )
-        buffers.append(buffer)
-        label, local, whole = min(writers), in_buffer(buffer, patch.box), in_tensor(source, patch)
-        return (
-            *copy_box(label, patch.box, local, whole, place.facts),
-            *redirected(body, {source: buffer}, patch.offsets),
-            *copy_box(label, written.box, whole, local, place.facts),
-        )
-
     def _buffers(self, producer: Producer, patch: Patch) -> dict[Tensor, Buffer]:
         placement = self._plan.placement(producer.label)
         directive = (
             f"{producer.stages[0].spelling}.{'compute_at' if placement and placement.sites else 'inline'}"
         )
         location = placement.location if placement else producer.stages[0].location
-        return {tensor: _buffer(tensor, patch, directive, location) for tensor in producer.tensors}
-
-
-def _buffer(tensor: Tensor, patch: Patch, directive: str, location: Location | None) -> Buffer:
-    for axis, (size, interval) in enumerate(zip(patch.sizes, patch.box, strict=True)):
-        if size is None:
-            extent = describe(interval.extent.node) if interval.is_bounded else "any number of"
-            raise CapacityError(
-                f'{directive} needs a part of "{tensor.name}" that has no constant size',
-                f"One iteration reads {extent} elements along axis {axis}, and on-chip memory is planned "
-                "when the kernel is built.",
-                "Split the loop along that axis and use its outer part, or leave it in global memory.",
-                location=location,
-            )
-    return Buffer(
-        tensor.name, tuple(index(size or 1) for size in patch.sizes), tensor.dtype, location=location
-    )
+        return {tensor: patch.buffer(tensor, directive, location) for tensor in producer.tensors}
 
 
 def _is_row_by_row(patch: Patch, axis: int, uses: Sequence[Use]) -> bool:

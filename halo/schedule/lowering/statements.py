@@ -9,7 +9,18 @@ from halo.lang.indexing import FALSE, TRUE, poly
 from halo.lang.nodes import Node, Read, Tensor, reads_in, walk
 from halo.schedule.conditions import ALWAYS, Cases, guarded_reads
 from halo.schedule.footprints import Limit
-from halo.schedule.tiles import Allocate, Block, Buffer, If, Loop, Parallel, Staging, Statement, Tile
+from halo.schedule.tiles import (
+    Allocate,
+    Block,
+    Buffer,
+    If,
+    Loop,
+    Parallel,
+    Staging,
+    Statement,
+    Tile,
+    tiles_in,
+)
 
 Change = Callable[[Sequence[Node]], Sequence[Node]]
 
@@ -23,6 +34,17 @@ class Use:
     is_write: bool
     statement: Statement
     path: tuple[Statement, ...]
+
+    @property
+    def stage(self) -> str:
+        statement = self.statement
+        return (
+            statement if isinstance(statement, Tile | Loop | Parallel) else next(tiles_in([statement]))
+        ).stage
+
+    @property
+    def is_copy(self) -> bool:
+        return isinstance(self.statement, Tile) and self.statement.role == "copy"
 
     @property
     def limits(self) -> tuple[Limit, ...]:

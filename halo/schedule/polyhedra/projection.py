@@ -7,8 +7,10 @@ from functools import lru_cache
 
 import islpy as isl
 
+from halo.errors import ScheduleError
 from halo.lang.indexing import Monomial, Poly, is_op, mentions
 from halo.lang.nodes import Node, walk
+from halo.schedule.polyhedra import solver
 from halo.schedule.polyhedra.encoding import MOST_CHOICES, Describe, Encoder
 from halo.schedule.polyhedra.solver import TooHard, limited
 
@@ -21,7 +23,14 @@ def shadow(slacks: Sequence[Poly], hidden: Collection[Node]) -> list[Poly]:
     kept: list[Monomial] = [monomial for monomial in found if monomial[0] not in hidden]
     columns = [*kept, *(monomial for monomial in found if monomial[0] in hidden), ()]
     rows = tuple(tuple(slack.terms.get(column, 0) for column in columns) for slack in slacks)
-    return [Poly(dict(zip((*kept, ()), row, strict=True))) for row in _project(rows, len(kept))]
+    try:
+        projected = _project(rows, len(kept))
+    except TooHard:
+        raise ScheduleError(
+            f"The bounds of a loop take isl more than {solver.MOST_OPERATIONS:,} operations",
+            "Use fewer splits and skews in one stage, or keep their loops in the order that they were made.",
+        ) from None
+    return [Poly(dict(zip((*kept, ()), row, strict=True))) for row in projected]
 
 
 @lru_cache(maxsize=1 << 14)
