@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
+import numbers
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -11,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from halo.errors import ArgumentError, BoundsError, HaloError, MismatchError, suggest
-from halo.lang.arguments import Arguments, bind
+from halo.lang.arguments import Arguments, bind, open_sizes
 from halo.lang.expr import Expr
 from halo.lang.func import Func
 from halo.lang.nodes import Definition, Read, Tensor, Variable
@@ -70,12 +71,17 @@ def verify(
     values and, for the sizes that no given array fixes, at edge sizes. `build` makes a kernel of one `Func`;
     with it, a mismatch is traced back to the first stage that differs.
     """
-    names = [standard] if isinstance(standard, str) else list(standard)
+    names = list(standard) if isinstance(standard, list | tuple) else [standard]
     for name in names:
         if name not in standards.STANDARDS:
-            raise ArgumentError(f'There is no accuracy standard "{name}"', suggest(name, standards.STANDARDS))
+            raise ArgumentError(
+                f'There is no accuracy standard "{name}"', suggest(str(name), standards.STANDARDS)
+            )
+    if isinstance(seed, bool) or not isinstance(seed, numbers.Integral) or seed < 0:
+        raise ArgumentError(f"The seed must be an int, 0 or more, not {seed!r:.60}")
     check = _Check(pipeline, run, build)
-    if not edges or _settles_sizes(pipeline, args):
+    # A standard is a statistic of ordinary values, so it needs this run.
+    if not edges or names or not open_sizes(pipeline, args):
         check.compare(random_arguments(pipeline, args, seed=seed), names)
     if edges:
         for case, on_edges in _edge_cases(pipeline, args):
@@ -87,16 +93,12 @@ def verify(
     return check.report
 
 
-def _settles_sizes(pipeline: Pipeline, args: Mapping[str, Any]) -> bool:
-    return not pipeline.sizes or any(
-        name in args and getattr(argument, "shape", argument) for name, argument in pipeline.arguments.items()
-    )
-
-
 def _edge_cases(pipeline: Pipeline, args: Mapping[str, Any]) -> Iterator[tuple[dict[str, Any], bool]]:
     """Arguments, and whether to put edge values in the inputs that they leave out."""
     yield dict(args), True
-    names = [size.name for size in pipeline.sizes]
+    sizes = {size.name for size in pipeline.sizes}
+    others = {name: value for name, value in args.items() if name not in sizes}
+    names = [size.name for size in open_sizes(pipeline, others)]
     base = {**dict.fromkeys(names, 33), **args}
     for value in _EDGE_SIZES:
         for varied in dict.fromkeys([*((name,) for name in names), tuple(names)] if names else []):

@@ -10,7 +10,7 @@ from typing import Any
 
 import halo
 from halo.errors import FormatError, UnsupportedError
-from halo.lang.pipeline import declared_inputs
+from halo.lang.pipeline import Assumption, Origin, origins
 from halo.lang.tensors import LARGEST_EXTENT
 
 MOST_ELEMENTS = 2**36  # No chip has the memory for more.
@@ -58,7 +58,9 @@ def truncated_quotient(a: halo.Expr, b: halo.Expr) -> halo.Expr:
     return a // b + ((a % b != 0) & ((a < 0) ^ (b < 0)))
 
 
-def declare_inputs(outputs: Iterable[halo.Func], inputs: Iterable[halo.Input]) -> None:
-    tensors = [each._tensor for each in inputs]
+def note_origin(
+    outputs: Iterable[halo.Func], inputs: Iterable[halo.Input], assumptions: Sequence[Assumption] = ()
+) -> None:
+    origin = Origin([each._tensor for each in inputs], assumptions)
     for output in outputs:
-        declared_inputs[output._tensor] = tensors
+        origins[output._tensor] = origin

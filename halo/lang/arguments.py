@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from halo.errors import ArgumentError, suggest
+from halo.errors import ArgumentError, BoundsError, suggest
 from halo.lang import dtypes, operations, scalars
 from halo.lang.arrays import as_array
 from halo.lang.dtypes import Number
@@ -50,6 +50,27 @@ def evaluate(root: Node, values: Mapping[Any, Any]) -> Any:
 
 def bind(pipeline: Pipeline, args: Mapping[str, Any], *, partial: bool = False) -> Arguments:
     """Check `args` and work out every size. With `partial`, inputs and parameters may be left out."""
+    bound = _converted(pipeline, args)
+    missing = [
+        name for name, each in pipeline.arguments.items() if name not in args and not isinstance(each, Size)
+    ]
+    if missing and not partial:
+        listed = ", ".join(f'"{name}"' for name in missing)
+        raise ArgumentError(f"No value is given for {listed}", f"Arguments go by name: {missing[0]}=...")
+    _check_sizes(pipeline, bound, _read_sizes(bound))
+    for tensor in pipeline.unread.values():
+        bound.arrays.pop(tensor, None)
+    return bound
+
+
+def open_sizes(pipeline: Pipeline, args: Mapping[str, Any]) -> list[Size]:
+    """The sizes that `args` do not settle."""
+    bound = _converted(pipeline, args)
+    _read_sizes(bound)
+    return [size for size in pipeline.sizes if size not in bound.values]
+
+
+def _converted(pipeline: Pipeline, args: Mapping[str, Any]) -> Arguments:
     known, unread = pipeline.arguments, pipeline.unread
     accepted = (
         {size.name: size for each in unread.values() for size in _sizes_in(*each.shape or ())}
@@ -67,14 +88,6 @@ def bind(pipeline: Pipeline, args: Mapping[str, Any], *, partial: bool = False) 
                 bound.values[parameter] = _parameter_value(parameter, value)
             case Tensor() as tensor:
                 bound.arrays[tensor] = _array_value(tensor, value)
-    missing = [name for name, each in known.items() if name not in args and not isinstance(each, Size)]
-    if missing and not partial:
-        listed = ", ".join(f'"{name}"' for name in missing)
-        raise ArgumentError(f"No value is given for {listed}", f"Arguments go by name: {missing[0]}=...")
-    origins = _read_sizes(bound)
-    _check_sizes(pipeline, bound, origins)
-    for tensor in unread.values():
-        bound.arrays.pop(tensor, None)
     return bound
 
 
@@ -204,8 +217,20 @@ def _check_sizes(pipeline: Pipeline, bound: Arguments, origins: Mapping[Node, st
         settled = all(size in bound.values for size in _sizes_in(*tensor.shape or ()))
         if settled and array.shape != bound.shape(tensor):
             raise _wrong_shape(tensor, array, *explain(tensor))
+    _check_assumptions(pipeline, bound.values)
     for tensor in (*pipeline.inputs, *pipeline.outputs):
         shape = bound.shape(tensor)
         if not all(0 <= extent <= LARGEST_EXTENT for extent in shape):
             declared = describe_shape(tensor.shape or ())
             raise ArgumentError(f'The shape {declared} of "{tensor.name}" would be {shape}', *explain(tensor))
+
+
+def _check_assumptions(pipeline: Pipeline, values: Mapping[Node, Any]) -> None:
+    for condition, place in pipeline.assumptions:
+        sizes = _sizes_in(condition)
+        if all(size in values for size in sizes) and not evaluate(condition, values):
+            fixed = ", ".join(f'"{size.name}": {values[size]}' for size in sizes)
+            raise BoundsError(
+                f"{place} was read for sizes at which {describe(condition)}",
+                f"For others, read the model again with sizes={{{fixed}}}.",
+            )

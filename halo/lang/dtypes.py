@@ -99,6 +99,13 @@ def convert(value: Number, dtype: str) -> Number:
     return (value - least) % (greatest - least + 1) + least
 
 
+def saturated(floats: Any, dtype: str) -> Any:
+    """What `astype` makes of an array of float64 for the integer type `dtype`, as int64."""
+    least, greatest = limits(dtype)
+    whole = np.where(np.abs(floats) < 2.0**63, floats, 0).astype(np.int64)
+    return np.where(floats >= greatest, greatest, np.where(floats <= least, least, whole))
+
+
 def to_hf32(values: Any) -> Any:
     """Floats, or an array of them, rounded to the 12 significant bits of HF32 and to its range."""
     unit = np.ldexp(1.0, np.maximum(np.frexp(values)[1], -125) - 12)

@@ -72,11 +72,20 @@ def _both_ways(build: Callable[..., Node], *name: str) -> tuple[Callable[[Expr, 
     return _binary(build, *name), _binary(build, *name, swap=True)
 
 
+# What NumPy calls for an operator with one of its scalars on the left, and the method that takes it.
+_REFLECTED = {
+    "add": "radd", "subtract": "rsub", "multiply": "rmul", "divide": "rtruediv", "floor_divide": "rfloordiv",
+    "remainder": "rmod", "power": "rpow", "bitwise_and": "rand", "bitwise_or": "ror", "bitwise_xor": "rxor",
+    "left_shift": "rlshift", "right_shift": "rrshift",
+    "less": "gt", "less_equal": "ge", "greater": "lt", "greater_equal": "le",
+    "equal": "eq", "not_equal": "ne",
+}  # fmt: skip
+
+
 class Expr:
     """One element's value, in terms of index variables, sizes, parameters and tensors."""
 
     __slots__ = ("_node",)
-    __array_ufunc__ = None  # NumPy scalars on the left then leave the operator to us.
 
     def __init__(self, node: Node) -> None:
         self._node = node
@@ -139,6 +148,15 @@ class Expr:
         raise AlgorithmError(
             f"Python needs a number here, but {self} has a value only when the kernel runs",
             "Use halo's functions instead of math's, an RVar instead of range, a Constant instead of a list.",
+        )
+
+    def __array_ufunc__(self, function: np.ufunc, method: str, *operands: Value, **options: Any) -> Expr:
+        name = function.__name__
+        if name in _REFLECTED and method == "__call__" and not options and operands[1] is self:
+            return getattr(self, f"__{_REFLECTED[name]}__")(operands[0])
+        raise AlgorithmError(
+            f"numpy.{name} needs numbers, but {self} has a value only when the kernel runs",
+            "Use Python's operators, and halo's functions instead of NumPy's, as in halo.exp(e).",
         )
 
     def __str__(self) -> str:

@@ -17,11 +17,7 @@ _SYMBOLS = {"and": "&", "or": "|", "xor": "^", "not": "~", "shl": "<<", "shr": "
 
 def literal(value: Operand) -> Node:
     """A node for a number that has no other operand to adapt to."""
-    if isinstance(value, Node):
-        return value
-    if isinstance(value, bool | float):
-        return _constant(value, "bool" if isinstance(value, bool) else "float32")
-    return _constant(value, "int32" if _fits(value, "int32") else "int64")
+    return value if isinstance(value, Node) else _constant(value, _own_type(value))
 
 
 def cast(value: Operand, dtype: str) -> Node:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import weakref
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from halo.errors import AlgorithmError
 from halo.lang.func import Func
@@ -13,8 +13,22 @@ from halo.lang.nodes import Node, Parameter, Read, Size, Tensor
 from halo.lang.scopes import mentioned, mentioned_by, needs_first
 from halo.lang.tensors import ConstantTensor
 
-# All the inputs of the file that an output came from. A caller may pass them, whether they are read or not.
-declared_inputs: weakref.WeakKeyDictionary[Tensor, Sequence[Tensor]] = weakref.WeakKeyDictionary()
+
+class Assumption(NamedTuple):
+    """A condition on sizes, without which `place` in a file would mean something else than was read."""
+
+    condition: Node
+    place: str
+
+
+class Origin(NamedTuple):
+    """The file that an output came from. A caller may pass all its `inputs`, whether they are read or not."""
+
+    inputs: Sequence[Tensor]
+    assumptions: Sequence[Assumption]
+
+
+origins: weakref.WeakKeyDictionary[Tensor, Origin] = weakref.WeakKeyDictionary()
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,8 +74,16 @@ class Pipeline:
     def unread(self) -> dict[str, Tensor]:
         """The declared inputs whose elements nothing needs. Sizes can still be read off them."""
         known = self.arguments
-        declared = (each for output in self.outputs for each in declared_inputs.get(output, ()))
+        declared = (each for origin in self._origins for each in origin.inputs)
         return {tensor.name: tensor for tensor in declared if tensor.name not in known}
+
+    @property
+    def assumptions(self) -> list[Assumption]:
+        return list(dict.fromkeys(each for origin in self._origins for each in origin.assumptions))
+
+    @property
+    def _origins(self) -> list[Origin]:
+        return [origins[func] for func in self.funcs if func in origins]
 
 
 def producers(tensor: Tensor) -> list[Tensor]:

@@ -76,6 +76,8 @@ def reduce(
     combiner = _trace(combine, starts, [_holding(*pair) for pair in zip(parts, starts, strict=True)])
     nodes = [operations.cast(part, like.dtype) for part, like in zip(parts, combiner.left, strict=True)]
     variables = _checked_axes("reduce", axes, nodes)
+    if not variables:
+        return tuple(map(Expr, nodes))
     return tuple(Expr(Reduce(combiner, nodes, variables, part)) for part in range(len(nodes)))
 
 

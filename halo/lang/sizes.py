@@ -21,9 +21,30 @@ _LOGIC = {"And": "and", "Or": "or", "Xor": "xor"}
 
 def dim(name: str) -> Any:
     """A size that is known only at launch: a sympy symbol for an integer, 0 or more."""
+    return _sympy().Symbol(checked_name(name, "a size"), integer=True, nonnegative=True)
+
+
+@functools.cache
+def _sympy() -> Any:
+    """sympy, kept from simplifying the remainder of a multiple of a remainder if it gets that wrong.
+
+    Version 1.14 squares the inner one in `2 * (N % 3) % 5`, and drops the outer one in `2 * (N % 4) % 4`.
+    That happens in the user's own arithmetic, before halo sees it, so it cannot be mended afterwards.
+    """
     import sympy
 
-    return sympy.Symbol(checked_name(name, "a size"), integer=True, nonnegative=True)
+    simplify = sympy.Mod.eval
+
+    def with_care(_: type, dividend: Any, divisor: Any) -> Any:
+        is_multiple = dividend.is_Mul and not isinstance(-dividend, sympy.Mod)
+        if is_multiple and any(isinstance(factor, sympy.Mod) for factor in dividend.args):
+            return None
+        return simplify(dividend, divisor)
+
+    n = sympy.Dummy(integer=True)
+    if (2 * (n % 3) % 5).subs(n, 2) != 4 or (2 * (n % 4) % 4).subs(n, 3) != 2:
+        sympy.Mod.eval = classmethod(with_care)
+    return sympy
 
 
 def dims(names: str) -> tuple[Any, ...]:
@@ -134,8 +155,7 @@ def to_sympy(extent: Node) -> Any:
     """An extent as the user sees it: an int, or a sympy expression."""
     if isinstance(extent, Const):
         return extent.value
-    import sympy
-
+    sympy = _sympy()
     rules = _EXACT | {"min": sympy.Min, "max": sympy.Max, "cast": lambda a: a}
     values: dict[Node, Any] = {}
     for node in walk([extent]):

@@ -90,7 +90,15 @@ class Readable:
 
     __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = __truediv__ = __rtruediv__ = _refuse
     __matmul__ = __pow__ = __neg__ = __abs__ = __lt__ = __le__ = __gt__ = __ge__ = __call__ = _refuse
+    __floordiv__ = __rfloordiv__ = __mod__ = __rmod__ = __rpow__ = __invert__ = _refuse
+    __and__ = __rand__ = __or__ = __ror__ = __xor__ = __rxor__ = __lshift__ = __rshift__ = _refuse
+    __hash__ = object.__hash__
     __iter__ = None  # Python would otherwise iterate for ever through __getitem__.
+
+    def __eq__(self, other: object) -> bool:
+        if isinstance(other, int | float | np.generic | Expr):  # `mask == 0` would be False everywhere.
+            self._refuse()
+        return self is other
 
     def __setitem__(self, key: Any, value: Value) -> None:
         raise AlgorithmError(
@@ -122,7 +130,7 @@ class Input(Readable):
 class Constant(Readable):
     """A tensor whose elements are known when the kernel is built, such as a weight or a table.
 
-    It keeps a copy of `value`, converted to `dtype` if one is given.
+    It keeps a copy of `value`, converted as by `astype` if a `dtype` is given.
     """
 
     def __init__(self, name: str, value: Any, dtype: Any = None) -> None:
@@ -131,7 +139,12 @@ class Constant(Readable):
         if dtype is None and array.dtype == np.float64:
             dtype = "float32"
         dtype = dtypes.name_of(array.dtype if dtype is None else dtype)
-        array = np.array(array, dtypes.numpy_dtype(dtype), order="C")
+        if array.dtype.kind not in "biuf" and array.dtype.name not in dtypes.NAMES:
+            raise AlgorithmError(f'"{name}" must hold real numbers, but its array is {array.dtype}')
+        if dtypes.is_integer(dtype) and "float" in array.dtype.name:
+            array = dtypes.saturated(array.astype(np.float64), dtype)
+        with np.errstate(over="ignore"):
+            array = np.array(array, dtypes.numpy_dtype(dtype), order="C")
         array.flags.writeable = False
         shape = checked_shape(name, array.shape)
         self._tensor = ConstantTensor(name, shape, dtype, location=user_location(), value=array)
@@ -177,7 +190,8 @@ def _checked_range(name: str, ends: Any, dtype: str) -> tuple[Operand, Operand]:
     valid = all(sizes.is_extent(end) if isinstance(end, Node) else math.isfinite(end) for end in (low, high))
     if valid and not isinstance(low, Node) and not isinstance(high, Node):
         least, greatest = dtypes.limits(dtype)
-        valid = least <= low < high <= greatest + 1
+        first = low if dtypes.is_float(dtype) else math.ceil(low)
+        valid = least <= first < high <= greatest + 1
     if not valid:
         raise AlgorithmError(f'"{name}" cannot have the range {tuple(ends)} of {dtype}', advice)
     return low, high

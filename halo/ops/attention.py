@@ -6,8 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import halo
-
-Tensor = halo.Input | halo.Func
+from halo.ops.core import Tensor, require_same, shape_of
 
 # What a block's maximum is when all its keys are masked. With -inf, exp(-inf - -inf) would be NaN.
 _LOWEST = -3.0e38
@@ -33,8 +32,12 @@ def attention(
     are taken at a time: by default 1024, or 512 if `causal`, since a block on the diagonal is masked whole.
     """
     _check_ranks(name, q=(q, 4), k=(k, 4), v=(v, 4))
-    block = block or (512 if causal else 1024)
+    block = (512 if causal else 1024) if block is None else block
+    if not isinstance(block, int) or block < 1:
+        raise halo.AlgorithmError(f'The block of "{name}" must be an int, 1 or more, not {block!r}')
     batch, heads, queries, size = q.shape
+    require_same("The batch and head size of the queries and the keys", (batch, size), k.shape[::3])
+    require_same("The first three axes of the keys and the values", k.shape[:3], v.shape[:3])
     keys, group = k.shape[2], _group(name, heads, k.shape[1])
     b, h, i, d = halo.vars("b h i d")
     c = halo.RVar("c", size)
@@ -75,6 +78,8 @@ def paged_attention(
         name, q=(q, 3), k_cache=(k_cache, 4), v_cache=(v_cache, 4), table=(table, 2), lengths=(lengths, 1)
     )
     requests, heads, size = q.shape
+    require_same("The head sizes of the queries and the keys", [size], k_cache.shape[3:])
+    require_same("The first three axes of the caches", k_cache.shape[:3], v_cache.shape[:3])
     page, group = k_cache.shape[1], _group(name, heads, k_cache.shape[2])
     if not isinstance(page, int):
         raise halo.AlgorithmError(f'The page size of "{name}" must be a constant, not {page}')
@@ -160,7 +165,7 @@ def _group(name: str, heads: Any, shared: Any) -> int:
 
 def _check_ranks(name: str, **tensors: tuple[Tensor, int]) -> None:
     for argument, (tensor, rank) in tensors.items():
-        if tensor.shape is None or len(tensor.shape) != rank:
+        if len(shape_of(tensor)) != rank:
             raise halo.AlgorithmError(
                 f'{argument} of "{name}" needs a shape with {rank} axes, not {tensor.shape}'
             )

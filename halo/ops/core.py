@@ -80,6 +80,10 @@ def is_float(value: Any) -> bool:
     return "float" in getattr(value, "dtype", "")
 
 
+def float_type(x: Tensor) -> str:
+    return x.dtype if is_float(x) else "float32"
+
+
 def shape_of(x: Tensor, least_rank: int = 0) -> Shape:
     shape = getattr(x, "shape", None)
     if shape is None or not isinstance(x.dtype, str):

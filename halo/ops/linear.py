@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 import halo
+from halo.lang import dtypes
 from halo.ops import views
 from halo.ops.core import (
     Tensor,
@@ -39,7 +40,7 @@ def product(a: Tensor, b: Tensor) -> View:
 
 
 def accumulator(a: Tensor, b: Tensor) -> str:
-    return "float32" if is_float(a) or is_float(b) else "int64" if "int64" in (a.dtype, b.dtype) else "int32"
+    return dtypes.arithmetic(a.dtype, b.dtype)
 
 
 def result_type(a: Tensor, b: Tensor) -> str:

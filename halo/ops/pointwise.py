@@ -6,16 +6,19 @@ import math
 from typing import Any
 
 import halo
-from halo.ops.core import Tensor, compute, elementwise, shape_of
+from halo.ops.core import Tensor, compute, elementwise, float_type, require_same, shape_of
 
 
-def _applied(function: Any, x: Any, name: str) -> Any:
-    return function(x) if isinstance(x, halo.Expr) else elementwise(function, x, dtype=x.dtype, name=name)
+def _applied(function: Any, x: Any, name: str, keeps_integers: bool = False) -> Any:
+    if isinstance(x, halo.Expr):
+        return function(x)
+    shape_of(x)  # Refuses what is not a tensor.
+    return elementwise(function, x, dtype=x.dtype if keeps_integers else float_type(x), name=name)
 
 
 def relu(x: Any, *, name: str = "relu") -> Any:
     """Of a tensor, a `Func`; of one element, an expression. So are `silu` and `gelu`."""
-    return _applied(lambda e: halo.maximum(e, 0), x, name)
+    return _applied(lambda e: halo.maximum(e, 0), x, name, keeps_integers=True)
 
 
 def silu(x: Any, *, name: str = "silu") -> Any:
@@ -34,7 +37,9 @@ def gelu(x: Any, *, approximate: bool = False, name: str = "gelu") -> Any:
 def swiglu(x: Tensor, *, name: str = "swiglu") -> halo.Func:
     """`silu(a) * b`, where `a` and `b` are the halves of the last axis."""
     half = _half(x)
-    return compute(name, (*x.shape[:-1], half), lambda *i: silu(x[i]) * x[*i[:-1], i[-1] + half], x.dtype)
+    return compute(
+        name, (*x.shape[:-1], half), lambda *i: silu(x[i]) * x[*i[:-1], i[-1] + half], float_type(x)
+    )
 
 
 def rope(x: Tensor, cos: Tensor, sin: Tensor, *, interleaved: bool = False, name: str = "rope") -> halo.Func:
@@ -55,7 +60,9 @@ def rope(x: Tensor, cos: Tensor, sin: Tensor, *, interleaved: bool = False, name
 
     if len(x.shape) != 3:
         raise halo.AlgorithmError(f"rope needs the shape (tokens, heads, size), not {x.shape}")
-    return compute(name, x.shape, rotated, x.dtype)
+    for table in (cos, sin):
+        require_same("The length of a row of cos or sin and half a head", shape_of(table)[1:], [half])
+    return compute(name, x.shape, rotated, float_type(x))
 
 
 def quantize(x: Tensor, *, name: str = "quantized") -> tuple[halo.Func, halo.Func]:

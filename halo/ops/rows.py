@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import halo
+from halo.lang import dtypes
 from halo.ops.core import (
     Element,
     Tensor,
@@ -15,6 +16,7 @@ from halo.ops.core import (
     broadcast_read,
     broadcast_shapes,
     compute,
+    float_type,
     is_float,
     replaced,
     require_same,
@@ -48,11 +50,13 @@ class Rows:
 
     def reduced(self, kind: str, element: Element, row: Sequence[Any]) -> Any:
         value = element(*self.along(row))
-        return (
-            halo.sum(value, self.rvars) / self.count
-            if kind == "mean"
-            else getattr(halo, kind)(value, self.rvars)
-        )
+        if kind == "mean":
+            return halo.sum(value, self.rvars) / self.count
+        total = getattr(halo, kind)(value, self.rvars)
+        may_be_empty = not isinstance(self.count, int) or not self.count
+        if kind in ("max", "min") and may_be_empty and not is_float(value) and total.dtype != value.dtype:
+            return halo.clip(total, *dtypes.limits(value.dtype))  # The identity of int32 would wrap.
+        return total
 
     def stage(
         self, name: str, kind: str, element: Element, then: Callable[[Any], Any] = lambda e: e
@@ -99,7 +103,7 @@ def softmax(x: Tensor, axis: Axes = -1, *, dtype: Any = None, name: str = "softm
     peak = rows.stage(f"{name}_peak", "max", lambda *i: x[i])
     weights = compute(f"{name}_exp", x.shape, lambda *i: halo.exp(x[i] - peak[rows.of(i)]))
     total = rows.stage(f"{name}_total", "sum", lambda *i: weights[i])
-    return compute(name, x.shape, lambda *i: weights[i] / total[rows.of(i)], dtype or _float_type(x))
+    return compute(name, x.shape, lambda *i: weights[i] / total[rows.of(i)], dtype or float_type(x))
 
 
 def _peak_and_log_total(x: Tensor, rows: Rows, name: str) -> tuple[halo.Func, halo.Func]:
@@ -111,7 +115,7 @@ def log_softmax(x: Tensor, axis: Axes = -1, *, dtype: Any = None, name: str = "l
     rows = Rows(shape_of(x), axis)
     peak, total = _peak_and_log_total(x, rows, name)
     return compute(
-        name, x.shape, lambda *i: x[i] - peak[rows.of(i)] - total[rows.of(i)], dtype or _float_type(x)
+        name, x.shape, lambda *i: x[i] - peak[rows.of(i)] - total[rows.of(i)], dtype or float_type(x)
     )
 
 
@@ -128,12 +132,18 @@ def cross_entropy(logits: Tensor, labels: Tensor, *, ignore: int = -100, name: s
 
 
 def rms_norm(
-    x: Tensor, weight: Tensor | None = None, eps: Any = 1e-6, *, axes: Axes = -1, name: str = "rms_norm"
+    x: Tensor,
+    weight: Tensor | None = None,
+    eps: Any = 1e-6,
+    *,
+    axes: Axes = -1,
+    dtype: Any = None,
+    name: str = "rms_norm",
 ) -> halo.Func:
     """`x * rsqrt(mean(x * x) + eps) * weight`."""
     rows = Rows(shape_of(x), axes)
     rstd = rows.stage(f"{name}_rstd", "mean", lambda *i: x[i] * x[i], lambda mean: halo.rsqrt(mean + eps))
-    return _affine(name, x, lambda *i: x[i] * rstd[rows.of(i)], weight, None)
+    return _affine(name, x, lambda *i: x[i] * rstd[rows.of(i)], weight, None, dtype)
 
 
 def moments(x: Tensor, rows: Rows, eps: Any, name: str) -> tuple[halo.Func, halo.Func]:
@@ -168,7 +178,9 @@ def normalized(
     return _affine(name, x, lambda *i: (x[i] - mean[rows.of(i)]) * rstd[rows.of(i)], weight, bias)
 
 
-def _affine(name: str, x: Tensor, element: Element, weight: Tensor | None, bias: Tensor | None) -> halo.Func:
+def _affine(
+    name: str, x: Tensor, element: Element, weight: Tensor | None, bias: Tensor | None, dtype: Any = None
+) -> halo.Func:
     factors = [shape_of(each) for each in (weight, bias) if each is not None]
     require_same("The shapes of a norm's input and result", x.shape, broadcast_shapes(x.shape, *factors))
 
@@ -176,19 +188,14 @@ def _affine(name: str, x: Tensor, element: Element, weight: Tensor | None, bias:
         value = element(*i) if weight is None else element(*i) * broadcast_read(weight, i)
         return value if bias is None else value + broadcast_read(bias, i)
 
-    return compute(name, x.shape, scaled, _float_type(x))
+    return compute(name, x.shape, scaled, dtype or float_type(x))
 
 
 def cumsum(x: Tensor, axis: int = -1, *, name: str = "cumsum") -> halo.Func:
     """Running totals along `axis`. They are kept at full width, and only then rounded to a narrow float."""
     axis = axis_of(axis, len(shape_of(x)))
     narrow = x.dtype in ("float16", "bfloat16")
-    wide = "float32" if is_float(x) else "int64" if x.dtype == "int64" else "int32"
-    total = compute(f"{name}_total" if narrow else name, x.shape, lambda *i: x[i], wide)
+    total = compute(f"{name}_total" if narrow else name, x.shape, lambda *i: x[i], dtypes.arithmetic(x.dtype))
     indices, r = halo.vars(" ".join(f"i{n}" for n in range(len(x.shape)))), halo.RVar("r", 1, x.shape[axis])
     total[replaced(indices, axis, r)] += total[replaced(indices, axis, r - 1)]
     return compute(name, x.shape, lambda *i: total[i], x.dtype) if narrow else total
-
-
-def _float_type(x: Tensor) -> str:
-    return x.dtype if is_float(x) else "float32"

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import halo
@@ -39,17 +39,21 @@ def broadcast(x: Tensor, shape: Shape) -> View:
     return View(shape, x.dtype, lambda *i: broadcast_read(x, i))
 
 
-def reshaped(x: Tensor, shape: Sequence[Any]) -> View:
-    """One extent may be -1."""
+def reshaped(x: Tensor, shape: Sequence[Any], assume: Callable[[Any, Any], None] | None = None) -> View:
+    """One extent may be -1. If that works at some sizes only, `assume` gets the counts that must agree."""
     old, new = shape_of(x), list(shape)
+    total, is_assumed = math.prod(old), False
     if new.count(-1) == 1 and (rest := -math.prod(new)) != 0:
-        total = math.prod(old)
-        new[new.index(-1)] = (
-            total // rest if isinstance(total + rest, int) else plain((total / rest).cancel())
-        )
-    if not same(math.prod(old), math.prod(new)) or any(isinstance(n, int) and n < 0 for n in new):
+        extent = total // rest
+        if not isinstance(extent, int):
+            exact = (total / rest).cancel()
+            extent, is_assumed = (exact, False) if exact.is_integer else (extent, True)
+        new[new.index(-1)] = plain(extent)
+    if assume and is_assumed:
+        assume(total, math.prod(new))
+    elif not same(total, math.prod(new)) or any(isinstance(n, int) and n < 0 for n in new):
         headline = f"The shape {old} cannot become {tuple(shape)}: the counts of elements differ"
-        raise ShapeError.of(headline, [math.prod(old)], [math.prod(new)])
+        raise ShapeError.of(headline, [total], [math.prod(new)])
     groups = list(_groups(old, new))
 
     def element(*indices: Any) -> Any:

@@ -7,8 +7,9 @@ from collections.abc import Sequence
 from typing import Any
 
 import halo
+from halo.lang import dtypes
 from halo.ops import views
-from halo.ops.core import Shape, Tensor, View, is_float, require_same, shape_of
+from halo.ops.core import Shape, Tensor, View, require_same, shape_of
 from halo.ops.linear import accumulator, result_type
 
 PerAxis = int | Sequence[int]
@@ -114,10 +115,7 @@ conv2d = conv
 
 
 def window_maxima(x: Tensor, window: Window) -> View:
-    least = (
-        -math.inf if is_float(x) else 0 if x.dtype in ("uint8", "bool") else -(2 ** (int(x.dtype[3:]) - 1))
-    )
-    source = window.padded(x, least)
+    source = window.padded(x, dtypes.limits(x.dtype)[0])
     shape = (*x.shape[:2], *window.positions(x.shape[2:]))
     return View(
         shape, x.dtype, lambda n, c, *place: halo.max(source[n, c, *window.offsets(place)], window.axes)

@@ -64,9 +64,7 @@ def convert(array: Array, source: str, dtype: str) -> Array:
     if dtype == "bool":
         return array != 0
     if dtypes.is_float(source) and not dtypes.is_float(dtype):
-        least, greatest = dtypes.limits(dtype)
-        whole = np.where(np.abs(array) < 2.0**63, array, 0).astype(np.int64)
-        return np.where(array >= greatest, greatest, np.where(array <= least, least, whole))
+        return dtypes.saturated(array, dtype)
     if dtypes.holds_all(dtype, source) and source != dtype:
         return array.astype(working_type(dtype), copy=False)
     return rounded(array, dtype)

@@ -17,6 +17,10 @@ from halo.reference.values import Array, Operand, Ramp, dense, merge_flags
 # several flags is thus the index that lies just past the edge.
 _SITES = 2**22
 _FARTHEST = 2**40
+_WAYS_OUT = {
+    "reads": "Keep the index in range with halo.clip, or guard the read with halo.where or halo.pad.",
+    "writes": "To skip a write, clip its index and keep what is there: f[p] = halo.where(wanted, new, f[p]).",
+}
 
 
 class _Site(NamedTuple):
@@ -64,6 +68,6 @@ class Faults:
         return BoundsError(
             f'{describe(site.access)} {site.verb} outside "{source.name}"',
             f"Its index on axis {site.axis} is {index}{' or further out' if nearness == 1 else ''}. {advice}",
-            "Keep the index in range with halo.clip, or guard a read with halo.where or halo.pad.",
+            _WAYS_OUT[site.verb],
             location=site.location,
         )

@@ -110,6 +110,8 @@ CASES = [
     ("Abs", [X], {}, np.abs(X)),
     ("Pow", [P, Y], {}, P**Y),
     ("Div", [np.int32([7, -7]), np.int32([2, 2])], {}, np.int32([3, -3])),
+    ("Div", [np.int32([7]), np.int32([2])], {}, np.float32([3.5])),
+    ("RealDiv", [np.int32([2**30 + 3]), np.int32([1])], {}, np.int32([2**30 + 3])),
     ("Cast", [X * 9], {"dst_type": "int32"}, (X * 9).astype("int32")),
     ("Greater", [X, Y], {}, (X > Y).astype("float32")),
     ("Select", [(X > 0).astype("float32"), X, Y], {}, np.where(X > 0, X, Y)),

@@ -1,5 +1,6 @@
 """The type rules, and sizes as values."""
 
+import operator
 import subprocess
 import sys
 
@@ -75,6 +76,46 @@ def test_a_func_takes_the_type_of_its_first_definition():
     assert f.dtype == "bfloat16"
 
 
+@pytest.mark.parametrize(
+    "name",
+    [
+        "add",
+        "sub",
+        "mul",
+        "truediv",
+        "floordiv",
+        "mod",
+        "pow",
+        "and_",
+        "or_",
+        "xor",
+        "lshift",
+        "rshift",
+        "lt",
+        "le",
+        "gt",
+        "ge",
+        "eq",
+        "ne",
+    ],
+)
+def test_a_numpy_scalar_may_stand_on_the_left(name):
+    y, function = halo.Func("y", (5,)), getattr(operator, name)
+    y[i] = function(np.int16(3), i + 1)
+    assert halo.reference(y).tolist() == pytest.approx([function(3, n) for n in range(1, 6)])
+
+
+def test_a_constant_is_converted_as_by_astype():
+    y = halo.Func("y", (3,))
+    y[i] = halo.Constant("c", [np.nan, 1e20, -2.7], "int8")[i]
+    assert halo.reference(y).tolist() == [0, 127, -2]
+
+
+def test_a_tuple_reduction_over_no_axes_is_its_values():
+    (total,) = halo.reduce(lambda a, b: (a[0] + b[0],), (0,), (i,), ())
+    assert str(total) == "i"
+
+
 N = halo.dim("N")
 
 
@@ -92,6 +133,8 @@ N = halo.dim("N")
         lambda n: n // 2 // 3,
         lambda n: (n + 7) // (n // 2 + 1),
         lambda n: abs(n - 6),
+        lambda n: 2 * (n % 3) % 5,
+        lambda n: (3 * (n % 4) + 1) % 4 + 3 * (n % 4) % 4,
     ],
 )
 @pytest.mark.parametrize("size", [0, 5, 14])

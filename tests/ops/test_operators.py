@@ -97,6 +97,8 @@ CASES = {
         lambda x: x * (1 + np.tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x**3))) / 2,
         X,
     ),
+    "silu of integers": (ops.silu, lambda x: x / (1 + np.exp(-x)), IDS),
+    "greatest of no bytes": (lambda x: ops.reduce("max", x), lambda x: x.max(initial=-128), np.int8([])),
     "swiglu": (ops.swiglu, lambda x: x[..., :4] / (1 + np.exp(-x[..., :4])) * x[..., 4:], X),
     "rope": (ops.rope, lambda *args: rotated(*args, False), X, normal(3, 4), -(normal(3, 4) ** 2)),
     "rope interleaved": (
@@ -158,6 +160,12 @@ def test_a_row_of_zeros_quantizes_to_zeros():
         ("not an order", lambda x: ops.transpose(x, (0, 0, 1))),
         ("do not broadcast", lambda x: ops.rms_norm(x, halo.Input("g", (7,), "float32"))),
         ("channels", lambda x: ops.conv(x, halo.Input("w", (4, 4, 3), "float32"))),
+        ("half a head", lambda x: ops.rope(x, *[halo.Input("table", (3, 8), "float32")] * 2)),
+        (
+            "queries and the keys",
+            lambda x: ops.attention(*(ops.reshape(x, (1, 1, -1, n)) for n in (4, 8, 8))),
+        ),
+        ("keys and the values", lambda x: ops.attention(*(ops.reshape(x, (1, 1, -1, n)) for n in (8, 8, 4)))),
         ("with a shape", lambda x: ops.relu(halo.Func("f"))),
     ],
 )

@@ -193,6 +193,22 @@ def test_edges_find_faults_at_special_values_and_sizes():
         fails(y, kernel, {"N": 100}, edges=True, match=message)
 
 
+def test_edges_vary_the_sizes_that_no_array_fixes():
+    x, gain, seen = halo.Input("x", (N,), "float32"), halo.Param("gain", "float32"), set()
+    y = ops.compute("y", (N, halo.dim("M")), lambda i, j: x[i] * gain)
+
+    def kernel(x, gain, N, M):
+        seen.add((N, M))
+        return np.repeat(x[:, None] * np.float32(gain), M, 1)
+
+    check(y, kernel, {"x": np.ones(5, "float32"), "gain": 2}, edges=True)
+    assert {(5, 0), (5, 257)} < seen
+    with pytest.raises(halo.ArgumentError, match='no argument named "gian"'):
+        check(y, kernel, {"gian": 2}, edges=True)
+    with pytest.raises(halo.ArgumentError, match="do not settle"):
+        check(y, kernel, edges=True, standard="mixed")
+
+
 @pytest.mark.parametrize("standard", ["relative", "mixed", "cann-bench"])
 def test_standards_pass_accurate_results_and_fail_a_cancelling_algorithm(standard):
     x = halo.Input("x", (1000,), "float32", range=(0, 1))

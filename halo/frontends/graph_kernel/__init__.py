@@ -10,7 +10,7 @@ import numpy as np
 
 import halo
 from halo.errors import FormatError, UnsupportedError
-from halo.frontends.common import MOST_NESTED_VIEWS, declare_inputs, unsupported
+from halo.frontends.common import MOST_NESTED_VIEWS, note_origin, unsupported
 from halo.frontends.graph_kernel.document import Graph, Operand, Operator, read_graph
 from halo.frontends.graph_kernel.operators import BROADCASTS, REARRANGEMENTS, TRANSLATIONS
 from halo.lang import dtypes
@@ -92,7 +92,7 @@ class _Reader:
         outputs += [func for func in overwritten.values() if func not in outputs]
         if not outputs:
             raise FormatError(f"In {self.graph.file}, output_desc is empty")
-        declare_inputs(outputs, self.inputs.values())
+        note_origin(outputs, self.inputs.values())
         return outputs
 
     def _test_range(self, described: Operand) -> tuple[float, float] | None:

@@ -25,10 +25,6 @@ def _truth(value: halo.Expr) -> halo.Expr:
     return value.astype("bool")
 
 
-def _divide(a: halo.Expr, b: halo.Expr) -> halo.Expr:
-    return a / b if is_float(a) or is_float(b) else truncated_quotient(a, b)
-
-
 _UNARY: dict[str, Callable[..., Any]] = {
     **{
         name: getattr(halo, name.lower())
@@ -50,8 +46,6 @@ _BINARY: dict[str, Callable[..., Any]] = {
     "TensorAdd": operator.add,
     "Sub": operator.sub,
     "Mul": operator.mul,
-    "RealDiv": operator.truediv,
-    "Div": _divide,
     "FloorDiv": operator.floordiv,
     "FloorMod": operator.mod,
     "Pow": operator.pow,
@@ -133,6 +127,12 @@ def _pointwise(
             if not described.fractal and len(described.shape) < rank:
                 operands[n] = _as_fractals(operands[n], height, width)
     return views.mapped(function, operands, op.result.dtype)
+
+
+def _divide(op: Operator, operands: list[Tensor]) -> Tensor:
+    """Among integers, the true quotient is truncated anyway, and a float32 would lose its low digits."""
+    whole = not any(map(is_float, (*operands, op.result)))
+    return _pointwise(truncated_quotient if whole else operator.truediv, 2, op, operands)
 
 
 def _reduce(kind: str, op: Operator, operands: list[Tensor]) -> Tensor:
@@ -270,7 +270,7 @@ REARRANGEMENTS: dict[str, Translation] = {
     "PadAkg": _pad,
     "UnPadAkg": _unpad,
 }
-BROADCASTS = frozenset([*_BINARY, "Select", "AddN", "BroadcastTo"])
+BROADCASTS = frozenset([*_BINARY, "Div", "RealDiv", "Select", "AddN", "BroadcastTo"])
 TRANSLATIONS: dict[str, Translation] = {
     **REARRANGEMENTS,
     **{kind: functools.partial(_pointwise, function, 1) for kind, function in _UNARY.items()},
@@ -278,6 +278,8 @@ TRANSLATIONS: dict[str, Translation] = {
     **{f"Reduce{kind.title()}": functools.partial(_reduce, kind) for kind in ("sum", "max", "min", "prod")},
     "Select": functools.partial(_pointwise, halo.where, 3),
     "AddN": functools.partial(_pointwise, lambda *terms: functools.reduce(operator.add, terms), None),
+    "Div": _divide,
+    "RealDiv": _divide,
     "ElemAny": _any,
     "MatMul": _matmul,
     "BatchMatMul": _matmul,

@@ -8,7 +8,7 @@ from typing import Any
 import halo
 from halo.frontends.onnx.call import Call, translates
 from halo.ops import views
-from halo.ops.core import Tensor, View, broadcast_read, compute, replaced, require_same, store
+from halo.ops.core import Tensor, View, compute, replaced, require_same, store
 from halo.ops.rows import Rows
 
 _HEADS_INSIDE = (0, 2, 1, 3)  # Between (batch, heads, tokens, size) and (batch, tokens, heads, size).
@@ -32,16 +32,14 @@ def _side_by_side(x: Tensor) -> View:
 def _rotary_embedding(call: Call) -> View:
     x, positions = _by_head(call.inputs[0], call.attribute("num_heads")), call.optional(3)
     tables = call.inputs[1:3]
-    cos, sin = tables if positions is None else (views.taken(table, positions, 0) for table in tables)
     rotated = call.attribute("rotary_embedding_dim") or x.shape[3]
     half, interleaved = rotated // 2, call.attribute("interleaved")
-    for table in (cos, sin):
-        views.broadcast(table, (x.shape[0], x.shape[2], half))
+    by_token = tables if positions is None else [views.taken(table, positions, 0) for table in tables]
+    cos, sin = (views.broadcast(table, (x.shape[0], x.shape[2], half)) for table in by_token)
 
     def element(b: Any, h: Any, t: Any, d: Any) -> Any:
         def turned(pair: Any, partner: Any, sign: int) -> Any:
-            along, across = (broadcast_read(table, (b, t, pair)) for table in (cos, sin))
-            return x[b, h, t, d] * along + sign * x[b, h, t, partner] * across
+            return x[b, h, t, d] * cos[b, t, pair] + sign * x[b, h, t, partner] * sin[b, t, pair]
 
         if interleaved:
             value = halo.where(d % 2 == 0, turned(d // 2, d + 1, -1), turned(d // 2, d - 1, 1))
@@ -61,7 +59,7 @@ def _rotary_embedding(call: Call) -> View:
 )
 def _attention(call: Call) -> list[Tensor]:
     dtype = call.same_types(*call.inputs[:2])
-    q = _by_head(call.importer.operand(call.node.input[0]), call.attribute("q_num_heads"))
+    q = _by_head(call.operand(0), call.attribute("q_num_heads"))
     (keys, k), (values, v) = _with_past(call, 1), _with_past(call, 2)
     (batch, heads, queries, size), length = q.shape, k.shape[2]
     require_same("The shapes of the keys and the values", k.shape[:3], v.shape[:3])
@@ -89,7 +87,7 @@ def _attention(call: Call) -> list[Tensor]:
     )
     if len(call.inputs[0].shape) == 3:
         y = call.importer.placement.joined(call, y, _HEADS_INSIDE, _side_by_side)
-    shown = (scaled, capped, logits, weights)[call.attribute("qk_matmul_output_mode", 0)]
+    shown = (scaled, capped, logits, weights)[call.choice("qk_matmul_output_mode", 0, 1, 2, 3)]
     return [y, keys, values, View(shape, dtype, lambda *i: shown[i])]
 
 
@@ -99,9 +97,9 @@ def _with_past(call: Call, position: int) -> tuple[Tensor, Tensor]:
     new = _by_head(call.inputs[position], heads)
     if past is None:
         whole = View(new.shape, new.dtype, lambda *i: new[i])
-        return whole, _by_head(call.importer.operand(call.node.input[position]), heads)
+        return whole, _by_head(call.operand(position), heads)
     whole = views.concatenated([past, new], 2)
-    narrow = call.importer.placement.narrow(call.same_types(past, call.inputs[position]))
+    narrow = call.narrow(call.same_types(past, call.inputs[position]))
     return whole, compute(f"{call.node.input[position]}_all", whole.shape, lambda *i: whole[i], narrow)
 
 

@@ -13,7 +13,7 @@ import halo
 from halo.frontends.onnx.model import label
 from halo.frontends.onnx.values import MOST_LISTED, Known, Listed, simplified
 from halo.frontends.onnx.weights import read_array
-from halo.ops.core import View
+from halo.ops.core import Tensor, View
 
 if TYPE_CHECKING:
     from halo.frontends.onnx.importer import Importer
@@ -52,6 +52,23 @@ class Call:
 
     def optional(self, position: int) -> Any:
         return self.inputs[position] if position < len(self.inputs) else None
+
+    def narrow(self, dtype: str) -> str:
+        """The type in which this product takes an operand that is `dtype` in the model."""
+        return (
+            dtype
+            if self.node.output[0] in self.importer.flow.angles
+            else self.importer.placement.narrow(dtype)
+        )
+
+    def operand(self, position: int, channels_last: bool = False) -> Tensor:
+        """An input of a product, as the Cube can load it."""
+        dtype = self.narrow(self.inputs[position].dtype)
+        return self.importer.operand(self.node.input[position], dtype, channels_last)
+
+    def assume(self, condition: Any) -> None:
+        """Read the node only for the sizes that meet `condition`. A launch with others is refused."""
+        self.importer.assume(self.node, condition)
 
     def wants(self, position: int) -> bool:
         """Whether anything reads this output."""
@@ -96,6 +113,19 @@ class Call:
         if value is not None and math.prod(value.shape) != 1:
             raise halo.AlgorithmError(f'Its input "{self.node.input[position]}" must be one number')
         return default if value is None else value[(0,) * len(value.shape)]
+
+    def number(self, position: int) -> Any:
+        """The input as a Python number, or None unless it is one element that is known now."""
+        value = self.optional(position)
+        return value.load().item() if isinstance(value, Known) and math.prod(value.shape) == 1 else None
+
+    def choice(self, name: str, *allowed: Any) -> Any:
+        """An attribute that has one of these values, by default the first."""
+        value = self.attribute(name, allowed[0])
+        if value not in allowed:
+            listed = ", ".join(map(repr, allowed))
+            raise halo.UnsupportedError(f"Its {name} is {value!r:.60}, which is none of {listed}")
+        return value
 
     def same_types(self, *tensors: View | None) -> str:
         types = list(dict.fromkeys(each.dtype for each in tensors if each is not None))

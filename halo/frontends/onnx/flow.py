@@ -20,8 +20,12 @@ class Flow:
         for node in model.nodes:
             for name in filter(None, dict.fromkeys(node.input)):
                 self._readers[name].append(node)
+        # Products that give angles, as for a rotary embedding: a narrow position would lose its low bits.
+        self.angles = _angles(model)
         # These are narrow if the model runs narrow. The rest stay wide: they are expected to stay on chip.
-        self.between_layers = (_layer_inputs(model) | self._bare_products(model)).difference(self.outputs)
+        self.between_layers = (_layer_inputs(model, self.angles) | self._bare_products(model)).difference(
+            self.outputs, self.angles
+        )
 
     def is_read(self, name: str) -> bool:
         return bool(self._readers.get(name)) or name in self.outputs
@@ -48,10 +52,21 @@ class Flow:
         return bare
 
 
-def _layer_inputs(model: Model) -> set[str]:
+def _angles(model: Model) -> set[str]:
+    turned: set[str] = set()
+    for node in reversed(model.nodes):
+        carries = only_moves(node) or node.op_type in ("Cast", "Mul")
+        if node.op_type in ("Sin", "Cos") or (carries and not turned.isdisjoint(node.output)):
+            turned.update(node.input)
+    products = (node for node in model.nodes if node.op_type in ("MatMul", "Einsum"))
+    return turned.intersection(name for node in products for name in node.output)
+
+
+def _layer_inputs(model: Model, angles: set[str]) -> set[str]:
     found: set[str] = set()
     for node in reversed(model.nodes):
         is_layer = TRANSLATIONS[node.op_type].kind in ("product", "window", "norm")
+        is_layer = is_layer and angles.isdisjoint(node.output)
         if is_layer or (only_moves(node) and not found.isdisjoint(node.output)):
             # A mask stays wide: narrowed, the lowest float32 would become -inf.
             found.update(node.input[:3] if node.op_type == "Attention" else node.input)

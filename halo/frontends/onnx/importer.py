@@ -9,10 +9,11 @@ from collections.abc import Iterator, Mapping
 from typing import Any, NoReturn
 
 import onnx
+import sympy
 
 import halo
 from halo.errors import FormatError, UnsupportedError
-from halo.frontends.common import declare_inputs, shape_problem, unsupported
+from halo.frontends.common import note_origin, shape_problem, unsupported
 from halo.frontends.onnx import attention, layout, pointwise, products, reductions  # noqa: F401 - fill the table
 from halo.frontends.onnx.branches import branch_nodes
 from halo.frontends.onnx.call import TRANSLATIONS, Call, translates
@@ -26,6 +27,7 @@ from halo.frontends.onnx.weights import read_array, type_name
 from halo.lang import dtypes
 from halo.lang.expr import as_node
 from halo.lang.nodes import substitute
+from halo.lang.pipeline import Assumption
 from halo.ops.core import ShapeError, Tensor, View, store
 
 
@@ -87,6 +89,7 @@ class Importer:
             if self.flow.is_read(each.name)
         }
         self._folder = Folder()
+        self._assumptions: dict[Any, Assumption] = {}
         self.placement = Placement(self.flow, self._values, precision, fuse)
 
     def outputs(self) -> list[halo.Func]:
@@ -103,16 +106,22 @@ class Importer:
             if not isinstance(stage, halo.Func) or stage.name != name or stage in outputs:
                 stage = store(name, self._values[name])
             outputs.append(stage)
-        declare_inputs(outputs, self._inputs)
+        note_origin(outputs, self._inputs, list(self._assumptions.values()))
         return outputs
 
     def value(self, name: str) -> Any:
         return self._values.get(name)
 
-    def operand(self, name: str, channels_last: bool = False) -> Tensor:
-        """The tensor as the Cube can load it: from memory, in the type that the model runs in."""
+    def assume(self, node: Any, condition: Any) -> None:
+        condition = sympy.sympify(condition)
+        if condition is sympy.false:
+            raise UnsupportedError("It needs the sizes to be fixed, with sizes={...}")
+        if condition is not sympy.true and condition not in self._assumptions:
+            self._assumptions[condition] = Assumption(as_node(condition), self._place(node))
+
+    def operand(self, name: str, dtype: str, channels_last: bool) -> Tensor:
+        """The tensor as the Cube can load it: from memory, and in `dtype`."""
         value = self._values[name]
-        dtype = self.placement.narrow(value.dtype)
         if isinstance(value, Known):
             return halo.Constant(name, value.load(), dtype)
         ready = (
@@ -143,9 +152,12 @@ class Importer:
         """Note that the result of the node in hand is that of its `follower`."""
         self._absorbed[follower.node.input[0]] = follower.node
 
+    def _place(self, node: Any) -> str:
+        return f'In {self.model.file}, node "{label(node)}" ({node.op_type})'
+
     @contextlib.contextmanager
     def _blaming(self, node: Any) -> Iterator[None]:
-        place = f'In {self.model.file}, node "{label(node)}" ({node.op_type})'
+        place = self._place(node)
         try:
             yield
         except UnsupportedError as error:
@@ -153,7 +165,10 @@ class Importer:
         except (halo.AlgorithmError, halo.BoundsError) as error:
             if isinstance(error, ShapeError) and self._dimensions.unify(error.pairs):
                 raise _Restart(self.model) from None
-            raise FormatError(f"{place} is not valid", f"{error.headline}.") from None
+            pairs = error.pairs if isinstance(error, ShapeError) else ()
+            varies = any(getattr(first - second, "free_symbols", None) for first, second in pairs)
+            advice = "If it is valid at some sizes only, fix them with sizes={...}." if varies else ""
+            raise FormatError(f"{place} is not valid", f"{error.headline}.", advice) from None
         except onnx.checker.ValidationError as error:
             raise FormatError(f"{place} is not valid", str(error).split("\n")[0]) from None
         except (ValueError, TypeError, LookupError, ArithmeticError) as error:
@@ -183,6 +198,8 @@ class Importer:
                 continue
             if problem := shape_problem(result.shape):
                 raise halo.AlgorithmError(f"Its result {problem}")
+            for extent in result.shape:
+                call.assume(extent >= 0)
             final = self._absorbed[name].output[0] if name in self._absorbed else name
             self._values[name] = self._values[final] = self._kept(call, final, _unstored(result))
         for name in node.output:

@@ -13,7 +13,7 @@ import sympy
 
 import halo
 from halo.frontends.onnx.call import Call, translates
-from halo.frontends.onnx.values import Known, listed
+from halo.frontends.onnx.values import Known, listed, looks_negative
 from halo.lang.expr import as_node
 from halo.lang.indexing import poly
 from halo.lang.nodes import Variable
@@ -81,9 +81,13 @@ def _shape(call: Call) -> View:
 
 def _reshaped(call: Call, shape: Any) -> View:
     x = call.inputs[0]
-    reshaped = views.reshaped(x, shape)
+
+    def assume(first: Any, second: Any) -> None:
+        call.assume(sympy.Eq(first, second, evaluate=False))
+
+    reshaped = views.reshaped(x, shape, assume)
     if views.merges_axes(x.shape, reshaped.shape):
-        return views.reshaped(call.importer.dense(call.node.input[0]), reshaped.shape)
+        return views.reshaped(call.importer.dense(call.node.input[0]), shape, assume)
     return reshaped
 
 
@@ -107,6 +111,8 @@ def _flatten(call: Call) -> View:
 def _squeeze(call: Call) -> View:
     x, given = call.inputs[0], call.fixed(1, "axes")
     axes = axes_of(given, len(x.shape)) if given else [n for n, extent in enumerate(x.shape) if extent == 1]
+    for extent in () if given else x.shape:
+        call.assume(extent == 1 or sympy.Ne(extent, 1))
     require_same("The squeezed extents and ones", [x.shape[axis] for axis in axes], [1] * len(axes))
     return views.reshaped(x, [extent for axis, extent in enumerate(x.shape) if axis not in axes])
 
@@ -156,16 +162,21 @@ def _steps_between(start: Any, stop: Any, step: int) -> Any:
     return max(0, count) if isinstance(count, int) else count
 
 
-def _position(position: Any, extent: Any, step: int) -> Any:
-    """An end of a slice. One that depends on sizes is taken to lie inside: a launch where not is refused."""
-    low, high = (0, extent) if step > 0 else (-1, extent - 1)
+def _position(call: Call, position: Any, extent: Any, low: int, high: Any) -> Any:
+    """An end of a slice, clamped. Where sizes decide, it is assumed inside, to keep extents simple."""
     if isinstance(position, int) and abs(position) >= _FAR:
-        return high if position > 0 else low
-    if position.could_extract_minus_sign() if isinstance(position, sympy.Expr) else position < 0:
-        position += extent
-    return (
-        min(high, max(low, position)) if isinstance(position, int) and isinstance(extent, int) else position
-    )
+        position = high if position > 0 else low
+    else:
+        from_end = looks_negative(position)
+        call.assume(position < 0 if from_end else position >= 0)
+        position = plain(position + extent if from_end else position)
+    if sympy.Le(position, low) is sympy.true:
+        position = low
+    if sympy.Ge(position, high) is sympy.true:
+        return high
+    call.assume(position >= low)
+    call.assume(position <= high)
+    return position
 
 
 @translates("Slice", "view", "starts ends axes")
@@ -174,9 +185,13 @@ def _slice(call: Call) -> View:
     axes, steps = call.fixed(3, "axes", range(len(starts))), call.fixed(4, "", [1] * len(starts))
     for axis, start, end, step in zip(axes, starts, ends, steps, strict=True):
         extent = x.shape[axis_of(axis, len(x.shape))]
-        first = _position(start, extent, step)
-        first = 0 if first == -1 and extent != 0 else first
-        x = views.sliced(x, axis, first, _steps_between(first, _position(end, extent, step), step), step)
+        if step > 0:
+            first, stop = (_position(call, each, extent, 0, extent) for each in (start, end))
+        else:
+            first, stop = (
+                _position(call, each, extent, low, extent - 1) for each, low in ((start, 0), (end, -1))
+            )
+        x = views.sliced(x, axis, first, _steps_between(first, stop, step), step)
     return x
 
 
@@ -184,13 +199,16 @@ def _slice(call: Call) -> View:
 def _split(call: Call) -> list[View]:
     x, count = call.inputs[0], len(call.node.output)
     axis = axis_of(call.attribute("axis", 0), len(x.shape))
-    share = plain((x.shape[axis] + count - 1) // count)
-    lengths = call.integers(1, "split") or [*[share] * (count - 1), x.shape[axis] - share * (count - 1)]
-    require_same(
-        "The count and total of the parts and those of the axis",
-        [len(lengths), sum(lengths)],
-        [count, x.shape[axis]],
-    )
+    extent = x.shape[axis]
+    if lengths := call.integers(1, "split"):
+        what = "The count and total of the parts and those of the axis"
+        require_same(what, [len(lengths), sum(lengths)], [count, extent])
+    elif call.opset < 18 and not isinstance(extent, int):  # Since then, the last part may be shorter.
+        call.assume(sympy.Eq(extent % count, 0))
+        lengths = [extent // count] * count
+    else:
+        share = plain((extent + count - 1) // count)
+        lengths = [*[share] * (count - 1), extent - share * (count - 1)]
     return [
         views.sliced(x, axis, start, n)
         for start, n in zip([0, *itertools.accumulate(lengths)], lengths, strict=False)
@@ -199,13 +217,16 @@ def _split(call: Call) -> list[View]:
 
 @translates("Pad", "view", "mode pads value")
 def _pad(call: Call) -> View:
-    x, mode, amounts = call.inputs[0], call.attribute("mode", "constant"), call.integers(1, "pads")
+    x, amounts = call.inputs[0], call.integers(1, "pads")
+    mode = call.choice("mode", "constant", "edge", "wrap", "reflect")
     axes = [axis_of(axis, len(x.shape)) for axis in call.fixed(3, "", range(len(x.shape)))]
     edges = dict(zip(axes, zip(amounts[: len(axes)], amounts[len(axes) :], strict=True), strict=True))
     before, after = ([edges.get(axis, (0, 0))[side] for axis in range(len(x.shape))] for side in (0, 1))
     padded = views.padded(x, before, after, call.scalar(2, call.attribute("value", 0)))
     if mode == "constant":
         return padded
+    for amount in amounts:
+        call.assume(isinstance(amount, int) or amount >= 0)
     x = views.padded(x, *([min(0, n) if isinstance(n, int) else 0 for n in side] for side in (before, after)))
     before = [max(0, n) if isinstance(n, int) else n for n in before]
 
@@ -217,8 +238,6 @@ def _pad(call: Call) -> View:
             return halo.clip(index, 0, last)
         return index % (last + 1) if mode == "wrap" else last - abs(index % (2 * last) - last)
 
-    if mode not in ("edge", "wrap", "reflect"):
-        raise halo.AlgorithmError(f'There is no mode "{mode}"')
     return View(padded.shape, x.dtype, lambda *i: x[list(itertools.starmap(inner, enumerate(i)))])
 
 
@@ -275,9 +294,7 @@ _SCATTERS: dict[str, Callable[[Any, Any], Any]] = {
 
 @translates("ScatterND", "other", "reduction")
 def _scatter_points(call: Call) -> View:
-    (x, indices, updates), reduction = call.inputs, call.attribute("reduction", "none")
-    if reduction not in _SCATTERS:
-        raise halo.UnsupportedError(f'Its reduction is "{reduction}"')
+    (x, indices, updates), reduction = call.inputs, call.choice("reduction", *_SCATTERS)
     *outer, depth = indices.shape
     require_same("The shapes of the updates and of their places", updates.shape, (*outer, *x.shape[depth:]))
     result = store(f"{call.name}_scattered", x)

@@ -12,11 +12,11 @@ import halo
 from halo import ops
 from halo.frontends.common import truncated_quotient
 from halo.frontends.onnx.call import Call, translates
-from halo.frontends.onnx.values import Computed, Listed
+from halo.frontends.onnx.values import Computed, Known, Listed, looks_negative, simplified
 from halo.frontends.onnx.weights import constant_type, type_name
 from halo.lang import dtypes
 from halo.ops.core import View, is_float
-from halo.ops.views import mapped
+from halo.ops.views import mapped, reshaped
 
 
 def _softplus(x: Any) -> Any:
@@ -39,7 +39,6 @@ _SAME_TYPE: dict[str, Callable[..., Any]] = {
     "Reciprocal": lambda x: 1 / x,
     "Sign": lambda x: halo.where(x > 0, 1, halo.where(x < 0, -1, x)),
     "Relu": ops.relu,
-    "PRelu": lambda x, slope: halo.where(x < 0, x * slope, x),
     "HardSwish": lambda x: x * halo.clip(x / 6 + 0.5, 0, 1),
     "Softplus": _softplus,
     "Softsign": lambda x: x / (1 + abs(x)),
@@ -85,6 +84,14 @@ def _activation(call: Call) -> View:
     )
 
 
+@translates("PRelu", "pointwise")
+def _sloped(call: Call) -> View:
+    x, slope = call.inputs
+    if call.opset < 7 and len(slope.shape) == 1 < len(x.shape):  # It had one for each channel then.
+        slope = reshaped(slope, (*slope.shape, *[1] * (len(x.shape) - 2)))
+    return mapped(lambda e, by: halo.where(e < 0, e * by, e), [x, slope], call.same_types(x, slope))
+
+
 @translates("HardSigmoid", "pointwise", "alpha beta")
 def _hard_sigmoid(call: Call) -> View:
     alpha, beta = call.attribute("alpha", 0.2), call.attribute("beta", 0.5)
@@ -93,7 +100,7 @@ def _hard_sigmoid(call: Call) -> View:
 
 @translates("Gelu GeGLU", "pointwise", "approximate")
 def _gelu(call: Call) -> View:
-    approximate = call.attribute("approximate") == "tanh"
+    approximate = call.choice("approximate", "none", "tanh") == "tanh"
 
     def gated(x: Any, linear: Any = 1) -> Any:
         return ops.gelu(x, approximate=approximate) * linear
@@ -106,9 +113,20 @@ def _divide(call: Call) -> View:
     dtype = call.same_types(*call.inputs)
     if dtypes.is_float(dtype):
         return mapped(operator.truediv, call.inputs, dtype)
-    # Extents are not negative, so both roundings agree, and only rounding down has a closed form.
-    of_extents = isinstance(call.inputs[0], Listed) and not isinstance(call.inputs[1], Computed)
-    return mapped(operator.floordiv if of_extents else truncated_quotient, call.inputs, dtype)
+    if not isinstance(call.inputs[0], Listed) or not isinstance(call.inputs[1], Known | Listed):
+        return mapped(truncated_quotient, call.inputs, dtype)
+    return mapped(functools.partial(_quotient_of_extents, call), call.inputs, dtype)
+
+
+def _quotient_of_extents(call: Call, dividend: halo.Expr, divisor: halo.Expr) -> Any:
+    """Only rounding down has a closed form, so the signs must be known."""
+    a, b = simplified(dividend), simplified(divisor)
+    if isinstance(a, halo.Expr) or isinstance(b, halo.Expr) or b == 0:
+        return truncated_quotient(dividend, divisor)
+    first, second = (-1 if looks_negative(each) else 1 for each in (a, b))
+    call.assume(first * a >= 0)
+    call.assume(second * b >= 0)
+    return first * second * (first * dividend // (second * divisor))
 
 
 @translates("Mod", "pointwise", "fmod")
@@ -119,9 +137,11 @@ def _modulo(call: Call) -> View:
 
 @translates("Pow", "pointwise")
 def _power(call: Call) -> View:
-    base, exponent = call.inputs
-    if is_float(base) and math.prod(exponent.shape) == 1 and str(call.scalar(1)) in ("2", "2.0"):
+    base, known = call.inputs[0], call.number(1)
+    if is_float(base) and known == 2:
         return mapped(lambda x, _: x * x, call.inputs, base.dtype)
+    if not is_float(base) and known is not None and 0 <= known < 64 and known == int(known):
+        return mapped(lambda x, _: x ** int(known), call.inputs, base.dtype)  # Exact, whatever its type.
     return mapped(operator.pow, call.inputs, base.dtype)
 
 
@@ -155,6 +175,6 @@ def _cast(call: Call) -> View:
 @translates("Identity Dropout", "view", "ratio seed")
 def _identity(call: Call) -> list[View]:
     x = call.inputs[0]
-    if str(call.scalar(2, False)) != "False":
+    if call.optional(2) is not None and call.number(2) is not False:
         raise halo.UnsupportedError("It drops elements at random, as in training")
     return [x, View(x.shape, "bool", lambda *_: True)]

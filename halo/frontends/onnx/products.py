@@ -44,14 +44,14 @@ def _right_operand(call: Call, transposed: bool = False) -> Tensor:
     b = call.inputs[1]
     if isinstance(b, Known) and len(b.shape) == 2 and min(b.shape) > 1:
         weights = b.load() if transposed else b.load().T
-        return swapped(_for_cube(b.name, weights, call.importer.placement.narrow(b.dtype)))
-    operand = call.importer.operand(call.node.input[1])
+        return swapped(_for_cube(b.name, weights, call.narrow(b.dtype)))
+    operand = call.operand(1)
     return swapped(operand) if transposed else operand
 
 
 @translates("MatMul", "product")
 def _matmul(call: Call) -> View:
-    total = product(call.importer.operand(call.node.input[0]), _right_operand(call))
+    total = product(call.operand(0), _right_operand(call))
     return View(total.shape, call.same_types(*call.inputs), lambda *i: total[i])
 
 
@@ -60,11 +60,13 @@ def _gemm(call: Call) -> View:
     if any(len(each.shape) != 2 for each in call.inputs[:2]):
         error = halo.UnsupportedError if call.opset >= _GEMM_OF_ANY_RANK else halo.AlgorithmError
         raise error("Its operands are not both matrices")
-    a, dtype = call.importer.operand(call.node.input[0]), call.same_types(*call.inputs)
+    a, dtype = call.operand(0), call.same_types(*call.inputs)
     total = product(
         swapped(a) if call.attribute("transA") else a, _right_operand(call, call.attribute("transB"))
     )
     alpha, beta = call.attribute("alpha", 1), call.attribute("beta", 1)
+    if not dtypes.is_float(dtype):  # A float factor would round a large integer.
+        alpha, beta = (int(each) if each == int(each) else each for each in (alpha, beta))
     if call.optional(2) is None or beta == 0:
         return views.mapped(lambda e: e * alpha, [total], dtype)
     return views.mapped(
@@ -75,7 +77,7 @@ def _gemm(call: Call) -> View:
 @translates("Einsum", "product", "equation")
 def _einsum(call: Call) -> View:
     terms, arrow, result = call.attribute("equation").replace(" ", "").replace("...", ".").partition("->")
-    operands = [call.importer.operand(name) for name in call.node.input]
+    operands = [call.operand(position) for position in range(len(call.inputs))]
     spelt = list(zip(terms.split(","), operands, strict=True))
     unnamed = max(len(x.shape) - len(term) + 1 if "." in term else 0 for term, x in spelt)
 
@@ -91,6 +93,8 @@ def _einsum(call: Call) -> View:
             (extents[name],) = broadcast_shapes((extents.get(name, 1),), (extent,))
     single = sorted(letter for letter in terms if letter.isalpha() and terms.count(letter) == 1)
     kept = labels(result if arrow else "." + "".join(single), unnamed)
+    if len(set(kept)) < len(kept):
+        raise halo.AlgorithmError(f'Its result "{result}" names an axis twice')
     summed = {name: halo.RVar(f"k{name}", extent) for name, extent in extents.items() if name not in kept}
 
     def element(*indices: Any) -> Any:
@@ -107,15 +111,10 @@ def _einsum(call: Call) -> View:
 
 
 def _window(call: Call, size: Any) -> Window:
-    extents, rank, mode = call.inputs[0].shape[2:], len(size), call.attribute("auto_pad", "NOTSET")
-    stride, dilation, pads = (
-        call.attribute("strides") or 1,
-        call.attribute("dilations") or 1,
-        call.attribute("pads"),
-    )
+    extents, rank, pads = call.inputs[0].shape[2:], len(size), call.attribute("pads")
+    stride, dilation = call.attribute("strides") or 1, call.attribute("dilations") or 1
+    mode = call.choice("auto_pad", "NOTSET", "", "VALID", "SAME_UPPER", "SAME_LOWER")
     window = Window(size, stride, list(zip(pads[:rank], pads[rank:], strict=True)) if pads else 0, dilation)
-    if mode not in ("NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER", ""):
-        raise halo.AlgorithmError(f'There is no auto_pad "{mode}"')
     for axis, (extent, step) in enumerate(zip(extents, window.stride, strict=True) if "SAME" in mode else ()):
         total = plain((extent - 1) // step * step + window.reach(axis) - extent)
         if not isinstance(total, int):
@@ -137,7 +136,7 @@ def _convolution(call: Call) -> View:
     if bias is not None:
         require_same("The bias and the output channels", bias.shape, weight.shape[:1])
     window, groups = _window(call, weight.shape[2:]), call.attribute("group", 1)
-    narrow = call.importer.placement.narrow(dtype)
+    narrow = call.narrow(dtype)
     x: Tensor | None = None
     if isinstance(weight, Known):
         weights, bias = _with_batch_norm(call, weight, bias)
@@ -147,8 +146,8 @@ def _convolution(call: Call) -> View:
             )
         weight = _for_cube(weight.name, weights, narrow)
     else:
-        weight = call.importer.operand(call.node.input[1])
-    x = x or call.importer.operand(call.node.input[0], channels_last=True)
+        weight = call.operand(1)
+    x = x or call.operand(0, channels_last=True)
     if call.importer.placement.precision == narrow == "float16" and depthwise.suits(weight.shape, groups):
         if isinstance(bias, Known):
             bias = halo.Constant(bias.name, bias.load(), narrow)

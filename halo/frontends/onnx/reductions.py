@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable
 from typing import Any
@@ -10,10 +11,11 @@ import numpy as np
 
 import halo
 from halo import ops
+from halo.frontends.common import truncated_quotient
 from halo.frontends.onnx.call import Call, translates
 from halo.frontends.onnx.values import Known, Listed, listed
 from halo.ops import views
-from halo.ops.core import Tensor, View, axes_of, axis_of, replaced, require_same
+from halo.ops.core import Tensor, View, axes_of, axis_of, is_float, replaced, require_same
 from halo.ops.rows import Rows, moments, normalized
 
 
@@ -48,7 +50,11 @@ def _reduced(call: Call, rows: Rows, dtype: str, element: Callable[..., Any]) ->
 @translates(" ".join(_REDUCTIONS) + " ReduceLogSumExp", "other", "axes keepdims noop_with_empty_axes")
 def _reduce(call: Call) -> View:
     x, axes = call.inputs[0], call.fixed(1, "axes")
-    rows = Rows(x.shape, axes or ([] if call.attribute("noop_with_empty_axes") else None))
+    rows = Rows(
+        x.shape,
+        {axis_of(axis, len(x.shape)) for axis in axes or ()}
+        or ([] if call.attribute("noop_with_empty_axes") else None),
+    )
     if call.operator == "ReduceProd" and isinstance(x, Listed) and not rows.kept:
         total = listed(call.name, (), x.dtype, [math.prod(x.items)])
         return _reduced(call, rows, x.dtype, lambda: total[()])
@@ -64,6 +70,8 @@ def _reduce(call: Call) -> View:
             lambda *row: halo.log(rows.reduced("sum", lambda *i: shifted[i], row)) + peak[row],
         )
     kind, before, after = _REDUCTIONS[call.operator]
+    if kind == "mean" and not is_float(x):  # A float32 quotient would lose the low digits.
+        kind, after = "sum", functools.partial(truncated_quotient, b=halo.cast(rows.count, "int32"))
     kind = {"max": "any", "min": "all"}.get(kind, kind) if x.dtype == "bool" else kind
     return _reduced(call, rows, x.dtype, lambda *row: after(rows.reduced(kind, lambda *i: before(x[i]), row)))
 
@@ -123,14 +131,14 @@ def _layer_norm(call: Call) -> list[Tensor]:
 
 @translates("RMSNormalization", "norm", "axis epsilon stash_type")
 def _rms_norm(call: Call) -> halo.Func:
-    x, scale = call.inputs
-    return ops.rms_norm(x, scale, call.attribute("epsilon", 1e-5), axes=_trailing_axes(call), name=call.name)
+    (x, scale), epsilon = call.inputs, call.attribute("epsilon", 1e-5)
+    return ops.rms_norm(x, scale, epsilon, axes=_trailing_axes(call), dtype=scale.dtype, name=call.name)
 
 
 @translates("LpNormalization", "other", "axis p")
 def _unit_length(call: Call) -> View:
     x, rows = call.inputs[0], Rows(call.inputs[0].shape, call.attribute("axis", -1))
-    kind, before, after = _REDUCTIONS[{1: "ReduceL1", 2: "ReduceL2"}[call.attribute("p", 2)]]
+    kind, before, after = _REDUCTIONS[f"ReduceL{call.choice('p', 2, 1)}"]
     norm = rows.stage(f"{call.name}_norm", kind, lambda *i: before(x[i]), after)
     return View(x.shape, x.dtype, lambda *i: halo.where(norm[rows.of(i)] == 0, 0, x[i] / norm[rows.of(i)]))
 

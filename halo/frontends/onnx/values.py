@@ -103,6 +103,14 @@ def listed(name: str, shape: Sequence[int], dtype: str, elements: Sequence[Any])
     return Listed(shape, dtype, items)
 
 
+def looks_negative(value: Any) -> bool:
+    """A guess at the sign of an int or an expression in sizes, which the caller must then assume."""
+    if isinstance(value, int):
+        return value < 0
+    constant, varying = value.as_coeff_Add()
+    return bool(varying.is_nonpositive and constant <= 1)
+
+
 def _choose(condition: Any, chosen: Any, otherwise: Any) -> Any:
     return chosen if condition is sympy.true else otherwise if condition is sympy.false else None
 
