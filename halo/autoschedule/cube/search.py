@@ -22,8 +22,8 @@ from halo.autoschedule.cube.costs import (
 )
 from halo.autoschedule.cube.layouts import Layout, Sizes
 from halo.autoschedule.cube.workload import Dimension, Workload
-from halo.backend_ascend.cube.dimensions import round_up
 from halo.backend_ascend.cube.products import FRACTAL
+from halo.backend_ascend.program import round_up
 from halo.chips import Chip
 from halo.lang.nodes import Variable
 

@@ -57,10 +57,6 @@ def unit_axis() -> Axis:
     return Axis(Variable("unit"), index(1), 1)
 
 
-def round_up(value: int, multiple: int) -> int:
-    return -(-value // multiple) * multiple
-
-
 @dataclass(frozen=True)
 class Run:
     """`count` repetitions, at most `most`, each `source` and `target` further on than the last."""

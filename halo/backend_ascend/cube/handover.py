@@ -9,12 +9,12 @@ from dataclasses import dataclass, replace
 from halo.backend_ascend.cube.arrangement import Product, column_lane, contiguous_axis, required_lane
 from halo.backend_ascend.cube.contraction import Contraction
 from halo.backend_ascend.cube.copies import is_box
-from halo.backend_ascend.cube.dimensions import round_up
 from halo.backend_ascend.cube.nests import controls, facts_in, in_gm
 from halo.backend_ascend.cube.operands import Factor, Operand, as_operand
 from halo.backend_ascend.cube.packing import Packed, Site, pack
 from halo.backend_ascend.cube.products import FRACTAL
 from halo.backend_ascend.cube.results import Outflow, is_storable, outflow_of, with_early_rounding
+from halo.backend_ascend.program import round_up
 from halo.errors import InternalError
 from halo.lang.indexing import index, leaves, mentions
 from halo.lang.nodes import Read, Variable, substitute

@@ -13,7 +13,7 @@ from halo.backend_ascend.cube.edits import Edits, Held
 from halo.backend_ascend.cube.mixed.overlap import overlapped
 from halo.backend_ascend.cube.mixed.rings import Rings, Signal
 from halo.backend_ascend.cube.mixed.sharing import guarded, halved
-from halo.backend_ascend.cube.mixed.strips import in_strips
+from halo.backend_ascend.cube.mixed.strips import runs_in_strips
 from halo.backend_ascend.cube.mixed.turns import in_few_turns, only
 from halo.backend_ascend.cube.nests import Selected, with_bodies, written_by
 from halo.backend_ascend.program import HALF, Local, Routine
@@ -45,7 +45,7 @@ def select(launch: Launch, chip: Chip, facts: Facts, squeeze: int = 0) -> Routin
     _check_loads(cube)
     shared = only("vector", body)
     if shared:
-        shared = in_strips(halved(shared, ordered), chip, squeeze)
+        shared = runs_in_strips(halved(shared, ordered), chip, squeeze)
         shared = guarded(shared, facts)
     vectors = rings.around("vector", _vector_side(shared, chip, facts, written_by(body))) if shared else ()
     return Routine(launch.name, blocks_of(launch.body, chip.cube_cores), vectors, cube, ordered)

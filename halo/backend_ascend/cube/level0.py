@@ -6,19 +6,23 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from halo.backend_ascend.cube.copies import zeros
-from halo.backend_ascend.cube.dimensions import (
-    Dimension,
-    Run,
-    coalesced,
-    fields,
-    looped,
-    round_up,
-    take_longest,
-)
+from halo.backend_ascend.cube.dimensions import Dimension, Run, coalesced, fields, looped, take_longest
 from halo.backend_ascend.cube.level1 import Staged
 from halo.backend_ascend.cube.operands import Operand
 from halo.backend_ascend.cube.products import FRACTAL, block_width
-from halo.backend_ascend.program import BYTES, Array, Block, Call, If, Local, Struct, Value, View, view
+from halo.backend_ascend.program import (
+    BYTES,
+    Array,
+    Block,
+    Call,
+    If,
+    Local,
+    Struct,
+    Value,
+    View,
+    round_up,
+    view,
+)
 from halo.lang.indexing import FALSE, TRUE, Index, Poly, at_most, ceildiv, index, minimum, poly
 from halo.lang.nodes import Const
 from halo.schedule.facts import Facts

@@ -8,13 +8,13 @@ from dataclasses import dataclass, replace
 
 from halo.backend_ascend import program
 from halo.backend_ascend.cube.copies import copy_box, is_box, zeros
-from halo.backend_ascend.cube.dimensions import Dimension, round_up
+from halo.backend_ascend.cube.dimensions import Dimension
 from halo.backend_ascend.cube.images import MOST_COLUMNS, MOST_PIXELS, Slide, Windows
 from halo.backend_ascend.cube.nests import facts_in, nonempty
 from halo.backend_ascend.cube.operands import Operand, clipped, is_patch, patch_of
 from halo.backend_ascend.cube.products import FRACTAL, address_of, block_width
 from halo.backend_ascend.cube.regions import Region, gather
-from halo.backend_ascend.program import Local, view
+from halo.backend_ascend.program import Local, round_up, view
 from halo.backend_ascend.program.rewriting import instantiate
 from halo.lang.indexing import (
     FALSE,

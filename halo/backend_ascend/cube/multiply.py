@@ -7,10 +7,22 @@ from dataclasses import dataclass, replace
 
 from halo.backend_ascend.cube.arrangement import Arrangement
 from halo.backend_ascend.cube.copies import copy_box, zeros
-from halo.backend_ascend.cube.dimensions import Dimension, fields, round_up
+from halo.backend_ascend.cube.dimensions import Dimension, fields
 from halo.backend_ascend.cube.nests import depends_on, trips
 from halo.backend_ascend.cube.products import FRACTAL, block_width
-from halo.backend_ascend.program import BYTES, Argument, Block, Call, If, Local, Scope, Together, View, view
+from halo.backend_ascend.program import (
+    BYTES,
+    Argument,
+    Block,
+    Call,
+    If,
+    Local,
+    Scope,
+    Together,
+    View,
+    round_up,
+    view,
+)
 from halo.lang.indexing import (
     FALSE,
     TRUE,

@@ -24,7 +24,7 @@ from halo.backend_ascend.cube.nests import (
 from halo.backend_ascend.cube.operands import Factor
 from halo.backend_ascend.cube.packing import Site
 from halo.backend_ascend.cube.places import Places, places_of
-from halo.backend_ascend.cube.products import is_hf32, role_of
+from halo.backend_ascend.cube.products import FRACTAL, is_hf32, role_of
 from halo.backend_ascend.cube.regions import gather
 from halo.backend_ascend.cube.results import store
 from halo.backend_ascend.program import Local, View, view
@@ -164,7 +164,7 @@ class _Stage:
         layout = " x ".join(map(str, [*[count] * (count > 1), plan.m.capacity, plan.n.capacity]))
         size = count * plan.m.capacity * plan.n.capacity
         total = Local(f"{found.product.stage}_l0c", found.accumulator.dtype, size, "L0C", layout=layout)
-        drained = all(each.granule == 16 for each in (plan.m, plan.n)) and steps.last is not None
+        drained = all(each.granule == FRACTAL for each in (plan.m, plan.n)) and steps.last is not None
         self.edits.accumulate_in(
             found.accumulator, total, found.path[: found.scope], may_use_unit_flags=drained
         )

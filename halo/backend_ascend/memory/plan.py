@@ -9,14 +9,14 @@ from dataclasses import replace
 from halo.backend_ascend.memory.banks import PERIOD, REGION, Banks
 from halo.backend_ascend.memory.lifetimes import Claim, Hold, Lifetimes
 from halo.backend_ascend.memory.overflow import overflow_error
-from halo.backend_ascend.program import Block, Local, Routine
+from halo.backend_ascend.program import Block, Local, Routine, round_up
 from halo.backend_ascend.program.traversal import calls_in
 from halo.chips import Chip
 
 _ALIGNMENT = {"UB": 32, "L1": 32, "L0A": 512, "L0B": 512, "L0C": 1024, "BT": 64}
 # The vendor's headers keep the end of L1 for messages, and that of UB for Select.
 _L1_RESERVE = 128
-_SELECT_RESERVE = 8192
+SELECT_RESERVE = 8192
 _MOST_SWEEPS = 3
 _MOST_ATTEMPTS, _MOST_PLACINGS = 40, 800  # The second counts each buffer of each attempt.
 _NEGLIGIBLE = 0.01
@@ -38,12 +38,12 @@ def plan_memory(routine: Routine, chip: Chip, *, avoid_conflicts: bool = True) -
 
 def stride_of(buffer: Local) -> int:
     """The bytes that one copy of `buffer` takes."""
-    return _round_up(max(buffer.nbytes, 1), _ALIGNMENT[buffer.memory])
+    return round_up(max(buffer.nbytes, 1), _ALIGNMENT[buffer.memory])
 
 
 def _capacity(block: Block, memory: str, chip: Chip) -> int:
     selects = memory == "UB" and any(call.name == "Select" for call in calls_in(block))
-    return chip.memories[memory] - (_SELECT_RESERVE if selects else _L1_RESERVE if memory == "L1" else 0)
+    return chip.memories[memory] - (SELECT_RESERVE if selects else _L1_RESERVE if memory == "L1" else 0)
 
 
 def _fitted(
@@ -160,10 +160,6 @@ class _Layout:
 def _starts(lowest: int, highest: int) -> list[int]:
     """The addresses worth trying: both halves of the period, at the ends of a gap and of each region."""
     half = PERIOD // 2
-    floors = [_round_up(lowest, half), *range(_round_up(lowest + 1, REGION), highest + 1, REGION)]
+    floors = [round_up(lowest, half), *range(round_up(lowest + 1, REGION), highest + 1, REGION)]
     floors.append(highest // half * half - half)
     return [start for floor in floors for start in (floor, floor + half) if lowest <= start <= highest]
-
-
-def _round_up(value: int, multiple: int) -> int:
-    return -(-value // multiple) * multiple

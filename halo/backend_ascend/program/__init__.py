@@ -1,7 +1,7 @@
 """The instruction program, which `statements.py` defines, and the ways to look into one and to rebuild it."""
 
+from .sizes import BYTES, round_up
 from .statements import (
-    BYTES,
     CORE,
     CORES,
     HALF,
@@ -62,6 +62,7 @@ __all__ = [
     "View",
     "await_cores",
     "loop",
+    "round_up",
     "signal_cores",
     "view",
 ]

@@ -16,6 +16,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
+from halo.backend_ascend.program.sizes import BYTES
 from halo.errors import Location
 from halo.lang.indexing import Index, Poly, index
 from halo.lang.nodes import Const, Node, Read, Tensor, Variable
@@ -24,15 +25,6 @@ from halo.schedule.tiles import Buffer, Tile
 Pipe = Literal["S", "V", "M", "MTE1", "MTE2", "MTE3", "FIX"]
 Memory = Literal["UB", "L1", "L0A", "L0B", "L0C", "BT"]
 Access = Literal["read", "write", "update"]
-
-# fmt: off
-BYTES = {
-    "bool": 1, "int8": 1, "uint8": 1,
-    "int16": 2, "uint16": 2, "float16": 2, "bfloat16": 2,
-    "int32": 4, "uint32": 4, "float32": 4,
-    "int64": 8, "uint64": 8,
-}
-# fmt: on
 
 # The block that this core belongs to, the number of blocks, and which of a mixed block's two Vector
 # cores this is.

@@ -118,6 +118,6 @@ def exactly_guarded(roots: Iterable[Node], guards: Mapping[Node, tuple[Node, ...
     return set(order) - loose
 
 
-def is_exact(condition: Node) -> bool:
-    """Whether `condition` is free of floats, so that the scalar unit can test it as it stands."""
+def has_no_floats(condition: Node) -> bool:
+    """The scalar unit can then test `condition` as it stands."""
     return not any("float" in node.dtype for node in walk([condition]))

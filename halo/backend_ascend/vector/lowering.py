@@ -7,7 +7,8 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from halo.backend_ascend.program import Block
+from halo.backend_ascend.memory.plan import SELECT_RESERVE
+from halo.backend_ascend.program import Block, round_up
 from halo.backend_ascend.vector.access import Affine, affine, buffer_of
 from halo.backend_ascend.vector.computing.evaluation import same_place
 from halo.backend_ascend.vector.instructions.code import Code
@@ -17,15 +18,7 @@ from halo.backend_ascend.vector.reading.reader import Reader
 from halo.backend_ascend.vector.reducing.reductions import halves_lanes, reduce_tile
 from halo.backend_ascend.vector.reducing.trees import detached
 from halo.backend_ascend.vector.shapes.layouts import Layouts, granule_of
-from halo.backend_ascend.vector.strided import (
-    Frame,
-    Space,
-    Strided,
-    restricted,
-    round_up,
-    variables_of,
-    without,
-)
+from halo.backend_ascend.vector.strided import Frame, Space, Strided, restricted, variables_of, without
 from halo.backend_ascend.vector.writing import stores
 from halo.backend_ascend.vector.writing.scalars import as_scalars, store_scalars
 from halo.backend_ascend.vector.writing.scatters import adds_in_flight, scatter_sum
@@ -37,7 +30,6 @@ from halo.schedule.facts import Facts
 from halo.schedule.tiles import Tile
 
 _NARROW = 16  # Lanes. With no more than these, another axis may make better ones.
-_RESERVE = 8192  # Bytes that Select may take.
 _DEFINITION = re.compile(r"\.(update|reduction)\(\d+\)")  # Temporaries are named after the Func alone.
 _OVERLAP = 0.25  # What the pipes that are not the busiest count for.
 
@@ -78,7 +70,7 @@ def _best(options: list[Lowered], room: int) -> Lowered:
 
     def rank(option: Lowered) -> tuple[int, float]:
         copied, others = option.needs()
-        return max(room, 2 * copied + others + _RESERVE), option.cost
+        return max(room, 2 * copied + others + SELECT_RESERVE), option.cost
 
     return min(options, key=rank)
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 
-from halo.backend_ascend.program import BYTES, Access, Local, View, view
+from halo.backend_ascend.program import BYTES, Access, Local, View, round_up, view
 from halo.lang.indexing import Index, Poly, index, poly
 from halo.lang.nodes import Variable
 from halo.schedule.tiles import Axis
@@ -19,10 +19,6 @@ Space = tuple[Axis, ...]
 
 # The lanes of a space that has none of its own.
 SINGLE = Axis(Variable("lane"), index(1), 1)
-
-
-def round_up(count: int, multiple: int) -> int:
-    return -(-count // multiple) * multiple
 
 
 def stored_as(dtype: str) -> str:

@@ -6,7 +6,6 @@ from collections import Counter
 from collections.abc import Collection, Iterable
 from dataclasses import replace
 
-from halo.backend_ascend.cube.dimensions import round_up
 from halo.backend_ascend.cube.mixed.partition import Partition, cut, partitions, points
 from halo.backend_ascend.cube.mixed.rings import Signal
 from halo.backend_ascend.cube.nests import (
@@ -15,7 +14,7 @@ from halo.backend_ascend.cube.nests import (
     nonempty,
     read_by,
 )
-from halo.backend_ascend.program import HALF
+from halo.backend_ascend.program import HALF, round_up
 from halo.lang.indexing import (
     FALSE,
     TRUE,

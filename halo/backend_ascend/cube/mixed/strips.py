@@ -1,4 +1,8 @@
-"""Cuts the Vector work between two signals into strips of rows that fit UB."""
+"""Cuts the Vector work between two signals into strips of rows that fit UB.
+
+All the tiles of a run share one loop, so the buffers between them shrink too. `selection/strips.py` cuts
+single tiles, and keeps the buffers that a schedule has named.
+"""
 
 from __future__ import annotations
 
@@ -8,13 +12,12 @@ from collections import Counter
 from dataclasses import dataclass, replace
 
 from halo.backend_ascend import vector
-from halo.backend_ascend.cube.dimensions import round_up
 from halo.backend_ascend.cube.mixed.interior import forms_of
 from halo.backend_ascend.cube.mixed.partition import Partition, cut, partitions, points
 from halo.backend_ascend.cube.mixed.rings import Signal
 from halo.backend_ascend.cube.mixed.turns import closed, opened
 from halo.backend_ascend.cube.nests import in_gm, read_by, with_bodies, written_by
-from halo.backend_ascend.program import BYTES
+from halo.backend_ascend.program import BYTES, round_up
 from halo.chips import Chip
 from halo.lang.indexing import ceildiv, constant, index, mentions
 from halo.lang.nodes import Tensor, Variable
@@ -37,7 +40,7 @@ _RESERVE = 2048  # Of UB, for tables and other small buffers.
 _LONG_CHAIN = 3  # With this many tiles between its copies, a strip overlaps them without second buffers.
 
 
-def in_strips(block: Block, chip: Chip, squeeze: int) -> Block:
+def runs_in_strips(block: Block, chip: Chip, squeeze: int) -> Block:
     """Each step of `squeeze` takes a third off the room that strips may fill."""
     return _Cutter(chip, (2 / 3) ** squeeze).block(block, chip.memories["UB"] - _RESERVE)
 

@@ -12,7 +12,15 @@ from halo.backend_ascend.program import BYTES, Argument, Value, view
 from halo.backend_ascend.vector.computing.liveness import Liveness
 from halo.backend_ascend.vector.computing.masks import Masks
 from halo.backend_ascend.vector.computing.ordering import interleaved
-from halo.backend_ascend.vector.elementwise import SIGNATURES, Lanes, Primitive, Scalar, legalize, unfused
+from halo.backend_ascend.vector.elementwise import (
+    SIGNATURES,
+    Lanes,
+    Primitive,
+    Scalar,
+    is_primitive,
+    legalize,
+    unfused,
+)
 from halo.backend_ascend.vector.instructions import moves
 from halo.backend_ascend.vector.instructions.code import RUN, Code
 from halo.backend_ascend.vector.instructions.lanewise import BITWISE, bitwise, lanewise
@@ -115,7 +123,7 @@ class _Evaluation:
         """Axpy adds to its result, so a run of them that ends in a destination has to start there."""
         for node, destination in list(self.destinations.items()):
             while (
-                _is(node, "Axpy")
+                is_primitive(node, "Axpy")
                 and self.liveness.is_last_reader(node, node.args[0])
                 and not self._leaves_in(destination)
             ):
@@ -132,7 +140,7 @@ class _Evaluation:
     def _destination(self, node: Node) -> Strided | None:
         """Where `node` is wanted, if it fills that and nothing else still needs what is there."""
         found = self.destinations.get(node)
-        whole = _is(node, "Duplicate") or len(self.supports[node]) == len(self.frame.axes)
+        whole = is_primitive(node, "Duplicate") or len(self.supports[node]) == len(self.frame.axes)
         if found is None or not whole:
             return None
         needed = (
@@ -311,16 +319,12 @@ class _Evaluation:
         return target
 
 
-def _is(node: Node, name: str) -> bool:
-    return isinstance(node, Primitive) and node.name == name
-
-
 def _source(node: Lanes | Scalar) -> Node:
     return node.leaf if isinstance(node, Lanes) else node.value
 
 
 def _unwrapped(node: Node) -> Node:
-    while _is(node, "Reinterpret"):
+    while is_primitive(node, "Reinterpret"):
         node = node.args[0]
     return node
 

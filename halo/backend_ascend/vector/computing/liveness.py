@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from halo.backend_ascend.vector.elementwise import Primitive
+from halo.backend_ascend.vector.elementwise import Primitive, is_primitive
 from halo.lang.nodes import Node, walk
 
 # These give a view of their operand's buffer.
@@ -35,7 +35,7 @@ class Liveness:
 
 
 def _holder(node: Node) -> Node:
-    while isinstance(node, Primitive) and node.name in _VIEWS:
+    while is_primitive(node, *_VIEWS):
         node = node.args[0]
     return node
 

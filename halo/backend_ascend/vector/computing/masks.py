@@ -7,21 +7,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Protocol
 
-from halo.backend_ascend.program import Argument, Local, Struct, Value, view
+from halo.backend_ascend.program import Argument, Local, Struct, Value, round_up, view
 from halo.backend_ascend.vector.elementwise import Primitive, Scalar
 from halo.backend_ascend.vector.instructions import moves
 from halo.backend_ascend.vector.instructions.code import RUN, Code
 from halo.backend_ascend.vector.instructions.lanewise import BITWISE, int32, lanewise
-from halo.backend_ascend.vector.strided import (
-    BLOCK,
-    MOST_REPEATS,
-    REPEAT,
-    Frame,
-    Space,
-    Strided,
-    at_bounds,
-    round_up,
-)
+from halo.backend_ascend.vector.strided import BLOCK, MOST_REPEATS, REPEAT, Frame, Space, Strided, at_bounds
 from halo.lang.indexing import ceildiv, poly
 from halo.lang.nodes import Const, Node, Variable, walk
 

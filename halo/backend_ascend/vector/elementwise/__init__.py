@@ -1,7 +1,7 @@
 """Elementwise expressions as the lane-by-lane instructions that the Vector unit has."""
 
 from .legalize import cycles_per_element, legalize
-from .primitives import SIGNATURES, Lanes, Primitive, Scalar, Signature, unfused
+from .primitives import SIGNATURES, Lanes, Primitive, Scalar, Signature, is_primitive, unfused
 
 __all__ = [
     "SIGNATURES",
@@ -10,6 +10,7 @@ __all__ = [
     "Scalar",
     "Signature",
     "cycles_per_element",
+    "is_primitive",
     "legalize",
     "unfused",
 ]

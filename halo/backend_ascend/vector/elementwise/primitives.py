@@ -81,6 +81,10 @@ SIGNATURES = {
 }
 
 
+def is_primitive(node: Node, *names: str) -> bool:
+    return isinstance(node, Primitive) and node.name in names
+
+
 def unfused(axpy: Primitive) -> Primitive:
     """An `Axpy` as two instructions, for where its first operand cannot be overwritten."""
     total, *factors = axpy.args

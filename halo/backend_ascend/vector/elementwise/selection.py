@@ -11,7 +11,7 @@ from halo.lang.indexing import is_op
 from halo.lang.nodes import Const, Node, Op, walk
 from halo.lang.simplify import tidy
 
-from .primitives import Primitive, Scalar
+from .primitives import Primitive, Scalar, is_primitive
 
 _UNARY = {"abs": "Abs", "exp": "Exp", "log": "Ln", "sqrt": "Sqrt", "not": "Not", "low": "Low", "high": "High"}
 _BINARY = {"div": "Div", "and": "And", "or": "Or", "join": "Join"}
@@ -80,10 +80,6 @@ def _negated(node: Scalar) -> Scalar:
     return _scalar("cast", _scalar("neg", wider), dtype=node.dtype)
 
 
-def _is(node: Node, *names: str) -> bool:
-    return isinstance(node, Primitive) and node.name in names
-
-
 def _instruction(op: Op, args: list[Node], unshared: set[Node]) -> Node:
     dtype = "mask" if op.dtype == "bool" else op.dtype
     match op.name:
@@ -133,10 +129,10 @@ def _arithmetic(name: str, a: Node, b: Node, unshared: set[Node]) -> Node:
         name == "max"
         and b is _constant(0, dtype)
         and a in unshared
-        and _is(a, "Add", "Sub")
+        and is_primitive(a, "Add", "Sub")
         and dtypes.is_float(dtype)
     ):
-        return Primitive("AddRelu" if _is(a, "Add") else "SubRelu", a.args, dtype)
+        return Primitive("AddRelu" if is_primitive(a, "Add") else "SubRelu", a.args, dtype)
     if isinstance(b, Scalar):
         return Primitive(name.capitalize() + "s", (a, b), dtype)
     if name == "add" and _is_fusable_product(b, unshared):
@@ -145,7 +141,7 @@ def _arithmetic(name: str, a: Node, b: Node, unshared: set[Node]) -> Node:
 
 
 def _is_fusable_product(node: Node, unshared: set[Node]) -> bool:
-    return _is(node, "Muls") and node.dtype == "float32" and node in unshared
+    return is_primitive(node, "Muls") and node.dtype == "float32" and node in unshared
 
 
 def _is_plain(node: Node, unshared: set[Node]) -> bool:
@@ -153,7 +149,7 @@ def _is_plain(node: Node, unshared: set[Node]) -> bool:
 
 
 def _negative(a: Node, unshared: set[Node]) -> Node:
-    if _is(a, "Muls") and a in unshared:
+    if is_primitive(a, "Muls") and a in unshared:
         value, factor = a.args
         assert isinstance(factor, Scalar)
         negative = Primitive("Muls", (value, _negated(factor)), a.dtype)
@@ -185,7 +181,7 @@ def _as_float(node: Node) -> Node:
 
 
 def _reinterpret(node: Node, dtype: str) -> Node:
-    node = node.args[0] if _is(node, "Reinterpret") else node
+    node = node.args[0] if is_primitive(node, "Reinterpret") else node
     return node if node.dtype == dtype else Primitive("Reinterpret", (node,), dtype)
 
 
@@ -200,9 +196,8 @@ def _convert(node: Node, dtype: str, rounding: str = "CAST_TRUNC") -> Node:
     elif dtype not in _DIRECT[source]:
         return _convert(_convert(node, _stopover(source, dtype)), dtype, rounding)
     if dtype == "uint8" and dtypes.is_float(source):
-        node = Primitive(
-            "Maxs", (node, _constant(0, "float16")), "float16"
-        )  # The chip may trap on a negative.
+        # The chip may trap on a negative.
+        node = Primitive("Maxs", (node, _constant(0, "float16")), "float16")
     if dtypes.is_integer(dtype):
         return Primitive("Cast", (node,), dtype, rounding if dtypes.is_float(node.dtype) else "CAST_NONE")
     return Primitive("Cast", (node,), dtype, "CAST_NONE" if dtypes.holds_all(dtype, source) else "CAST_RINT")

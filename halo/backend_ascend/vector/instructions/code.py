@@ -20,9 +20,10 @@ from halo.backend_ascend.program import (
     Scope,
     Statement,
     Together,
+    round_up,
 )
 from halo.backend_ascend.program.rewriting import instantiate
-from halo.backend_ascend.vector.strided import BLOCK, Frame, Space, Strided, round_up
+from halo.backend_ascend.vector.strided import BLOCK, Frame, Space, Strided
 from halo.chips import Chip
 from halo.lang.indexing import FALSE, TRUE, Index, Poly, index, less, minimum, negate, poly
 from halo.lang.nodes import Node, Variable

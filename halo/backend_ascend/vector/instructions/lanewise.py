@@ -8,16 +8,9 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 
-from halo.backend_ascend.program import Access, Argument, Array, Struct, Value
+from halo.backend_ascend.program import Access, Argument, Array, Struct, Value, round_up
 from halo.backend_ascend.vector.instructions.code import Code
-from halo.backend_ascend.vector.strided import (
-    MOST_REPEATS,
-    REPEAT,
-    SINGLE,
-    Space,
-    Strided,
-    round_up,
-)
+from halo.backend_ascend.vector.strided import MOST_REPEATS, REPEAT, SINGLE, Space, Strided
 from halo.lang.indexing import TRUE, Index, Poly, ceildiv, index, poly
 from halo.lang.nodes import Const, Node
 from halo.lang.operations import cast

@@ -7,20 +7,11 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 
-from halo.backend_ascend.program import Argument, Array, Struct, Unused, view
+from halo.backend_ascend.program import Argument, Array, Struct, Unused, round_up, view
 from halo.backend_ascend.vector.instructions import tables
 from halo.backend_ascend.vector.instructions.code import Code
 from halo.backend_ascend.vector.instructions.lanewise import with_scalar
-from halo.backend_ascend.vector.strided import (
-    MOST_REPEATS,
-    REPEAT,
-    SINGLE,
-    Frame,
-    Space,
-    Strided,
-    new_axis,
-    round_up,
-)
+from halo.backend_ascend.vector.strided import MOST_REPEATS, REPEAT, SINGLE, Frame, Space, Strided, new_axis
 from halo.lang.indexing import Index, Poly, ceildiv, less, poly, select
 from halo.schedule.tiles import Axis
 

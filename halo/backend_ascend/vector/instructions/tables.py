@@ -6,10 +6,10 @@ import itertools
 from collections.abc import Sequence
 from dataclasses import replace
 
-from halo.backend_ascend.program import Store, Value
+from halo.backend_ascend.program import Store, Value, round_up
 from halo.backend_ascend.vector.instructions.code import Code
 from halo.backend_ascend.vector.instructions.lanewise import lanewise, with_scalar
-from halo.backend_ascend.vector.strided import Space, Strided, new_axis, round_up
+from halo.backend_ascend.vector.strided import Space, Strided, new_axis
 from halo.lang.indexing import Index, index, poly
 from halo.lang.nodes import Const, Op, Read, Variable
 from halo.lang.operations import cast

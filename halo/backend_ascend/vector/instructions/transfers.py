@@ -7,10 +7,10 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 
-from halo.backend_ascend.program import Argument, Pipe, Struct, Value, View, view
+from halo.backend_ascend.program import Argument, Pipe, Struct, Value, View, round_up, view
 from halo.backend_ascend.vector.access import Affine
 from halo.backend_ascend.vector.instructions.code import Code
-from halo.backend_ascend.vector.strided import BLOCK, Space, Strided, packed_strides, round_up
+from halo.backend_ascend.vector.strided import BLOCK, Space, Strided, packed_strides
 from halo.lang.indexing import FALSE, TRUE, Index, Poly, all_of, at_most, ceildiv, negate, poly
 from halo.lang.nodes import Node, Size, Variable
 from halo.lang.operations import cast

@@ -11,13 +11,13 @@ from dataclasses import replace
 
 from halo.backend_ascend import program
 from halo.backend_ascend.passes.loads import certain_reads
-from halo.backend_ascend.program import Argument, Let, Struct, Unused, Value, view
+from halo.backend_ascend.program import Argument, Let, Struct, Unused, Value, round_up, view
 from halo.backend_ascend.selection.translation import Sifted
-from halo.backend_ascend.vector.access import buffer_of, is_exact
+from halo.backend_ascend.vector.access import buffer_of, has_no_floats
 from halo.backend_ascend.vector.instructions import tables
 from halo.backend_ascend.vector.instructions.code import RUN, Code
 from halo.backend_ascend.vector.shapes.layouts import Layouts
-from halo.backend_ascend.vector.strided import new_axis, round_up
+from halo.backend_ascend.vector.strided import new_axis
 from halo.lang.combiners import builtin
 from halo.lang.indexing import (
     all_of,
@@ -114,7 +114,7 @@ def _tests(loop: Loop) -> tuple[list[Node], Block]:
             part
             for part in conjuncts(condition)
             if is_loaded(part)
-            and is_exact(part)
+            and has_no_floats(part)
             and all(read in readable and read.source not in written for read in reads_in(part))
         ]
         # Merging two guards is sound only if the first body cannot change the second's condition.

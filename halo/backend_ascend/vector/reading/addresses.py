@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from typing import TYPE_CHECKING
 
-from halo.backend_ascend.vector.access import affine, axes_in, buffer_of, is_exact
+from halo.backend_ascend.vector.access import affine, axes_in, buffer_of, has_no_floats
 from halo.lang.dtypes import limits
 from halo.lang.indexing import Poly, constant, is_loaded, poly
 from halo.lang.nodes import Node, Read
@@ -24,9 +24,9 @@ def computed_dimensions(reader: Reader, read: Read) -> list[int]:
     if buffer.memory != "GM":
         return []
     place = affine(reader.layouts.address_of(read), reader.variables)
-    dimensions = [n for n, arg in enumerate(read.args) if is_loaded(arg) or not is_exact(arg)]
+    dimensions = [n for n, arg in enumerate(read.args) if is_loaded(arg) or not has_no_floats(arg)]
     copies = math.prod(axis.bound for axis in reader.frame.space(place.irregular))
-    has_floats = any(not is_exact(arg) and axes_in(arg, place.irregular) for arg in read.args)
+    has_floats = any(not has_no_floats(arg) and axes_in(arg, place.irregular) for arg in read.args)
     is_worth_it = (
         copies >= _LEAST_ROWS if has_floats else copies >= _LEAST_ELEMENTS and reader.is_gathered(read)
     )

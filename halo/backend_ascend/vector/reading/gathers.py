@@ -7,12 +7,12 @@ from collections.abc import Collection
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
-from halo.backend_ascend.program import BYTES
+from halo.backend_ascend.program import BYTES, round_up
 from halo.backend_ascend.vector.access import affine, axes_in, buffer_of, in_bounds
 from halo.backend_ascend.vector.instructions import moves
 from halo.backend_ascend.vector.reading.picking import Picking, byte_offsets, varies
 from halo.backend_ascend.vector.reading.row_windows import BYTES_PER_COPY, along_rows
-from halo.backend_ascend.vector.strided import BLOCK, Space, Strided, new_axis, restricted, round_up, without
+from halo.backend_ascend.vector.strided import BLOCK, Space, Strided, new_axis, restricted, without
 from halo.lang.indexing import (
     Poly,
     constant,

@@ -12,8 +12,8 @@ from halo.backend_ascend.vector.access import (
     buffer_of,
     exactly_guarded,
     guards_of,
+    has_no_floats,
     in_bounds,
-    is_exact,
 )
 from halo.backend_ascend.vector.computing.evaluation import evaluate
 from halo.backend_ascend.vector.instructions import moves, tables
@@ -162,7 +162,9 @@ class Reader:
         loads, and one that breaks the promise is reported instead of skipped.
         """
         rows = affine(self.layouts.address_of(read), self.variables).irregular
-        by_row = all(axes_in(each, self.variables) <= rows and is_exact(each) for each in self.guards[read])
+        by_row = all(
+            axes_in(each, self.variables) <= rows and has_no_floats(each) for each in self.guards[read]
+        )
         return by_row and any(map(is_loaded, read.args)) and read in exactly_guarded(self.roots, self.guards)
 
     def picked(self, value: Node) -> Node:
@@ -196,7 +198,9 @@ class Reader:
         wanted = [
             each
             for each in self.guards[read]
-            if axes_in(each, self.variables) <= own and is_exact(each) and (loaded or not is_loaded(each))
+            if axes_in(each, self.variables) <= own
+            and has_no_floats(each)
+            and (loaded or not is_loaded(each))
         ]
         if not self.gaps_readable(read):
             selected = self.code.facts.assuming(
@@ -223,9 +227,8 @@ class Reader:
         done: dict[Node, Node] = {}
         for node in walk([root]):
             made = node.with_args([done[arg] for arg in node.args])
-            if isinstance(node, Read) and isinstance(
-                node.source, Buffer
-            ):  # An extent already reads its Local.
+            # An extent already reads its Local.
+            if isinstance(node, Read) and isinstance(node.source, Buffer):
                 made = self._scalar_read(node, made.args)
                 made = (
                     made

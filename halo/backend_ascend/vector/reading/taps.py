@@ -8,8 +8,9 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from halo.backend_ascend.program import BYTES
-from halo.backend_ascend.vector.access import affine, axes_in, buffer_of, is_exact, parts_of
-from halo.lang.indexing import Poly, at_most, is_op, leaves, maximum, minimum, poly
+from halo.backend_ascend.vector.access import affine, axes_in, buffer_of, has_no_floats, parts_of
+from halo.backend_ascend.vector.reading.picking import varies
+from halo.lang.indexing import Poly, at_most, is_op, maximum, minimum, poly
 from halo.lang.nodes import Node, Read, Variable
 from halo.schedule.conditions import slack_of
 
@@ -57,7 +58,7 @@ def _padded(reader: Reader, tap: Tap, holds: bool) -> Tap | None:
     limits: _Limits = {}
     checks = []
     for condition in parts_of(tap.node.args[0], holds):
-        if axes_in(condition, reader.variables) <= looped and is_exact(condition):
+        if axes_in(condition, reader.variables) <= looped and has_no_floats(condition):
             checks.append(condition)
             continue
         found = _limit(reader, tap.indices, slack_of(condition))
@@ -113,21 +114,17 @@ def _unclamped(reader: Reader, position: Poly) -> tuple[Poly, dict[int, Poly]]:
     """`position` as `min(max(core, least), greatest)`, where only `core` varies within the tile."""
     limits: dict[int, Poly] = {}
     while True:
-        varying = [(atoms, factor) for atoms, factor in position.terms.items() if _vary(reader, atoms)]
+        varying = [(atoms, factor) for atoms, factor in position.terms.items() if varies(reader, atoms)]
         if len(varying) != 1 or varying[0][1] != 1 or len(varying[0][0]) != 1:
             return position, limits
         (atom,), _ = varying[0]
         sign = 1 if is_op(atom, "max") else -1
-        fixed = [arg for arg in atom.args if not _vary(reader, (arg,))]
+        fixed = [arg for arg in atom.args if not varies(reader, (arg,))]
         if not is_op(atom, "min", "max") or len(fixed) != 1 or sign in limits:
             return position, limits
         rest = position - atom
         limits[sign] = rest + fixed[0]
         position = rest + next(arg for arg in atom.args if arg is not fixed[0])
-
-
-def _vary(reader: Reader, nodes: Sequence[Node]) -> bool:
-    return any(not leaves(node).isdisjoint(reader.variables) for node in nodes)
 
 
 def groups_of(reader: Reader, taps: list[Tap]) -> list[list[Tap]]:
@@ -169,7 +166,7 @@ def _joins(reader: Reader, tap: Tap, group: list[Tap]) -> bool:
 def _is_near(reader: Reader, tap: Tap, other: Tap, dimension: int) -> bool:
     distance = (tap.indices[dimension] - other.indices[dimension]).constant
     steps = steps_of(reader, tap.indices[dimension])
-    innermost = dimension == len(tap.indices) - 1 and not _vary(reader, (tap.indices[dimension].node,))
+    innermost = dimension == len(tap.indices) - 1 and not varies(reader, (tap.indices[dimension].node,))
     span = sum(abs(steps.get(axis.variable, 0)) * axis.bound for axis in reader.frame.axes)
     in_gm = buffer_of(tap.read).memory == "GM"
     return (

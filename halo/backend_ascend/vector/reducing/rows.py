@@ -5,11 +5,11 @@ from __future__ import annotations
 import math
 from dataclasses import replace
 
-from halo.backend_ascend.program import Argument, Value
+from halo.backend_ascend.program import Argument, Value, round_up
 from halo.backend_ascend.vector.instructions import moves
 from halo.backend_ascend.vector.instructions.code import Code
 from halo.backend_ascend.vector.instructions.lanewise import lanewise
-from halo.backend_ascend.vector.strided import MOST_REPEATS, Frame, Space, Strided, resized, round_up
+from halo.backend_ascend.vector.strided import MOST_REPEATS, Frame, Space, Strided, resized
 from halo.lang.indexing import Index, Poly, ceildiv, constant, poly
 from halo.lang.nodes import Combiner
 

@@ -7,21 +7,12 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from halo.backend_ascend.memory.banks import PERIOD
-from halo.backend_ascend.program import Let
+from halo.backend_ascend.program import Let, round_up
 from halo.backend_ascend.vector.computing.evaluation import same_place
 from halo.backend_ascend.vector.instructions import moves
 from halo.backend_ascend.vector.reading.reader import Reader
 from halo.backend_ascend.vector.reducing.rows import has_instruction, reduce_rows
-from halo.backend_ascend.vector.strided import (
-    BLOCK,
-    SINGLE,
-    Space,
-    Strided,
-    resized,
-    restricted,
-    round_up,
-    without,
-)
+from halo.backend_ascend.vector.strided import BLOCK, SINGLE, Space, Strided, resized, restricted, without
 from halo.lang.indexing import TRUE, Poly, constant, index, maximum, minimum, poly
 from halo.lang.nodes import Combiner, Node, Op, Variable, walk
 from halo.schedule.tiles import Axis

@@ -7,10 +7,10 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
-from halo.backend_ascend.program import BYTES, Local
+from halo.backend_ascend.program import BYTES, Local, round_up
 from halo.backend_ascend.vector.access import affine, axes_in, buffer_of, guards_of
 from halo.backend_ascend.vector.shapes.shaping import coalesced, without_unit_axes
-from halo.backend_ascend.vector.strided import BLOCK, Strided, round_up, stored_as, variables_of
+from halo.backend_ascend.vector.strided import BLOCK, Strided, stored_as, variables_of
 from halo.lang.indexing import Index, Poly, address, constant, is_loaded, is_op, mentions, poly
 from halo.lang.nodes import Const, Node, Read, Variable, reads_in, walk
 from halo.schedule import tiles

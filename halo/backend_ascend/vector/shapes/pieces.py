@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 
-from halo.backend_ascend.vector.access import affine, axes_in, buffer_of, is_exact
+from halo.backend_ascend.vector.access import affine, axes_in, buffer_of, has_no_floats
 from halo.backend_ascend.vector.shapes.layouts import Layouts, granule_of
 from halo.backend_ascend.vector.shapes.shaping import substituted, without_unit_axes
 from halo.backend_ascend.vector.strided import resized, restricted, variables_of
@@ -82,7 +82,7 @@ def _parts(tile: Tile, layouts: Layouts, facts: Facts) -> list[Piece] | None:
 def _is_settled(condition: Node, layouts: Layouts) -> bool:
     """Whether the scalar unit can test `condition` at any time, and always finds the same."""
     buffers = [buffer_of(read) for read in reads_in(condition)]
-    return is_exact(condition) and not any(
+    return has_no_floats(condition) and not any(
         each.memory == "UB" or layouts.is_written(each) for each in buffers
     )
 
