@@ -9,6 +9,7 @@ from tests.cube.common import product, run, two_levels, whole_numbers
 
 def assert_one_mixed_launch(kernel):
     assert kernel.source.count("KERNEL_TASK_TYPE_DEFAULT(") == kernel.source.count("MIX_AIC_1_2") == 1
+    assert 'stage ""' not in kernel.source
 
 
 @pytest.mark.parametrize("tile", [(32, 64), (128, 256)])

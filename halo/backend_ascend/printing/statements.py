@@ -77,7 +77,7 @@ class StatementPrinter:
     def _block(self, block: Block, place: Place) -> None:
         for position, statement in enumerate(block):
             self.scalars.place = place
-            if (tile := _first_origin(block, position)) and tile.stage != self._stage:
+            if (tile := _first_origin(block, position)) and tile.stage not in ("", self._stage):
                 self._announce(tile)
             self._statement(statement, place)
             place = place.after(statement)

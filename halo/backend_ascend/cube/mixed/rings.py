@@ -23,7 +23,7 @@ from halo.backend_ascend.cube.mixed.turns import (
 from halo.backend_ascend.cube.nests import Path, Selected, map_tiles, read_by, with_bodies, written_by
 from halo.backend_ascend.cube.products import address_of
 from halo.backend_ascend.program import CORE, Assign, View, await_cores, signal_cores
-from halo.backend_ascend.program.rewriting import with_expressions
+from halo.backend_ascend.program.rewriting import instantiate, with_expressions
 from halo.backend_ascend.program.traversal import transform
 from halo.errors import UnsupportedError
 from halo.lang.indexing import Poly, index, poly
@@ -116,22 +116,24 @@ class Rings:
 
     def around(self, side: Side, block: program.Block) -> program.Block:
         """`block` with all places free at the start, and no flag left up at the end."""
-        start: list[program.Statement] = []
+        turning = [channel for channel in self.channels if channel.depth > 1]
+        start: list[program.Statement] = [Assign(channel.slot, index(0)) for channel in turning]
         end: list[program.Statement] = []
         for channel in self.channels:
-            start.append(Assign(channel.slot, index(0)))
             if side == channel.producer:
                 end += [await_cores(channel.filled + 1) for _ in range(channel.depth)]
             else:
                 start += [signal_cores("MTE2", channel.filled + 1) for _ in range(channel.depth)]
-        steps = {each.slot: index((poly(each.slot) + 1) % each.depth) for each in self.channels}
+        steps = {each.slot: index((poly(each.slot) + 1) % each.depth) for each in turning}
+        fixed: dict[Node, Node] = {each.slot: index(0) for each in self.channels if each not in turning}
 
         def advance(statement: program.Statement) -> program.Block:
             if isinstance(statement, Assign) and statement.variable in steps:
                 return (replace(statement, value=steps[statement.variable]),)
-            return (statement,)
+            return () if isinstance(statement, Assign) and statement.variable in fixed else (statement,)
 
-        return (*start, *transform(block, advance), *end)
+        block = transform(block, advance)
+        return (*start, *(instantiate(block, fixed, only=set(fixed)) if fixed else block), *end)
 
     def ordered(self, block: Block) -> tuple[Buffer, ...]:
         """The rings whose accesses need no order but that of their flags."""
