@@ -55,7 +55,7 @@ class StatementPrinter:
         self._names = names
         self._tensor = tensor
         self._counters = set(counters_in(block))
-        self._stage: str | None = None
+        self._stage = self._formula = ""  # Of the last comment.
         self._explained: set[tuple[str, str]] = set()
         self.lines: list[str] = []
         self.mentioned: set[Node] = set()
@@ -77,13 +77,17 @@ class StatementPrinter:
     def _block(self, block: Block, place: Place) -> None:
         for position, statement in enumerate(block):
             self.scalars.place = place
-            if (tile := _first_origin(block, position)) and tile.stage not in ("", self._stage):
+            if (tile := _first_origin(block, position)) and self._is_news(tile):
                 self._announce(tile)
             self._statement(statement, place)
             place = place.after(statement)
 
+    def _is_news(self, tile: Tile) -> bool:
+        """A stage's copies have formulas of their own, and cross-core flags have no stage."""
+        return bool(tile.stage) and (tile.stage != self._stage or tile.formula not in ("", self._formula))
+
     def _announce(self, tile: Tile) -> None:
-        self._stage = tile.stage
+        self._stage, self._formula = tile.stage, tile.formula
         self._separate()
         label = f"stage {quoted(tile.stage)}"
         if tile.formula and (tile.stage, tile.formula) not in self._explained:
