@@ -60,7 +60,7 @@ def verify(
     run: Run,
     args: Mapping[str, Any],
     *,
-    standard: str | Sequence[str] = (),
+    standard: str | Sequence[str] | None = None,
     edges: bool = False,
     seed: int = 0,
     build: Callable[[Func], Run] | None = None,
@@ -71,7 +71,7 @@ def verify(
     values and, for the sizes that no given array fixes, at edge sizes. `build` makes a kernel of one `Func`;
     with it, a mismatch is traced back to the first stage that differs.
     """
-    names = list(standard) if isinstance(standard, list | tuple) else [standard]
+    names = [] if standard is None else list(standard) if isinstance(standard, list | tuple) else [standard]
     for name in names:
         if name not in standards.STANDARDS:
             raise ArgumentError(

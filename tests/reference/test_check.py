@@ -322,3 +322,9 @@ def test_a_sum_by_reduce_may_drift_as_any_sum_does():
     random = np.random.default_rng(0)
     values = np.float32(random.integers(0, 512, x.shape) / 256 + random.random((200, 1)))
     check(y, lambda x: serial_sum(x), {"x": values})
+
+
+@pytest.mark.parametrize("option", [{"seed": -1}, {"seed": "one"}, {"standard": 3}])
+def test_a_bad_option_is_named(option):
+    with pytest.raises(halo.ArgumentError, match=next(iter(option))):
+        check(row_sums((2, 2)), lambda x: x.sum(1), **option)
