@@ -17,6 +17,7 @@ from halo.kernel import Kernel
 from halo.lang.func import Func
 from halo.lang.pipeline import Pipeline
 from halo.schedule.algorithm.bounds import BoundsCheck
+from halo.schedule.algorithm.graph import quoted
 from halo.schedule.schedule import Schedule
 
 _ALLOCATIONS_BETWEEN_COLLECTIONS = 50_000
@@ -65,9 +66,8 @@ def checked(outputs: Func | Sequence[Func], schedule: Schedule | None) -> tuple[
 def warn_of_scalar_code(compiled: Compiled) -> None:
     for slow in compiled.warnings:
         file, line = slow.location or user_location() or ("<unknown>", 0)
-        message = (
-            f'"{slow.stage}" runs {slow.expression} on the scalar unit, element by element: {slow.reason}.'
-        )
+        what = f"{quoted(slow.stage)} runs {slow.expression} on the scalar unit"
+        message = f"{what}, element by element: {slow.reason}."
         warnings.warn_explicit(message, PerformanceWarning, file, line)
 
 

@@ -6,26 +6,29 @@ import os
 import random
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from halo import autoschedule, backend_ascend, chips
+from halo.autoschedule import factors
 from halo.autoschedule.draft import Draft
 from halo.autoschedule.explanation import explain
 from halo.autoschedule.scheduler import Result, assembled
-from halo.autoschedule.target import Sizes, Target
-from halo.autoschedule.tuning import strategies
-from halo.autoschedule.tuning.batches import BatchedSearch, Bench, Strategy
+from halo.autoschedule.target import Sizes, Target, whole_number
+from halo.autoschedule.tuning import batches, open_factors, strategies
+from halo.autoschedule.tuning.bench import Bench, Entrant, Measure
+from halo.autoschedule.tuning.inputs import Inputs
 from halo.autoschedule.tuning.log import TuningLog
-from halo.autoschedule.tuning.space import Space
+from halo.autoschedule.tuning.space import Point, Space
 from halo.autoschedule.tuning.trials import Trial, simulate
 from halo.build import checked, reporting_faults, warn_of_scalar_code
-from halo.errors import ArgumentError, suggest
+from halo.errors import ArgumentError, ScheduleError
 from halo.kernel import Kernel
-from halo.lang.arguments import bind, evaluate
+from halo.lang.arguments import evaluate
 from halo.lang.func import Func
 from halo.lang.indexing import all_of
-from halo.lang.pipeline import Pipeline
 from halo.lang.text import describe
 from halo.progress import working
 from halo.schedule.algorithm.bounds import BoundsCheck
@@ -44,7 +47,7 @@ def tune(
     log: str | os.PathLike[str] | None = None,
     executor: Executor | None = None,
     inputs: Mapping[str, Any] | None = None,
-    measure: Callable[[Trial], float] | None = None,
+    measure: Measure | None = None,
 ) -> Kernel:
     """Measure up to `trials` ways to complete `schedule`, and return the fastest, its values checked.
 
@@ -58,9 +61,9 @@ def tune(
 
 
 def _check_options(trials: Any, seed: Any, executor: Any, inputs: Any, measure: Any) -> None:
-    if not hasattr(trials, "__index__") or trials < 0:
+    if whole_number(trials) is None or trials < 0:
         raise ArgumentError(f"trials must be a whole number, 0 or more, not {trials!r:.60}")
-    if not hasattr(seed, "__index__"):
+    if whole_number(seed) is None:
         raise ArgumentError(f"seed must be a whole number, not {seed!r:.60}")
     if executor is not None and not hasattr(executor, "submit"):
         raise ArgumentError(
@@ -86,11 +89,11 @@ class _Tuner:
     ) -> None:
         with reporting_faults():
             self.pipeline, self.given = checked(outputs, schedule)
-            self.inputs = inputs
             self.problem = Target.of(self.pipeline, chips.load(chip), typical)
-            self.target = _with_sizes_of(inputs, self.pipeline, self.problem, typical)
+            self.inputs = Inputs(inputs, self.pipeline, self.problem)
+            self.target = self.inputs.target
             self.bounds = BoundsCheck(self.given._blank.graph)
-            self.start = autoschedule.complete(self.given, self.pipeline, self.target, auto=True)
+        self.start = self._completed(self.given)
         self.history: list[float] = []  # Every time, in the order measured.
 
     def run(
@@ -99,97 +102,95 @@ class _Tuner:
         seed: int,
         path: str | os.PathLike[str] | None,
         executor: Executor | None,
-        measure: Callable[[Trial], float],
-        strategy: Strategy,
+        measure: Measure,
+        strategy: batches.Strategy,
     ) -> Kernel:
-        log, served = TuningLog(path, self.given, self.problem), self._served()
-        with ExitStack() as stack:
-            # The simulator is a process of its own, so a thread for each keeps every core busy.
-            pool = executor or stack.enter_context(ThreadPoolExecutor(os.cpu_count() or 1))
-            bench = Bench(pool, measure, strategy, log, stack.enter_context(_progress(trials, self.history)))
-            drafts, gains = list(self.start.drafts), []
-            for turn, (number, points) in enumerate(served.items() if trials else ()):
-                share = (trials + turn) // len(served)
-                drafts[number], gain = self._tuned(
-                    bench, number, points, share, random.Random(f"{seed} {number}")
-                )
-                gains.append(gain)
-        kernel = self._kernel(self._finished(drafts, gains))
+        log, searches = TuningLog(path, self.given, self.problem), []
+        with _workers(executor) as pool, _progress(trials, self.history) as report:
+            bench = Bench(pool, measure, log, self.inputs.digest, report)
+            if self.start.chosen and (share := trials // 2 if self.start.outline else trials):
+                searches.append(self._tune_factors(bench, share))
+            served, drafts, left = self._served(), list(self.start.drafts), trials - len(self.history)
+            for turn, (number, points) in enumerate(served.items()):
+                if share := (left + turn) // len(served):
+                    entrant = partial(self._entrant, number, points)
+                    measured = batches.search(bench, self._space(number, seed), strategy, entrant, share)
+                    drafts[number] = min(measured, key=lambda each: each[1])[0].draft
+                    searches.append([time for _, time in measured])
+        kernel = self._kernel(self._finished(drafts, _notes(searches, is_simulated=measure is simulate)))
         for point in [points[0] for points in served.values()] or self.target.points[:1]:
-            kernel.check(**self._arguments(point))
+            kernel.check(**self.inputs.at(point))
         log.add_winner(kernel.schedule)
         warn_of_scalar_code(kernel._compiled)
         return kernel
 
+    def _completed(self, schedule: Schedule) -> Result:
+        with reporting_faults():
+            return autoschedule.complete(schedule, self.pipeline, self.target, auto=True)
+
+    def _tune_factors(self, bench: Bench, count: int) -> list[float]:
+        """Makes the fastest choice of the open factors the start for the rest. Returns the times."""
+
+        def entrant(chosen: factors.Factors) -> Entrant | None:
+            try:
+                schedule = factors.resolved(self.given, chosen)
+            except ScheduleError:
+                return None
+            key = f"factors:{','.join(map(str, chosen.values()))}"
+            return Entrant(key, schedule, lambda: self._trials(self._completed(schedule), self.target.points))
+
+        slots = factors.open_slots(self.given)
+        measured = open_factors.search(bench, slots, self.start.chosen, entrant, count)
+        best = min(measured, key=lambda each: each[1])[0]
+        if best != self.start.chosen:
+            self.start = self._completed(factors.resolved(self.given, best))
+        return [time for _, time in measured]
+
     def _served(self) -> dict[int, list[Sizes]]:
-        """The typical sizes that each variant serves."""
-        conditions = (
-            [condition for condition, _, _ in self.start.outline._cases()] if self.start.outline else []
-        )
+        """The typical sizes that each variant serves. A manual schedule has none to tune."""
         served: dict[int, list[Sizes]] = {}
-        for point in self.target.points if conditions else ():
-            served.setdefault(
-                next(n for n, each in enumerate(conditions) if evaluate(each, point)), []
-            ).append(point)
+        if self.start.outline:
+            conditions = [condition for condition, _, _ in self.start.outline._cases()]
+            for point in self.target.points:
+                number = next(n for n, each in enumerate(conditions) if evaluate(each, point))
+                served.setdefault(number, []).append(point)
         return served
 
-    def _tuned(
-        self, bench: Bench, number: int, points: list[Sizes], trials: int, generator: random.Random
-    ) -> tuple[Draft, str]:
-        case, start = self.start.cases[number], self.start.drafts[number]
+    def _space(self, number: int, seed: int) -> Space:
+        start, generator = self.start, random.Random(f"{seed} {number}")
+        return Space(start.cases[number], start.drafts[number], start.steerings[number], generator)
 
-        def trials_of(draft: Draft) -> list[Trial]:
+    def _entrant(self, number: int, sizes: Sequence[Sizes], point: Point) -> Entrant:
+        facts, schedule = self.start.cases[number].facts, point.draft.schedule
+
+        def compile_alone() -> list[Trial]:
             with reporting_faults():
-                program = lower(
-                    self.pipeline, [(all_of(case.facts.conditions), case.facts, draft.schedule._plan)]
-                )
-                kernel = self._kernel(
-                    Result(draft.schedule, backend_ascend.compile(program, self.target.chip), "")
-                )
-            return [self._trial(kernel, point) for point in points]
+                program = lower(self.pipeline, [(all_of(facts.conditions), facts, schedule._plan)])
+                compiled = backend_ascend.compile(program, self.target.chip)
+            return self._trials(Result(schedule, compiled, ""), sizes)
 
-        search = BatchedSearch(
-            bench,
-            Space(case, start, self.start.steerings[number], generator),
-            str(number),
-            trials_of,
-            generator,
-        )
-        (best, time), before = search.run(trials)[0], search.measured[0][1]
-        kind = "simulated" if bench.measure is simulate else "measured"
-        return (
-            best.draft,
-            f"{len(search.measured)} trials took it from {before:.2f} to {time:.2f} us, {kind}.",
-        )
+        return Entrant(f"{number}:{point.key}", schedule, compile_alone)
 
-    def _trial(self, kernel: Kernel, point: Sizes) -> Trial:
-        launches = kernel._timed_launches(self._arguments(point))
-        sizes = {describe(size): value for size, value in point.items()}
-        return Trial(kernel.source, launches, sizes, self.target.chip)
-
-    def _arguments(self, point: Sizes) -> dict[str, Any]:
-        """The sizes of `point`, with the inputs if they are of those sizes."""
-        sizes = {size.name: point[size] for size in self.pipeline.sizes}
-        try:
-            bind(self.pipeline, {**self.inputs, **sizes}, partial=True)
-        except ArgumentError:
-            return {
-                name: value for name, value in self.inputs.items() if not getattr(value, "shape", ())
-            } | sizes
-        return {**self.inputs, **sizes}
-
-    def _finished(self, drafts: Sequence[Draft], gains: Sequence[str]) -> Result:
-        if not self.start.outline or not gains:
-            return self.start
-        schedule = assembled(self.start.outline, drafts)
-        with reporting_faults():
-            compiled = backend_ascend.compile(schedule._lower(self.pipeline), self.target.chip)
-        notes = [f"Tuning: {gain}" for gain in gains]
-        if not strategies.can_learn():
-            notes.append(
-                'The cost model alone ranked the trials. For the learned one, install the extra "tune".'
+    def _trials(self, result: Result, points: Sequence[Sizes]) -> list[Trial]:
+        kernel = self._kernel(result)
+        return [
+            Trial(
+                kernel.source,
+                kernel._timed_launches(self.inputs.at(point)),
+                {describe(size): value for size, value in point.items()},
+                self.target.chip,
             )
-        return Result(schedule, compiled, "\n".join([explain(self.start.cases, drafts), *notes]))
+            for point in points
+        ]
+
+    def _finished(self, drafts: Sequence[Draft], notes: Sequence[str]) -> Result:
+        result = self.start
+        if result.outline and notes:
+            schedule = assembled(result.outline, drafts)
+            with reporting_faults():
+                compiled = backend_ascend.compile(schedule._lower(self.pipeline), self.target.chip)
+            result = Result(schedule, compiled, explain(result.cases, drafts))
+        return replace(result, explanation="\n".join([result.explanation, *notes]))
 
     def _kernel(self, result: Result) -> Kernel:
         return Kernel(
@@ -197,21 +198,29 @@ class _Tuner:
         )
 
 
-def _with_sizes_of(
-    inputs: Mapping[str, Any], pipeline: Pipeline, target: Target, typical: Mapping[Any, Any] | None
-) -> Target:
-    """`target`, with the sizes that `typical` leaves out read off the inputs."""
-    found: dict[str, int] = {}
-    for name, value in inputs.items():
-        if name not in pipeline.arguments:
-            raise ArgumentError(
-                f'inputs names "{name}", which is not an argument', suggest(name, pipeline.arguments)
-            )
-        shapes = (getattr(each, "shape", ()) for each in (pipeline.arguments[name], value))
-        found |= {
-            extent.name: length for extent, length in zip(*shapes, strict=False) if extent in target.guessed
-        }
-    return Target.of(pipeline, target.chip, {**(typical or {}), **found})
+def _notes(searches: Sequence[Sequence[float]], *, is_simulated: bool) -> list[str]:
+    """What `explain` says of the searches, each given as its times."""
+    kind = "simulated" if is_simulated else "measured"
+    notes = [
+        f"Tuning: {len(times)} trials took it from {times[0]:.2f} to {min(times):.2f} us, {kind}."
+        for times in searches
+    ]
+    if notes and not strategies.can_learn():
+        notes.append('The cost model alone ranked the trials. For the learned one, install the extra "tune".')
+    return notes
+
+
+@contextmanager
+def _workers(executor: Executor | None) -> Iterator[Executor]:
+    if executor is not None:
+        yield executor
+        return
+    # The simulator is a process of its own, so a thread for each keeps every core busy.
+    pool = ThreadPoolExecutor(os.cpu_count() or 1)
+    try:
+        yield pool
+    finally:
+        pool.shutdown(cancel_futures=True)  # After an error or Ctrl-C, the rest of the batch is of no use.
 
 
 @contextmanager

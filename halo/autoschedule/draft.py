@@ -28,9 +28,7 @@ class Steering:
     """Where a draft departs from the cost model's first choices: after a failure, or for the tuner."""
 
     cautions: Mapping[str, Caution] = field(default_factory=dict)  # By a launch's root stage.
-    skipped: Mapping[str, int] = field(
-        default_factory=dict
-    )  # By product, how many candidates are passed over.
+    skipped: Mapping[str, int] = field(default_factory=dict)  # By product, the candidates passed over.
     forced: Mapping[str, str] = field(default_factory=dict)  # By producer, the name of its placement.
     tilings: Mapping[str, Tiling] = field(default_factory=dict)  # By a launch's root stage.
 

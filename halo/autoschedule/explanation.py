@@ -10,6 +10,7 @@ from halo.autoschedule.vector.search import Choice
 from halo.autoschedule.vector.shapes import Shapes
 from halo.lang.indexing import all_of
 from halo.lang.text import describe
+from halo.schedule.algorithm.graph import quoted
 
 _MOST_LINES = 12
 _LIMITS = {
@@ -23,26 +24,22 @@ _LIMITS = {
 
 
 def explain(cases: Sequence[Case], drafts: Sequence[Draft]) -> str:
-    if not cases:
-        return "The schedule was used as given."
     lines = []
     for case, draft in zip(cases, drafts, strict=True):
-        own = list(_lines(draft))
+        own = list(_lines(draft)) or ["The schedule was used as given."]
         if len(own) > _MOST_LINES:
             own[_MOST_LINES - 1 :] = [f"... and {len(own) - _MOST_LINES + 1} more."]
-        if sizes := ", ".join(
-            f"{describe(size)} = {value}" for size, value in case.target.points[-1].items()
-        ):
-            when = (
-                f"For {describe(all_of(case.facts.conditions))}"
-                if case is not cases[-1]
-                else "Otherwise"
-                if len(cases) > 1
-                else "For all sizes"
-            )
-            own = [f"{when}, chosen at {sizes}:", *("  " + line for line in own)]
+        if point := case.target.points[-1]:
+            sizes = ", ".join(f"{describe(size)} = {value}" for size, value in point.items())
+            own = [f"{_served_by(case, cases)}, chosen at {sizes}:", *("  " + line for line in own)]
         lines += own
     return "\n".join(lines)
+
+
+def _served_by(case: Case, cases: Sequence[Case]) -> str:
+    if case is not cases[-1]:
+        return f"For {describe(all_of(case.facts.conditions))}"
+    return "Otherwise" if len(cases) > 1 else "For all sizes"
 
 
 def _lines(draft: Draft) -> Iterator[str]:
@@ -70,12 +67,12 @@ def _launch(choice: Choice) -> str:
     inside += "; a short launch then combines the cores' partial results" if group.riders else ""
     cores = f"{estimate.cores} core{'s' * (estimate.cores > 1)}"
     return (
-        f'"{group.root.label}" runs in tiles of {tile} on {cores}{inside}. '
+        f"{quoted(group.root.label)} runs in tiles of {tile} on {cores}{inside}. "
         f"Estimated {estimate.cycles / setting.chip.clock_mhz:.1f} us, limited by {_LIMITS[estimate.bound]}."
     )
 
 
 def _listed(labels: Sequence[str]) -> str:
-    return ", ".join(f'"{label}"' for label in labels[:8]) + (
+    return ", ".join(f"{quoted(label)}" for label in labels[:8]) + (
         f" and {len(labels) - 8} more" if len(labels) > 8 else ""
     )

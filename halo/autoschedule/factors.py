@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import math
+import statistics
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from halo import backend_ascend
 from halo.autoschedule.draft import Steering, draft
 from halo.autoschedule.target import Target
-from halo.errors import CapacityError, HaloError
+from halo.autoschedule.variants import Case, cases_of
+from halo.errors import CapacityError, ScheduleError, UnsupportedError
 from halo.schedule.algorithm.graph import quoted
 from halo.schedule.log import Directive
 from halo.schedule.schedule import Schedule
@@ -20,44 +22,49 @@ _FEW = 4  # So many factors are all tried.
 _WORTHWHILE = 0.995
 
 Slot = tuple[int, int]  # A directive's identity, and the position of one of its arguments.
+Factors = Mapping[Slot, int]
 
 
-def resolutions(schedule: Schedule, target: Target) -> Iterator[Schedule]:
-    """`schedule` with a number for every factor, best first."""
-    slots = {
+def open_slots(schedule: Schedule) -> dict[Slot, list[int]]:
+    """The factors that were left open, each with the values that it may take."""
+    return {
         (id(directive), position): sorted(set(directive.args[position] or _ANY_FACTOR))
         for directive in _directives(schedule)
         for position in directive.open_factors
     }
+
+
+def resolutions(schedule: Schedule, target: Target) -> Iterator[Factors]:
+    """A number for every open factor, best first."""
+    slots = open_slots(schedule)
     if not slots:
-        yield schedule
+        yield {}
         return
     scores: dict[tuple[int, ...], float] = {}
+    drafted: dict[tuple[int, str], float] = {}
     current = {slot: options[len(options) // 3] for slot, options in slots.items()}
 
-    def score(values: Mapping[Slot, int]) -> float:
+    def score(values: Factors) -> float:
         key = tuple(values.values())
         if key not in scores:
-            scores[key] = _cycles(schedule, values, target)
+            scores[key] = _cycles(schedule, values, target, drafted)
         return scores[key]
 
     for _ in range(1 + (len(slots) > 1)):
         for slot, options in slots.items():
             current = _downhill(current, slot, options, score)
     # What fits is only estimated, so smaller factors follow, down to the least.
-    tried = [key for key in sorted(scores, key=scores.__getitem__) if math.isfinite(scores[key])][
-        :_MOST_ATTEMPTS
-    ]
+    tried = sorted((key for key in scores if math.isfinite(scores[key])), key=scores.__getitem__)
     smaller = (
         tuple(options[max(0, options.index(current[slot]) - step)] for slot, options in slots.items())
         for step in (1, 2, 4, max(map(len, slots.values())))
     )
-    for key in dict.fromkeys((*tried[:1], *smaller, *tried)):
-        yield _with(schedule, dict(zip(slots, key, strict=True)))
+    for key in dict.fromkeys((*tried[:1], *smaller, *tried[:_MOST_ATTEMPTS])):
+        yield dict(zip(slots, key, strict=True))
 
 
 def _downhill(
-    values: dict[Slot, int], slot: Slot, options: Sequence[int], score: Callable[[Mapping[Slot, int]], float]
+    values: dict[Slot, int], slot: Slot, options: Sequence[int], score: Callable[[Factors], float]
 ) -> dict[Slot, int]:
     """`values` with the best of `options`, which ascend, for `slot`. Each score takes a draft."""
 
@@ -113,37 +120,47 @@ def _remedies(
             factor = factor * 2 // 3
 
 
-def _fits(schedule: Schedule, values: Mapping[Slot, int], target: Target) -> bool:
+def _fits(schedule: Schedule, values: Factors, target: Target) -> bool:
     try:
-        backend_ascend.fit(_with(schedule, values)._lower(), target.chip)
-    except HaloError:
+        backend_ascend.fit(resolved(schedule, values)._lower(), target.chip)
+    except (ScheduleError, UnsupportedError):
         return False
     return True
 
 
-def _cycles(schedule: Schedule, values: Mapping[Slot, int], target: Target) -> float:
+def _cycles(
+    schedule: Schedule, values: Factors, target: Target, drafted: dict[tuple[int, str], float]
+) -> float:
+    """The mean over the variants. `drafted` remembers each, since a factor often changes only one."""
+
+    def cycles_of(number: int, case: Case) -> float:
+        key = number, "".join(each.call for each in case.schedule._log)
+        if key not in drafted:
+            found = draft(case.schedule, case.target, case.facts, Steering())
+            if not any(choice.group.is_foreign for choice in found.choices):
+                drafted[key] = found.cycles
+            else:  # The Cube likes the largest tiles that fit.
+                volume = math.prod(min(each, 256) for each in values.values())
+                return 1e12 / volume if _fits(schedule, values, target) else math.inf
+        return drafted[key]
+
     try:
-        _, facts, general = list(_with(schedule, values)._cases())[-1]
-        found = draft(general, target, facts, Steering())
-    except HaloError:
+        cycles = [cycles_of(*each) for each in enumerate(cases_of(resolved(schedule, values), target))]
+    except (ScheduleError, UnsupportedError):
         return math.inf
-    if any(choice.group.is_foreign for choice in found.choices):  # The Cube likes the largest tiles that fit.
-        return (
-            1e12 / math.prod(min(each, 256) for each in values.values())
-            if _fits(schedule, values, target)
-            else math.inf
-        )
-    return found.cycles
+    return statistics.geometric_mean(cycles)
 
 
-def _with(schedule: Schedule, values: Mapping[Slot, int]) -> Schedule:
+def resolved(schedule: Schedule, values: Factors) -> Schedule:
+    """`schedule` with these factors in its directives."""
+
     def edit(directive: Directive) -> Directive:
         args = tuple(
             values.get((id(directive), position), each) for position, each in enumerate(directive.args)
         )
         return replace(directive, args=args)
 
-    return schedule._edited(edit)
+    return schedule._edited(edit) if values else schedule
 
 
 def _directives(schedule: Schedule) -> Iterator[Directive]:

@@ -25,12 +25,6 @@ def schedule_products(
         is_settled = unit == "vector" and not plan.users_of(label)
         if not stage.reduction or is_settled or (unit == "cube" and label not in given):
             continue
-        if any(
-            each.startswith(f"{label}.") and each not in given
-            for each, nest in plan.nests.items()
-            if nest.unit == "cube"
-        ):
-            continue
         for candidate in itertools.islice(
             cube.candidates(schedule, label, target, facts), skipped.get(label, 0), None
         ):

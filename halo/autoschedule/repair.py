@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 
 from halo import backend_ascend
 from halo.autoschedule.draft import Draft, Steering
+from halo.autoschedule.labels import origin_of
 from halo.autoschedule.vector.launches import Caution
 from halo.autoschedule.vector.search import Choice
 from halo.backend_ascend.compiler import Compiled, selections
@@ -24,6 +26,8 @@ _LEAST_ROOM, _LEAST_ROOM_ALONE = 0.08, 0.01  # Below the first, a launch had bet
 _MOST_SKIPPED = 6
 _ALL_SKIPPED = 1 << 20
 
+Trouble = tuple[Choice, HaloError | None]
+
 
 class Fitting:
     """Remembers which launches fit, so that each is tried once however often it recurs."""
@@ -34,6 +38,20 @@ class Fitting:
         may_cut = {label for plan in plans for label, nest in plan.nests.items() if nest.tiled}
         self._select, self._chip = partial(selections, may_cut=may_cut), chip
         self._verdicts: dict[Hashable, HaloError | None] = {}
+        self._given = given
+
+    def is_the_users(self, error: HaloError) -> bool:
+        """Whether the given directives alone are refused alike. Repairs lead towards them, so none helps."""
+        return error.headline == self._own_refusal
+
+    @cached_property
+    def _own_refusal(self) -> str | None:
+        try:
+            if any(each.stage for _, _, variant in self._given._cases() for each in variant._log):
+                self._given._lower()
+        except (ScheduleError, UnsupportedError) as error:
+            return error.headline
+        return None
 
     def compile(self, program: TileProgram) -> Compiled:
         begun: list[tuple[Launch, Facts]] = []
@@ -49,9 +67,11 @@ class Fitting:
             self._verdicts |= {_identity([each], facts): error for each, facts in begun[-1:]}
             raise
 
-    def troubles(self, draft: Draft, facts: Facts) -> Iterator[tuple[Choice, HaloError]]:
+    def troubles(self, draft: Draft, facts: Facts) -> Iterator[Trouble]:
+        """The launches whose directives were refused, or else those that do not compile."""
         for choice in draft.choices:
-            if error := self._verdict(draft, facts, choice.group.root.label):
+            label = choice.group.root.label
+            if error := draft.refused.get(label) if draft.refused else self._verdict(draft, facts, label):
                 yield choice, error
 
     def _verdict(self, draft: Draft, facts: Facts, label: str) -> HaloError | None:
@@ -73,37 +93,49 @@ def _identity(launches: Iterable[Launch], facts: Facts) -> Hashable:
     return tuple(fingerprint(each)[0] for each in launches), frozenset(facts.conditions)
 
 
-def steered(steering: Steering, draft: Draft, choice: Choice, error: HaloError | None) -> Steering:
+def fused_launches(draft: Draft) -> Iterator[Trouble]:
+    """The suspects, where no launch fails by itself."""
+    for choice in draft.choices:
+        if any(member.kind in ("open", "sibling") for member in choice.group.members):
+            yield choice, None
+
+
+def steered(steering: Steering, draft: Draft, troubles: Iterable[Trouble]) -> Steering:
+    for choice, error in troubles:
+        steering = _around(steering, draft, choice, error)
+    return steering
+
+
+def _around(steering: Steering, draft: Draft, choice: Choice, error: HaloError | None) -> Steering:
     """The next thing to try for the launch of `choice`, or `steering` itself if nothing is left."""
     label = choice.group.root.label
-    products = [
-        each
-        for each in draft.products
-        if any(name == each or name.startswith(f"{each}.") for name in choice.group.sketches)
-    ]
-    if choice.group.is_foreign and (products := products or list(draft.products)):
-        counts = {each: steering.skipped.get(each, 0) + 1 for each in products[:1]}
-        counts = {each: count if count <= _MOST_SKIPPED else _ALL_SKIPPED for each, count in counts.items()}
-        return replace(steering, skipped={**steering.skipped, **counts})
+    if choice.group.is_foreign and draft.products:
+        product = _product_in(draft, choice)
+        count = steering.skipped.get(product, 0) + 1
+        count = count if count <= _MOST_SKIPPED else _ALL_SKIPPED
+        return replace(steering, skipped={**steering.skipped, product: count})
     caution = steering.cautions.get(label, Caution())
-    room = 0.0
-    if (
-        isinstance(error, CapacityError)
-        and error.needed
-        and caution.level < 2
-        and choice.cycles < float("inf")
-    ):
-        room = min(
-            caution.room * 0.97,
-            choice.estimate.ub_bytes
-            / error.needed
-            * 0.98
-            * error.available
-            / choice.group.root.setting.chip.memories["UB"],
-        )
+    room = _room_after(error, choice, caution)
     least = _LEAST_ROOM if choice.group.members else _LEAST_ROOM_ALONE
     if room < least and caution.level == 3:
         return steering
     changed = replace(caution, room=room) if room >= least else Caution(level=caution.level + 1)
     tilings = {each: tiling for each, tiling in steering.tilings.items() if each != label}
     return replace(steering, cautions={**steering.cautions, label: changed}, tilings=tilings)
+
+
+def _product_in(draft: Draft, choice: Choice) -> str:
+    """The product whose candidate has made this launch, or else any."""
+    graph = draft.schedule._plan.graph
+    origins = {origin_of(graph, label) for label in choice.group.sketches}
+    return min(draft.products, key=lambda label: origin_of(graph, label) not in origins)
+
+
+def _room_after(error: HaloError | None, choice: Choice, caution: Caution) -> float:
+    """The share of UB at which the estimate should fit; 0 if smaller tiles will not help."""
+    if not isinstance(error, CapacityError) or not error.needed:
+        return 0
+    if caution.level >= 2 or not math.isfinite(choice.cycles):
+        return 0
+    estimated = choice.estimate.ub_bytes / choice.group.root.setting.chip.memories["UB"]
+    return min(caution.room * 0.97, estimated * 0.98 * error.available / error.needed)

@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 
 from halo import backend_ascend
 from halo.autoschedule import factors, variants
 from halo.autoschedule.draft import Draft, Steering, draft, written
 from halo.autoschedule.explanation import explain
-from halo.autoschedule.repair import Fitting, steered
+from halo.autoschedule.repair import Fitting, fused_launches, steered
 from halo.autoschedule.target import Target
 from halo.autoschedule.vector.launches import Caution
-from halo.autoschedule.vector.search import Choice, Search
-from halo.errors import CapacityError, HaloError, ScheduleError, UnsupportedError
+from halo.autoschedule.vector.search import Search
+from halo.errors import CapacityError, ScheduleError, UnsupportedError
 from halo.lang.pipeline import Pipeline
 from halo.schedule.schedule import Schedule
 
@@ -31,22 +32,20 @@ class Result:
     cases: Sequence[variants.Case] = ()
     drafts: Sequence[Draft] = ()
     steerings: Sequence[Steering] = ()
+    chosen: factors.Factors = field(default_factory=dict)  # For the factors that were left open.
 
 
 def complete(schedule: Schedule, pipeline: Pipeline, target: Target, *, auto: bool) -> Result:
     """`schedule` is not changed."""
     failures: list[ScheduleError] = []
-    for given in factors.resolutions(schedule, target):
+    for chosen in factors.resolutions(schedule, target):
         try:
-            if auto and not given._is_manual:
-                outline, cases = variants.outline(given, target)
-                return _finish(outline, cases, pipeline, target)
-            return Result(
-                _closed(given), backend_ascend.compile(given._lower(pipeline), target.chip), explain((), ())
-            )
+            given = factors.resolved(schedule, chosen)
+            is_open = auto and not given._is_manual
+            return replace((_scheduled if is_open else _as_given)(given, pipeline, target), chosen=chosen)
         except ScheduleError as error:
             failures.append(error)
-            if sum(not isinstance(each, CapacityError) for each in failures) == _MOST_REFUSALS:
+            if sum(not _is_overflow(each) for each in failures) == _MOST_REFUSALS:
                 break
     failure = failures[0]
     if isinstance(failure, CapacityError):
@@ -54,48 +53,58 @@ def complete(schedule: Schedule, pipeline: Pipeline, target: Target, *, auto: bo
     raise failure
 
 
-def _finish(
-    outline: Schedule,
-    cases: Sequence[variants.Case],
-    pipeline: Pipeline,
-    target: Target,
+def _is_overflow(error: ScheduleError) -> bool:
+    return isinstance(error, CapacityError) and error.needed > 0
+
+
+def _as_given(given: Schedule, pipeline: Pipeline, target: Target) -> Result:
+    compiled = backend_ascend.compile(given._lower(pipeline), target.chip)
+    return Result(_closed(given), compiled, "The schedule was used as given.")
+
+
+def _scheduled(given: Schedule, pipeline: Pipeline, target: Target) -> Result:
+    """Whatever compiles with no help is never refused."""
+    try:
+        return _repaired(*variants.outline(given, target), pipeline, target)
+    except (ScheduleError, UnsupportedError) as error:
+        with suppress(ScheduleError, UnsupportedError):
+            plain = _as_given(given, pipeline, target)
+            return replace(plain, explanation=f"{plain.explanation} Completing it failed: {error.headline}.")
+        raise
+
+
+def _repaired(
+    outline: Schedule, cases: Sequence[variants.Case], pipeline: Pipeline, target: Target
 ) -> Result:
-    """Drafts every case of `outline` and compiles the whole."""
-    steerings, drafts, repairs = [Steering()] * len(cases), [case.first for case in cases], _MOST_REPAIRS
-    fitting = Fitting(outline, target.chip)
-    while True:
-        schedule = assembled(outline, drafts)
-        failure: HaloError | None = None
+    """Drafts every case of `outline`, again and again until the whole compiles."""
+    steerings, drafts = [Steering()] * len(cases), [case.first for case in cases]
+    fitting, failure = Fitting(outline, target.chip), None
+    for _ in range(_MOST_REPAIRS):
         if not any(each.refused for each in drafts):
+            schedule = assembled(outline, drafts)
             try:
                 compiled = fitting.compile(schedule._lower(pipeline))
                 return Result(schedule, compiled, explain(cases, drafts), outline, cases, drafts, steerings)
             except (ScheduleError, UnsupportedError) as error:
+                if fitting.is_the_users(error):
+                    raise
                 failure = error
-        before = list(steerings)
-        for number, (case, each) in enumerate(zip(cases, drafts, strict=True) if repairs else ()):
-            faults: list[tuple[Choice, HaloError]] = [
-                (choice, each.refused[label])
-                for choice in each.choices
-                if (label := choice.group.root.label) in each.refused
+        before = steerings
+        steerings = [
+            steered(old, each, fitting.troubles(each, case.facts))
+            for case, each, old in zip(cases, drafts, before, strict=True)
+        ]
+        if steerings == before:  # The fault lies between launches, or is the user's.
+            steerings = [
+                steered(old, each, fused_launches(each)) for each, old in zip(drafts, before, strict=True)
             ]
-            for choice, fault in faults or fitting.troubles(each, case.facts):
-                steerings[number] = steered(steerings[number], each, choice, fault)
-        if steerings == before and repairs:  # The fault lies between launches, or is the user's.
-            for number, each in enumerate(drafts):
-                for choice in (
-                    choice
-                    for choice in each.choices
-                    if any(m.kind in ("open", "sibling") for m in choice.group.members)
-                ):
-                    steerings[number] = steered(steerings[number], each, choice, None)
         if steerings == before:
-            raise failure or ScheduleError("The automatic scheduler's directives were refused")
+            break
         drafts = [
             old if new == same else _redrafted(case, old, same, new)
             for case, old, new, same in zip(cases, drafts, steerings, before, strict=True)
         ]
-        repairs -= 1
+    raise failure or ScheduleError("The automatic scheduler's directives were refused")
 
 
 def _redrafted(case: variants.Case, old: Draft, before: Steering, steering: Steering) -> Draft:

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-import itertools
 import math
+import operator
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 from halo.chips import Chip
 from halo.errors import ArgumentError, suggest
@@ -14,6 +16,7 @@ from halo.lang.arguments import evaluate
 from halo.lang.indexing import leaves
 from halo.lang.nodes import Node
 from halo.lang.pipeline import Pipeline
+from halo.lang.tensors import LARGEST_EXTENT
 
 if TYPE_CHECKING:
     from halo.schedule.schedule import Schedule
@@ -35,22 +38,23 @@ class Candidate:
 
 @dataclass(frozen=True)
 class Target:
-    """Each of `points` has a value for every size. `guessed` are those that the user said nothing of."""
+    """Each of `points` has a value for every size. `typical` is what the user said of them."""
 
     chip: Chip
     points: tuple[Sizes, ...]
-    guessed: frozenset[Node] = frozenset()
+    typical: Mapping[Node, Sequence[int]]
 
     @classmethod
     def of(cls, pipeline: Pipeline, chip: Chip, typical: Mapping[Any, Any] | None) -> Target:
         given = _given_values(pipeline, typical)
-        combinations = list(itertools.islice(itertools.product(*given.values()), 4096))
-        last = len(combinations) - 1
+        last = math.prod(map(len, given.values())) - 1
         spread = sorted({last * n // (_MOST_POINTS - 1) for n in range(_MOST_POINTS)})
-        points = tuple(
-            _with_guesses(pipeline, dict(zip(given, combinations[n], strict=True))) for n in spread
-        )
-        return cls(chip, points, frozenset(pipeline.sizes).difference(given))
+        points = tuple(_with_guesses(pipeline, _combination(given, n)) for n in spread)
+        return cls(chip, points, given)
+
+    @property
+    def guessed(self) -> frozenset[Node]:
+        return frozenset(self.points[-1]).difference(self.typical)
 
 
 def _given_values(pipeline: Pipeline, typical: Mapping[Any, Any] | None) -> dict[Node, Sequence[int]]:
@@ -65,26 +69,38 @@ def _given_values(pipeline: Pipeline, typical: Mapping[Any, Any] | None) -> dict
             raise ArgumentError(
                 f'typical names "{name}", which is not a size of this algorithm', suggest(name, sizes)
             )
-        listed = list(values) if hasattr(values, "__iter__") else [values]
-        if not listed or not all(hasattr(each, "__index__") and 0 <= each < 2**31 for each in listed):
+        listed = [whole_number(each) for each in (values if np.iterable(values) else [values])]
+        valid = [each for each in listed if each is not None and 0 <= each <= LARGEST_EXTENT]
+        if not valid or len(valid) < len(listed):
             raise ArgumentError(f'typical cannot give "{name}" the values {values!r:.80}', form)
-        given[sizes[name]] = sorted({int(each) for each in listed})
+        given[sizes[name]] = sorted(set(valid))
     return {size: given[size] for size in pipeline.sizes if size in given}
+
+
+def whole_number(value: Any) -> int | None:
+    try:
+        return operator.index(value)
+    except TypeError:
+        return None
+
+
+def _combination(given: Mapping[Node, Sequence[int]], number: int) -> dict[Node, int]:
+    """Counted so that the last size changes fastest."""
+    chosen = {}
+    for size in reversed(list(given)):
+        number, position = divmod(number, len(given[size]))
+        chosen[size] = given[size][position]
+    return {size: chosen[size] for size in given}
 
 
 def _with_guesses(pipeline: Pipeline, given: dict[Node, int]) -> Sizes:
     """Sizes that are not given all get the power of two at which the largest tensor is a long stream."""
     shapes = [tensor.shape or () for tensor in (*pipeline.inputs, *pipeline.outputs)]
+    guessed = [shape for shape in shapes if any(leaves(extent).difference(given) for extent in shape)]
     point = given
     for power in range(2, 25) if len(given) < len(pipeline.sizes) else ():
         point = {size: given.get(size, 1 << power) for size in pipeline.sizes}
-        guessed = [shape for shape in shapes if any(leaves(extent).difference(given) for extent in shape)]
-        if (
-            max(
-                (math.prod(evaluate(extent, point) for extent in shape) for shape in guessed),
-                default=1 << 2 * power,
-            )
-            >= _GUESSED_ELEMENTS
-        ):
+        elements = (math.prod(evaluate(extent, point) for extent in shape) for shape in guessed)
+        if max(elements, default=1 << 2 * power) >= _GUESSED_ELEMENTS:
             break
     return point

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from halo.autoschedule.draft import Draft, Steering, draft, setting_of
+from halo.autoschedule.draft import Draft, Start, Steering, draft, setting_of
 from halo.autoschedule.target import Sizes, Target
 from halo.autoschedule.vector.search import Search
 from halo.autoschedule.vector.sketch import Sketch
@@ -35,6 +35,9 @@ class Case:
 
     @cached_property
     def first(self) -> Draft:
+        if self.schedule._is_manual:
+            start = Start(self.schedule, {}, setting_of(self.target, self.facts))
+            return Draft(self.schedule, self.schedule, start, {}, [], {}, {})
         return self.known or draft(self.schedule, self.target, self.facts, Steering())
 
 
@@ -42,18 +45,18 @@ def outline(given: Schedule, target: Target) -> tuple[Schedule, list[Case]]:
     """`given` with the variants that pay, and all its cases in the order in which they are tried."""
     if not given._variants and target.points[-1]:
         return _with_variants(given, target)
+    return given, cases_of(given, target)
+
+
+def cases_of(given: Schedule, target: Target) -> list[Case]:
+    """The user's own variants, each with the typical sizes that it serves."""
     cases, unserved = [], list(target.points)
     for condition, facts, variant in given._cases():
         own = [point for point in unserved if evaluate(condition, point)]
         unserved = [point for point in unserved if point not in own]
-        cases.append(
-            Case(
-                variant._fork(),
-                facts,
-                replace(target, points=tuple(own) or (_point_within(facts, target.points[-1]),)),
-            )
-        )
-    return given, cases
+        points = tuple(own) or (_point_within(facts, target.points[-1]),)
+        cases.append(Case(variant._fork(), facts, replace(target, points=points)))
+    return cases
 
 
 def _with_variants(given: Schedule, target: Target) -> tuple[Schedule, list[Case]]:

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 import halo
+from halo.autoschedule import scheduler
 from tests.schedule.algorithms import blur, floats, i, j, row_sums, wavefront
 
 pytestmark = pytest.mark.filterwarnings("error::halo.PerformanceWarning")
@@ -133,7 +134,9 @@ def test_explain_names_the_stages_and_the_limit():
     assert "limited by" in text
 
 
-@pytest.mark.parametrize("typical", [{"X": 4}, {"H": []}, {"H": -1}, {"H": "many"}, [4]])
+@pytest.mark.parametrize(
+    "typical", [{"X": 4}, {"H": []}, {"H": -1}, {"H": "many"}, {"H": np.ones((2, 2), int)}, [4]]
+)
 def test_bad_typical_sizes_are_refused(typical):
     with pytest.raises(halo.ArgumentError, match="typical"):
         halo.build(blur().y, typical=typical)
@@ -272,3 +275,102 @@ def test_a_permutable_recurrence_is_tiled_both_ways():
         expected[row, 1:] += 0.5 * expected[row - 1, 1:] + 0.25 * expected[row - 1, :-1]
     np.testing.assert_allclose(kernel(x=values), expected, rtol=1e-4, atol=1e-5)
     assert 'reorder("p_outer", "q_outer"' in str(kernel.schedule)
+
+
+def product(name, a, b):
+    k, c = halo.RVar("k", a.shape[1]), halo.Func(name, (a.shape[0], b.shape[1]), "float16")
+    c[i, j] = halo.sum(a[i, k] * b[k, j], k)
+    return c
+
+
+def halves(name, *shape):
+    return halo.Input(name, shape, "float16")
+
+
+def test_names_with_dots_change_no_choice():
+    def schedule(first, second, operand):
+        inner = product(first, halves(operand, 64, 16384), halves("b", 16384, 64))
+        return str(halo.build(product(second, inner, halves("d", 64, 64))).schedule)
+
+    plain, dotted = schedule("fc", "out", "a"), schedule("fc", "fc.out", "fc.partial")
+    assert "rfactor" in plain
+    renamed = dotted.replace("fc.out", "out").replace('"fc.partial"', '"a"').replace("partial#2", "partial")
+    assert renamed == plain
+
+
+def test_a_product_and_one_that_is_added_to_it_both_run_on_the_cube():
+    c, k = halo.Func("c", (64, 64)), halo.RVar("k", 64)
+    c[i, j] = halo.sum(halves("a", 64, 64)[i, k] * halves("b", 64, 64)[k, j], k)
+    c[i, j] += halo.sum(halves("d", 64, 64)[i, k] * halves("e", 64, 64)[k, j], k)
+    kernel = halo.build(c)
+    assert str(kernel.schedule).count("tensorize") == 2
+    kernel.check()
+
+
+@pytest.mark.parametrize("rows", [1000, 601])
+def test_rows_that_share_a_matrix_may_come_in_groups_of_any_length(rows):
+    c, k = halo.Func("c", (2 * rows, 32)), halo.RVar("k", 32)
+    c[i, j] = halo.sum(halves("a", 2 * rows, 32)[i, k] * halves("w", 2, 32, 32)[i // rows, k, j], k)
+    halo.build(c).check()
+
+
+@pytest.mark.parametrize("placed", ["f", "g"])
+def test_a_stage_follows_the_one_that_it_shares_loops_with(placed):
+    x = halo.Input("x", (9, 100), "float32")
+    f, g, y = halo.Func("f"), halo.Func("g"), halo.Func("y", x.shape)
+    f[i, j], g[i, j] = x[i, j] + 1, x[i, j] * 2
+    y[i, j] = f[i, j] * g[i, j]
+    s, values = halo.Schedule(y), floats(9, 100)
+    s[placed].compute_at(y, i)
+    s[g].compute_with(f, i)
+    np.testing.assert_array_equal(halo.build(y, s)(x=values), (values + 1) * (values * 2))
+
+
+def scaled_rows():
+    x = halo.Input("x", (halo.dim("T"), 200), "float32")
+    y = halo.Func("y", x.shape)
+    y[i, j] = x[i, j] * 3
+    return y, halo.Schedule(y)
+
+
+def test_nothing_is_added_to_a_manual_variant():
+    y, s = scaled_rows()
+    s.specialize("T < 4").manual()
+    with pytest.warns(halo.PerformanceWarning):
+        chosen = str(halo.build(y, s).schedule)
+    assert "s1[" not in chosen
+    assert "vectorize" in chosen
+
+
+def test_an_open_factor_in_a_variant_is_chosen_for_its_sizes():
+    y, s = scaled_rows()
+    variant = s.specialize("T > 4")
+    outer, inner = variant[y].split(i, [1, 2, 30])
+    variant[y].parallel(outer).vectorize(inner, j)
+    assert 's1["y"].split("i", 30)' in str(halo.build(y, s, typical={"T": 14400}).schedule)
+
+
+def test_the_largest_of_many_typical_sizes_is_seen():
+    assert "T = 9000" in halo.build(scaled_rows()[0], typical={"T": range(1, 9001)}).explain()
+
+
+def test_what_compiles_with_no_help_is_never_refused(monkeypatch):
+    monkeypatch.setattr(scheduler, "_MOST_REPAIRS", 0)
+    with pytest.warns(halo.PerformanceWarning):
+        kernel, x = halo.build(scaled_rows()[0]), floats(2, 200)
+    assert "Completing it failed" in kernel.explain()
+    np.testing.assert_array_equal(kernel(x=x), x * 3)
+
+
+def test_explain_shows_names_as_text():
+    assert "\x1b" not in halo.build(product("\x1b[2J", halves("\x1b", 64, 64), halves("b", 64, 64))).explain()
+
+
+def test_an_output_that_keeps_an_axis_of_one_is_computed_in_its_reader():
+    x, r = halo.Input("x", (halo.dim("T"), 1000), "float32"), halo.RVar("r", 1000)
+    top, y = halo.Func("top", (x.shape[0], 1)), halo.Func("y", x.shape)
+    top[i, j] = halo.max(x[i, r], r)
+    y[i, j] = x[i, j] - top[i, 0]
+    kernel = halo.build([y, top], typical={"T": [4096]})
+    assert kernel.profile(T=96).launches == 1
+    kernel.check(T=77)

@@ -79,11 +79,15 @@ def test_a_failed_trial_never_wins():
     assert kernel.source == first
 
 
-def test_inputs_give_the_sizes_and_the_addresses():
+def rows_by_id():
     table, ids = halo.Input("table", (50, 64), "float32"), halo.Input("ids", (halo.dim("T"),), "int32")
     y = halo.Func("y", (ids.shape[0], 64))
     y[i, j] = table[ids[i], j]
-    kernel = halo.tune(y, trials=2, inputs={"ids": np.arange(90, dtype="int32") % 50})
+    return y
+
+
+def test_inputs_give_the_sizes_and_the_addresses():
+    kernel = halo.tune(rows_by_id(), trials=2, inputs={"ids": np.arange(90, dtype="int32") % 50})
     assert "T = 90" in kernel.explain()
 
 
@@ -140,3 +144,32 @@ def test_another_file_is_left_as_it_is(content, message, tmp_path):
 def test_bad_options_are_refused(option):
     with pytest.raises(halo.ArgumentError, match=re.escape(next(iter(option)))):
         halo.tune(scaled(), **{"trials": 2, **option})
+
+
+@pytest.mark.parametrize("is_manual", [False, True])
+def test_the_factors_that_were_left_open_are_measured(is_manual):
+    y = scaled()
+    s = halo.Schedule(y)
+    outer, inner = s[y].split(i, [2, 10, 43, 60])
+    s[y].parallel(outer).vectorize(inner, j)
+    s = s.manual() if is_manual else s
+    assert halo.build(y, s).profile().blocks != 30
+    tuned = halo.tune(y, s, trials=8, measure=lambda trial: 1 + abs(trial.launches[0].blocks - 30))
+    assert tuned.profile().blocks == 30
+
+
+def test_times_for_other_inputs_are_not_taken_from_the_log(tmp_path):
+    for ids, count in (([1, 2], 2), ([1, 2], 2), ([1, 1], 4)):
+        halo.tune(
+            rows_by_id(), trials=2, log=tmp_path / "log", inputs={"ids": ids}, measure=seven_blocks_are_best
+        )
+        assert sum(each["kind"] == "trial" for each in entries(tmp_path / "log")) == count
+
+
+def test_a_size_may_stand_among_the_inputs():
+    assert "T = 50" in halo.tune(scaled(halo.dim("T")), trials=0, inputs={"T": 50}).explain()
+
+
+def test_inputs_of_another_type_are_refused():
+    with pytest.raises(halo.ArgumentError, match="must be int32"):
+        halo.tune(rows_by_id(), inputs={"ids": np.arange(9)})

@@ -11,6 +11,7 @@ from halo.autoschedule.target import Candidate
 from halo.chips import Chip
 from halo.errors import ScheduleError
 from halo.lang.nodes import Variable
+from halo.schedule.algorithm.graph import quoted
 from halo.schedule.schedule import Schedule
 
 
@@ -27,7 +28,9 @@ def completions(prepared: Prepared, chip: Chip) -> Iterator[Candidate]:
                     step(schedule)
                 _complete(schedule, loops, tile, overlap=overlap)
 
-            yield Candidate(cycles, f'"{loops.label}" runs on the Cube in the loops that were given', give)
+            yield Candidate(
+                cycles, f"{quoted(loops.label)} runs on the Cube in the loops that were given", give
+            )
 
 
 def _tiles(order: Sequence[Variable], loops: Loops) -> Iterator[Sequence[Variable]]:

@@ -161,11 +161,7 @@ def _combining(work: Workload, tiling: Tiling, chip: Chip) -> float:
     """The launch that adds up the pieces of a sum."""
     if tiling.pieces == 1:
         return 0
-    nbytes = (
-        4
-        * tiling.pieces
-        * math.prod(work.whole([*work.batch, *work.m.variables, *work.n.variables]).values())
-    )
+    nbytes = 4 * tiling.pieces * work.count(work.free, {})
     return streaming_cycles(nbytes, chip, chip.gm.l2_gb_s / 2)
 
 

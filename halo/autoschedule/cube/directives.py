@@ -130,5 +130,4 @@ def in_pieces(stage: Stage, names: Names, work: Workload, tiling: Tiling) -> tup
     """Split the sum over the cores. Returns the partial stage, its loop over pieces, and its others."""
     loop = work.k.growth[-1].variable
     pieces, rest = stage.split(names[loop], piece_of(work, tiling)[loop])
-    stage.rfactor(pieces)
-    return f"{stage.name}.partial", pieces.name, {**names, loop: rest.name}
+    return stage._schedule[stage.rfactor(pieces)].name, pieces.name, {**names, loop: rest.name}

@@ -11,6 +11,7 @@ from halo.autoschedule.cube.layouts import LINE
 from halo.autoschedule.cube.loops import Loops, at_typical_sizes
 from halo.autoschedule.cube.neighbours import as_inlined, inlinable_under
 from halo.autoschedule.cube.reading import Reading, largest_read, read, slides_forwards
+from halo.autoschedule.labels import label_of
 from halo.autoschedule.target import Sizes
 from halo.backend_ascend.cube.arrangement import required_lane
 from halo.backend_ascend.cube.nests import variables_of
@@ -26,6 +27,7 @@ from halo.backend_ascend.program import BYTES
 from halo.chips import Chip
 from halo.lang.indexing import constant, mentions
 from halo.lang.nodes import Read, Tensor, Variable, reads_in
+from halo.schedule.algorithm.graph import quoted
 from halo.schedule.schedule import Schedule
 
 Step = Callable[[Schedule], object]
@@ -47,13 +49,8 @@ class Prepared:
     def sources(self) -> list[str | None]:
         """For each factor, the name by which `stage` reaches it."""
         elements = (largest_read(value, self.reading.loops) for value in self.reading.values)
-        return [self.label_of(_real(element)) if element else None for element in elements]
-
-    def label_of(self, tensor: Tensor) -> str:
         graph = self.schedule._plan.graph
-        if tensor in graph.producer_of:
-            return graph.producer_of[tensor].label
-        return next(label for label, each in graph.inputs.items() if each is tensor)
+        return [label_of(graph, _real(element)) if element else None for element in elements]
 
 
 class Preparer:
@@ -151,7 +148,7 @@ class Preparer:
             ):
                 saved = self._copying(largest_read(reading.values[side], self._loops))
                 yield self._inlining(
-                    start, labels, -saved, f'"{labels[0]}" is computed on its way to the Cube'
+                    start, labels, -saved, f"{quoted(labels[0])} is computed on its way to the Cube"
                 )
 
     def _packed(self, found: Prepared) -> Prepared:
@@ -189,10 +186,10 @@ class Preparer:
         reader = next(
             (each for each in self._readers(found) if tensor in plan.graph.stages[each].sources), None
         )
-        name = found.label_of(tensor)
+        name = label_of(plan.graph, tensor)
         if reader is None or tensor.shape is None or tensor in plan.graph.stages[reader].targets:
             return found
-        note = f'"{name}" is laid out for the Cube by an earlier launch'
+        note = f"{quoted(name)} is laid out for the Cube by an earlier launch"
         return self._after(
             found, [lambda schedule: schedule[reader].pack(name, layout)], self._copying(element), note
         )

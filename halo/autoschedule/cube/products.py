@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from halo.autoschedule.cube import directives
@@ -24,6 +24,7 @@ from halo.backend_ascend.vector.elementwise import cycles_per_element
 from halo.chips import Chip
 from halo.lang.indexing import mentions
 from halo.lang.nodes import Node, Read, Tensor, Variable, reads_in, substitute
+from halo.schedule.algorithm.graph import quoted
 from halo.schedule.facts import Facts
 from halo.schedule.plan import Plan
 from halo.schedule.schedule import Schedule
@@ -40,6 +41,19 @@ def belongs_on_cube(reading: Reading) -> bool:
     return (
         more >= FRACTAL and depth >= 4 * FRACTAL and all(each and not each.image for each in reading.operands)
     )
+
+
+def products_among(
+    schedule: Schedule, labels: Collection[str], sizes: Sizes, chip: Chip
+) -> dict[str, Reading]:
+    """Those of `labels` that belong on the Cube."""
+    plan, products = schedule._plan, {}
+    for label in labels:
+        loops = loops_of(plan, label, sizes) if plan.graph.stages[label].reduction else None
+        start = Preparer(loops, sizes, chip).start(schedule) if loops else None
+        if start and belongs_on_cube(start.reading):
+            products[label] = start.reading
+    return products
 
 
 @dataclass(frozen=True)
@@ -65,8 +79,8 @@ class Job:
             str(math.prod(tiling.tile[loop] for loop in each.variables)) for each in (work.m, work.n, work.k)
         )
         kept = self.sources[tiling.kept == "right"]
-        parts = [f'"{self.loops.label}" runs on the Cube in tiles of {sizes}', *self.prepared.notes]
-        parts += [f'"{kept}" stays in L1'] * bool(tiling.kept and kept)
+        parts = [f"{quoted(self.loops.label)} runs on the Cube in tiles of {sizes}", *self.prepared.notes]
+        parts += [f"{quoted(kept)} stays in L1"] if tiling.kept and kept else []
         parts += [f"the sum is in {tiling.pieces} pieces"] * (tiling.pieces > 1)
         return "; ".join([*parts, f"the limit should be {estimate.limit}"])
 
@@ -205,7 +219,7 @@ def _with_epilogue(prepared: Prepared, epilogue: Epilogue, sizes: Sizes, chip: C
             job.prepare(schedule)
             _give_fused(schedule, job, twins, epilogue, tiling, chip)
 
-        note = f'{job.describe(tiling, estimate)}; "{epilogue.host}" is in the same launch'
+        note = f"{job.describe(tiling, estimate)}; {quoted(epilogue.host)} is in the same launch"
         yield Candidate(estimate.cycles + prepared.cycles, note, give)
 
 

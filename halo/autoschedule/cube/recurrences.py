@@ -9,12 +9,12 @@ from halo.autoschedule.cube import directives
 from halo.autoschedule.cube.costs import launch_cycles
 from halo.autoschedule.cube.loops import Loops, extents_in_place, loops_of
 from halo.autoschedule.cube.neighbours import is_product, is_untouched
-from halo.autoschedule.cube.preparation import Preparer
-from halo.autoschedule.cube.products import attached_job, attached_tilings, belongs_on_cube, give_alone
+from halo.autoschedule.cube.products import attached_job, attached_tilings, give_alone, products_among
 from halo.autoschedule.target import Candidate, Sizes
 from halo.backend_ascend.cube.products import FRACTAL
 from halo.chips import Chip
 from halo.errors import ScheduleError
+from halo.schedule.algorithm.graph import quoted
 from halo.schedule.facts import Facts
 from halo.schedule.schedule import Schedule
 
@@ -26,18 +26,19 @@ def recurrence_candidates(
 ) -> Iterator[Candidate]:
     """Each core takes some rows of the state through all steps."""
     plan = schedule._plan
-    (reader, *_), start = plan.graph.readers[product.label], Preparer(product, sizes, chip).start(schedule)
-    host = (
-        loops_of(plan, reader.label, sizes) if reader.is_update and is_untouched(plan, reader.label) else None
-    )
-    if host is None or start is None or not belongs_on_cube(start.reading):
+    reader = plan.graph.readers[product.label][0]
+    is_open = reader.is_update and is_untouched(plan, reader.label)
+    host = loops_of(plan, reader.label, sizes) if is_open else None
+    if host is None or len(host.ordered) < 2:
         return
     rows = [loop for loop in host.extents if loop not in host.ordered]
     step, *rest = (loop for loop in host.extents if loop in host.ordered)
     products = [
         each for each in reader.reductions if is_product(plan.graph.stages[each]) and is_untouched(plan, each)
     ]
-    if not rest or not host.bounded.issuperset(rest) or product.label not in products:
+    # The candidate covers all of them, so only one offers it.
+    speaker = list(products_among(schedule, products, sizes, chip))[-1:]
+    if not host.bounded.issuperset(rest) or speaker != [product.label]:
         return
 
     def give(schedule: Schedule) -> None:
@@ -60,4 +61,4 @@ def recurrence_candidates(
 
     steps = math.prod(host.extents[loop] for loop in (step, *rest[:-1]))
     cycles = launch_cycles(chip, chip.cube_cores, mixed=True) + steps * _STEP_CYCLES
-    yield Candidate(cycles, f'every step of "{host.label}" multiplies its state on the Cube', give)
+    yield Candidate(cycles, f"every step of {quoted(host.label)} multiplies its state on the Cube", give)

@@ -79,12 +79,11 @@ def _result_tiles(work: Workload, chip: Chip) -> Iterator[Sizes]:
         if work.m.fractals(m) * work.n.fractals(n) <= most
     ]
     # Small tiles only pay where large ones would leave cores idle.
-    largest = max(work.m.fractals(each) * work.n.fractals(each) for each in pairs)
-    free = [*work.batch, *work.m.variables, *work.n.variables]
+    largest = max((work.m.fractals(each) * work.n.fractals(each) for each in pairs), default=0)
     for tile in pairs:
         if (
             2 * work.m.fractals(tile) * work.n.fractals(tile) > largest
-            or work.count(free, tile) <= 4 * chip.cube_cores
+            or work.count(work.free, tile) <= 4 * chip.cube_cores
             or len(pairs) < 40
         ):
             yield tile
@@ -172,8 +171,7 @@ def _resident(work: Workload, tiling: Tiling, chip: Chip) -> Iterator[Tiling]:
         return
     sides: tuple[Kept, Kept] = ("left", "right")
     for kept, layout, across in zip(sides, (work.left, work.right), (work.n, work.m), strict=True):
-        free = [*work.batch, *work.m.variables, *work.n.variables]
-        changing = [each for each in free if each in layout.variables]
+        changing = [each for each in work.free if each in layout.variables]
         if work.count(changing, tiling.tile) == 1 and work.open_ended.isdisjoint(changing):
             yield replace(tiling, kept=kept)
             continue

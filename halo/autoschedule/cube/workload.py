@@ -10,6 +10,8 @@ from halo.autoschedule.cube.layouts import Layout, Sizes
 from halo.backend_ascend.cube.products import BLOCK_BYTES, FRACTAL
 from halo.lang.nodes import Variable
 
+_LONGEST_UNDIVIDED = 128  # A longer period is cut even where that leaves fractals partly empty.
+
 
 @dataclass(frozen=True)
 class Growth:
@@ -26,11 +28,9 @@ class Growth:
     def lengths(self, most: int) -> list[int]:
         """Tile lengths up to `most` that waste little: each covers `limit` in as few tiles as it can."""
         if self.divides:
-            return [
-                each
-                for each in range(1, min(self.limit, most) + 1)
-                if self.limit % each == 0 and (each % self.granule == 0 or each == self.limit)
-            ]
+            divisors = [each for each in range(1, min(self.limit, most) + 1) if self.limit % each == 0]
+            whole = [each for each in divisors if each % self.granule == 0 or each == self.limit]
+            return whole if whole and whole[0] <= _LONGEST_UNDIVIDED else divisors
         found = set()
         for length in range(self.granule, min(most, self.limit + self.granule - 1) + 1, self.granule):
             tiles = -(-self.limit // length)
@@ -137,6 +137,3 @@ class Workload:
     def count(self, variables: Sequence[Variable], sizes: Sizes) -> int:
         """How many tiles of `sizes` cover these loops."""
         return math.prod(-(-self.extents[each] // sizes.get(each, 1)) for each in variables)
-
-    def whole(self, variables: Sequence[Variable]) -> dict[Variable, int]:
-        return {each: self.extents[each] for each in variables}

@@ -10,8 +10,9 @@ from functools import cached_property
 
 from halo.autoschedule.draft import Draft, Steering, draft, written
 from halo.autoschedule.variants import Case
+from halo.autoschedule.vector.groups import Group
 from halo.autoschedule.vector.search import Choice, Search
-from halo.errors import HaloError
+from halo.errors import ScheduleError, UnsupportedError
 
 _MOST_CANDIDATES = 48  # Of the Cube's rules, for one product.
 _MOST_STRUCTURES = 64
@@ -70,26 +71,26 @@ class Point:
 class Space:
     def __init__(self, case: Case, start: Draft, steering: Steering, generator: random.Random) -> None:
         self.first = Point(start, steering, tuple(start.choices))
-        self._case, self._random = case, generator
+        self._case, self.random = case, generator
         self._structures: dict[str, Point | None] = {}
-        self._searches: dict[int, Search] = {}
+        self._searches: dict[Group, Search] = {}
 
     def near(self, point: Point, steps: int) -> Point:
         """A random walk of `steps` from `point`."""
         tunable = [n for n, each in enumerate(point.choices) if not each.group.is_foreign]
-        if not tunable or self._random.random() < (0.5 if point.structure.products else 0.06):
+        if not tunable or self.random.random() < (0.5 if point.structure.products else 0.06):
             point = self._restructured(point) or point
             return self.near(point, steps - 1) if steps > 1 and tunable else point
         weights = [min(1e15, point.choices[n].estimate.cycles) for n in tunable]
-        (position,) = self._random.choices(tunable, weights)
+        (position,) = self.random.choices(tunable, weights)
         choice = point.choices[position]
-        search = self._searches.setdefault(id(choice.group), Search(choice.group, _ROOM))
+        if choice.group not in self._searches:
+            self._searches[choice.group] = Search(choice.group, _ROOM)
+        search = self._searches[choice.group]
         for _ in range(steps):
             deeper = replace(choice.tiling, depth=3)
             moved = search.choice(
-                self._random.choice(
-                    [*search.neighbours(choice.tiling), *search.trades(choice.tiling), deeper]
-                )
+                self.random.choice([*search.neighbours(choice.tiling), *search.trades(choice.tiling), deeper])
             )
             choice = moved if math.isfinite(moved.cycles) else choice
         return replace(point, choices=(*point.choices[:position], choice, *point.choices[position + 1 :]))
@@ -98,14 +99,14 @@ class Space:
         """With one product or one placement changed."""
         steering, structure = point.steering, point.structure
         changes = [
-            replace(steering, skipped={**steering.skipped, label: self._random.randrange(_MOST_CANDIDATES)})
+            replace(steering, skipped={**steering.skipped, label: self.random.randrange(_MOST_CANDIDATES)})
             for label in structure.products
         ]
         for label, names in structure.alternatives.items():
             changes += [replace(steering, forced={**steering.forced, label: name}) for name in names[1:]]
         if not changes:
             return None
-        steering = self._random.choice(changes)
+        steering = self.random.choice(changes)
         key = repr((sorted(steering.skipped.items()), sorted(steering.forced.items())))
         if key not in self._structures and len(self._structures) < _MOST_STRUCTURES:
             try:
@@ -113,6 +114,6 @@ class Space:
                     self._case.schedule, self._case.target, self._case.facts, steering, self.first.structure
                 )
                 self._structures[key] = Point(made, steering, tuple(made.choices))
-            except HaloError:
+            except (ScheduleError, UnsupportedError):
                 self._structures[key] = None
         return self._structures.get(key)

@@ -6,6 +6,7 @@ import math
 from collections.abc import Callable
 from contextlib import suppress
 
+from halo.autoschedule.labels import is_added
 from halo.autoschedule.vector.groups import Group
 from halo.autoschedule.vector.launches import Launches
 from halo.autoschedule.vector.search import Choice
@@ -49,12 +50,7 @@ def option(
 ) -> tuple[float, Callable[[], object]] | None:
     """The cycles with partial results on every core, and what gives the directives for that."""
     chip, extents = sketch.setting.chip, sketch.measures(sketch.setting.typical).extents
-    if (
-        not sketch.is_free
-        or not sketch.stage.reduction
-        or sketch.label.endswith(".partial")
-        or f"{sketch.label}.partial" in sketch.plan.graph.labels
-    ):
+    if not sketch.is_free or not sketch.stage.reduction or _is_factored(sketch):
         return None
     jobs, cores = stored.estimate.jobs, chip.vector_cores
     if jobs >= 0.85 * cores * math.ceil(jobs / cores) and stored.estimate.bound in ("Vector", "HBM", "L2"):
@@ -86,6 +82,13 @@ def option(
         return None
     cycles, position, ways = min(found)
     return cycles, lambda: _factor(launches.schedule, sketch, position, ways)
+
+
+def _is_factored(sketch: Sketch) -> bool:
+    """Whether it computes partial results, or combines them."""
+    graph = sketch.plan.graph
+    read = graph.producers_read_by(graph.stages[sketch.label])
+    return any(is_added(graph, label, "partial") for label in (sketch.label, *read))
 
 
 def _fewest_ways(sketch: Sketch, position: int, most: int) -> int:

@@ -13,7 +13,10 @@ from halo.lang.nodes import Tensor, reads_in
 
 
 class Level(NamedTuple):
-    """Inside the first `depth` of a stage's loops, taken in the order that they get outside its tile."""
+    """Inside the first `depth` of a stage's loops, taken in the order that they get outside its tile.
+
+    One deeper than all of them is inside a single step of a tile that runs in steps.
+    """
 
     stage: str
     depth: int
@@ -34,9 +37,7 @@ class Member:
     is_output: bool = False
     scan: int | None = None  # The axis of a recurrence that keeps pace with the root stage in a window.
     is_twin: bool = False  # A sibling with just the root stage's loops, which shares them all.
-    is_rider: bool = (
-        False  # A sibling that reduces over the parallel loops, into partial results on each core.
-    )
+    is_rider: bool = False  # A sibling that reduces over the parallel loops, into a result on each core.
 
     @property
     def tensors(self) -> tuple[Tensor, ...]:
@@ -217,6 +218,9 @@ class Structure:
     def readers_of(self, member: Member) -> list[Reader]:
         return [reader for tensor in member.tensors for reader in self.group.readers.get(tensor, ())]
 
+    def is_step(self, level: Level) -> bool:
+        return level.depth > len(self.orders[level.stage])
+
     def path(self, label: str) -> list[Level]:
         """The levels around the loops of the stage `label`, outermost first."""
         if label == self.group.root.label:
@@ -273,7 +277,8 @@ class Structure:
             self.paced |= {n for label, n in by_axis[member.scan] if label == root}
             self.levels[member.label] = Level(root, max((order.index(n) + 1 for n in self.paced), default=0))
         elif member.kind == "floating" and readers:
-            self.levels[member.label] = Level(readers[0][0].label, len(readers[0][0].nest.loops))
+            host = readers[0][0]
+            self.levels[member.label] = Level(host.label, len(host.nest.loops) + ("steps" in host.roles))
         else:
             self.levels[member.label] = member.level or self._common_level(
                 readers, frozenset().union(*by_axis)
@@ -311,7 +316,7 @@ class Structure:
                 [*self.path(sketch.label), *(Level(sketch.label, depth) for depth in range(1, reach + 1))]
             )
         common = [levels[0] for levels in zip(*paths, strict=False) if len(set(levels)) == 1]
-        for level in reversed(common):
+        for level in reversed([each for each in common if not self.is_step(each)]):
             sketch, position = self.group.sketches[level.stage], self.orders[level.stage][level.depth - 1]
             if level.stage == self.top.stage and level.depth <= self.top.depth:
                 break

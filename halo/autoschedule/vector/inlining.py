@@ -2,12 +2,17 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from contextlib import suppress
+
+from halo.autoschedule.labels import is_added
+from halo.errors import ScheduleError
 from halo.lang.indexing import is_loaded, leaves
 from halo.lang.nodes import Node, Op, Read, Tensor, walk
 from halo.schedule.algorithm.regions import regions_of
 from halo.schedule.algorithm.stages import Access, Producer, Stage
 from halo.schedule.lowering.layout import is_expression
-from halo.schedule.plan import Plan
+from halo.schedule.plan import Plan, Site
 from halo.schedule.schedule import Schedule
 
 _CHEAP = 6  # Operations that may be repeated for every reuse of an element.
@@ -30,7 +35,7 @@ def may_inline(plan: Plan, producer: Producer) -> bool:
         is_expression(producer)
         and is_open(plan, producer)
         and not plan.graph.is_output(producer)
-        and ".packed" not in producer.label  # Inlining the copy would undo `pack`.
+        and not is_added(plan.graph, producer.label, "packed")  # Inlining the copy would undo `pack`.
         and producer.label not in plan.nests
         and not plan.users_of(producer.label)
         and not any(copy.source in producer.tensors for nest in plan.nests.values() for copy in nest.copies)
@@ -63,28 +68,43 @@ def inline_obvious(schedule: Schedule) -> None:
 
 
 def follow_given_sites(schedule: Schedule) -> None:
-    """What reads a producer that the user put in a loop must be inside that loop too."""
+    """What shares loops with a producer that the user put in a loop, or reads it, must be there too."""
     graph = schedule._plan.graph
     for producer in graph.producers.values():
         placement = schedule._plan.placement(producer.label)
-        if not placement or not placement.sites or graph.is_output(producer):
+        for label in (label for stage in producer.stages for label in schedule._plan.team(stage.label)):
+            partner = graph.stages[label].producer
+            if placement and placement.sites and not schedule._plan.placement(partner):
+                _compute_at(schedule, partner, placement.sites[0])
+    for producer in graph.producers.values():
+        placement = schedule._plan.placement(producer.label)
+        if placement and placement.sites and not graph.is_output(producer):
+            _bring_readers_in(schedule, producer, placement.sites)
+
+
+def _bring_readers_in(schedule: Schedule, producer: Producer, sites: Sequence[Site]) -> None:
+    graph = schedule._plan.graph
+    hosts = {label for site in sites for label in schedule._plan.team(site.stage)}
+    pending = list(graph.readers[producer.label])
+    while pending:
+        plan, reader = schedule._plan, pending.pop()
+        between, placed = graph.producers[reader.producer], plan.placement(reader.producer)
+        if reader.label in hosts or hosts.isdisjoint(graph.downstream(between.label)):
             continue
-        hosts = {label for site in placement.sites for label in schedule._plan.team(site.stage)}
-        pending = list(graph.readers[producer.label])
-        while pending:
-            plan, reader = schedule._plan, pending.pop()
-            between, placed = graph.producers[reader.producer], plan.placement(reader.producer)
-            if reader.label in hosts or hosts.isdisjoint(graph.downstream(between.label)):
-                continue
-            if may_inline(plan, between):
-                schedule[between.label].inline()
-            elif is_open(plan, between):
-                site = plan.current(placement.sites[0])
-                schedule[between.label].compute_at(site.stage, plan.nest(site.stage).names[site.loop])
-                continue
-            elif not placed or placed.kind != "inline":
-                continue
-            pending += graph.readers[between.label]
+        if may_inline(plan, between):
+            schedule[between.label].inline()
+        elif is_open(plan, between):
+            _compute_at(schedule, between.label, sites[0])
+            continue
+        elif not placed or placed.kind != "inline":
+            continue
+        pending += graph.readers[between.label]
+
+
+def _compute_at(schedule: Schedule, label: str, site: Site) -> None:
+    site = schedule._plan.current(site)
+    with suppress(ScheduleError):  # Lowering then blames the user's directive, and not this one.
+        schedule[label].compute_at(site.stage, schedule._plan.nest(site.stage).names[site.loop])
 
 
 def _size(stage: Stage, inlined: dict[Tensor, tuple[int, int]]) -> tuple[int, int]:

@@ -68,8 +68,7 @@ def _combining(shape: Shape) -> TileWork:
     if shape.lane is None or shape.lane < count:
         return TileWork(math.log2(terms) * parts, 0)
     if reduction.values[0].dtype != "float32" or reduction.combiner.kind == "prod":
-        return TileWork(
-            (2 * math.log2(terms) + _TURNING) * parts, 0
-        )  # No instruction goes along a row of these.
+        # No instruction goes along a row of these.
+        return TileWork((2 * math.log2(terms) + _TURNING) * parts, 0)
     across = sketch.setting.chip.cycles_per_repeat("WholeReduceSum", 4) * min(1, terms / REPEAT + 0.2)
     return TileWork((math.log2(max(1.0, terms / REPEAT)) / 2 + 2) * parts, rows * across * parts)

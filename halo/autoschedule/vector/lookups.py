@@ -10,6 +10,7 @@ import math
 from collections.abc import Sequence
 from contextlib import suppress
 
+from halo.autoschedule.labels import label_of
 from halo.autoschedule.vector.launches import Launches
 from halo.autoschedule.vector.operands import BLOCK, REPEAT
 from halo.autoschedule.vector.shapes import balanced
@@ -83,9 +84,7 @@ class _Lookup:
 
     @property
     def _table(self) -> str:
-        graph, tensor = self.sketch.plan.graph, self.read.tensor
-        inputs = (label for label, each in graph.inputs.items() if each is tensor)
-        return graph.producer_of[tensor].label if tensor in graph.producer_of else next(inputs)
+        return label_of(self.sketch.plan.graph, self.read.tensor)
 
     def _moves_index(self, position: int) -> bool:
         return self.sketch.variables[position] in self.read.irregular

@@ -123,6 +123,8 @@ class Shapes:
     def runs(self, level: Level) -> float:
         """How often `level` is reached in one iteration of the parallel loops."""
         counts, order = self.of[level.stage].counts, self.structure.orders[level.stage]
+        if self.structure.is_step(level):
+            return self.runs(Level(level.stage, len(order))) * self.of[level.stage].steps
         if level.stage == self.group.root.label:
             return math.prod([counts[n] for n in order[self.structure.top.depth : level.depth]])
         outer = self.structure.levels[self.group.member_of[level.stage].label]
@@ -152,7 +154,9 @@ class Shapes:
         key = (sketch.label, level)
         if key not in self._seen:
             member = self.group.member_of.get(sketch.label)
-            if sketch.label == level.stage:
+            if sketch.label == level.stage and self.structure.is_step(level):
+                self._seen[key] = self.of[sketch.label].lanes
+            elif sketch.label == level.stage:
                 self._seen[key] = self.of[sketch.label].spans(
                     tuple(self.structure.orders[sketch.label][: level.depth])
                 )

@@ -87,15 +87,20 @@ def covers(group: Group, member: Member) -> bool:
         reduction = sketch.stage.reduction
         if reduction and (reduction.guard, reduction.condition) != (TRUE, TRUE):
             return False
-        if any(any(offsets) for offsets in pattern.offsets) or len(pattern.variables) != len(shape):
+        if any(any(offsets) for offsets in pattern.offsets):
             return False
-        for position, moving, whole in zip(pattern.indices, pattern.moving, shape, strict=True):
-            if (
-                len(moving) != 1
-                or position != sketch.variables[moving[0]]
-                or range_of(sketch, moving[0], True) != whole
-            ):
-                return False
+        axes = [
+            (position, moving, whole)
+            for position, moving, whole in zip(pattern.indices, pattern.moving, shape, strict=True)
+            if whole != Interval(position, position)  # An axis that is kept at length 1.
+        ]
+        if len(pattern.variables) != len(axes) or not all(
+            len(moving) == 1
+            and position == sketch.variables[moving[0]]
+            and range_of(sketch, moving[0], True) == whole
+            for position, moving, whole in axes
+        ):
+            return False
     return bool(readers)
 
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal
 
+from halo.autoschedule.labels import is_added
 from halo.autoschedule.vector.remembering import remembered
 from halo.autoschedule.vector.spans import Box, Scale, Span, Spans, span_of
 from halo.autoschedule.vector.work import Arithmetic, Pattern, arithmetic_of, patterns_of, sliding_axes
@@ -172,11 +173,10 @@ class Sketch:
         count = math.prod(
             bounds[n] for origins, each in zip(self.origins, short, strict=True) if each for n in origins
         )
-        return (
-            short
-            if count <= _MOST_TAPS and self.is_free and not self.label.endswith(".partial")
-            else [False] * len(short)
+        unrolls = (
+            count <= _MOST_TAPS and self.is_free and not is_added(self.plan.graph, self.label, "partial")
         )
+        return [each and unrolls for each in short]
 
     @cached_property
     def stepping(self) -> frozenset[int]:

@@ -8,6 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import reduce
 
+from halo.autoschedule.labels import label_of
 from halo.autoschedule.vector import siblings
 from halo.autoschedule.vector.groups import Group, Level, Member
 from halo.autoschedule.vector.launches import Caution
@@ -280,7 +281,4 @@ class _Writer:
                 loops.stage.double_buffer(loops.outer[0][1], self.choice.tiling.depth)
 
     def _name(self, tensor: Tensor) -> str:
-        graph = self.schedule._plan.graph
-        if tensor in graph.producer_of:
-            return graph.producer_of[tensor].label
-        return next(label for label, each in graph.inputs.items() if each is tensor)
+        return label_of(self.schedule._plan.graph, tensor)

@@ -16,6 +16,7 @@ from halo.autoschedule.cube.loops import Loops
 from halo.autoschedule.target import Candidate, Sizes
 from halo.chips import Chip
 from halo.lang.nodes import Variable
+from halo.schedule.algorithm.graph import quoted
 from halo.schedule.facts import Facts
 from halo.schedule.schedule import Schedule
 
@@ -27,12 +28,13 @@ def chain_candidates(
     if chain is None:
         return
     apart = math.inf if chain.by_blocks else cycles_apart(schedule, chain, sizes, chip)
-    products = " and ".join(f'"{label}"' for label in reversed(list(chain.products)))
+    products = " and ".join(f"{quoted(label)}" for label in reversed(list(chain.products)))
     for cycles, tile in ranked_tiles(chain, chip):
 
         def give(schedule: Schedule, tile: Mapping[Variable, int] = tile) -> None:
             give_chain(schedule, chain, tile, sizes, chip, facts)
 
-        note = f'"{chain.sink}" takes {chain.rows_in(tile)} rows at a time through {products} in one launch'
+        rows = f"{chain.rows_in(tile)} rows at a time"
+        note = f"{quoted(chain.sink)} takes {rows} through {products} in one launch"
         if cycles < apart:
             yield Candidate(cycles, note, give)

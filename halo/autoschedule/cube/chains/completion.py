@@ -5,13 +5,13 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 
-from halo.autoschedule.cube.chains.finding import products_among
 from halo.autoschedule.cube.chains.members import Room, vectorize
 from halo.autoschedule.cube.loops import Loops, extents_in_place
 from halo.autoschedule.cube.neighbours import is_product, is_untouched
-from halo.autoschedule.cube.products import give_alone
+from halo.autoschedule.cube.products import give_alone, products_among
 from halo.autoschedule.target import Candidate, Sizes
 from halo.chips import Chip
+from halo.schedule.algorithm.graph import quoted
 from halo.schedule.facts import Facts
 from halo.schedule.plan import Plan, Site
 from halo.schedule.schedule import Schedule
@@ -51,7 +51,7 @@ def placed_chain_candidates(
 
     work = sum(math.prod(products[label].loops.extents.values()) for label in untouched if label in products)
     yield Candidate(
-        work / 16**3 / chip.cube_cores, f'"{host.label}" takes its blocks as they were placed', give
+        work / 16**3 / chip.cube_cores, f"{quoted(host.label)} takes its blocks as they were placed", give
     )
 
 

@@ -7,10 +7,9 @@ import math
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
-from halo.autoschedule.cube.loops import Loops, loops_of
+from halo.autoschedule.cube.loops import Loops
 from halo.autoschedule.cube.neighbours import can_attach, is_product, is_untouched
-from halo.autoschedule.cube.preparation import Preparer
-from halo.autoschedule.cube.products import belongs_on_cube
+from halo.autoschedule.cube.products import products_among
 from halo.autoschedule.cube.reading import Reading
 from halo.autoschedule.target import Sizes
 from halo.backend_ascend.cube.nests import variables_of
@@ -196,18 +195,6 @@ def _without_outsiders(plan: Plan, members: Mapping[str, Positions], host: Stage
         if all(each.label in result or each.label not in members for each in graph.readers[label]):
             result[label] = members[label]
     return result
-
-
-def products_among(
-    schedule: Schedule, labels: Collection[str], sizes: Sizes, chip: Chip
-) -> dict[str, Reading]:
-    plan, products = schedule._plan, {}
-    for label in labels:
-        loops = loops_of(plan, label, sizes) if plan.graph.stages[label].reduction else None
-        start = Preparer(loops, sizes, chip).start(schedule) if loops else None
-        if start and belongs_on_cube(start.reading):
-            products[label] = start.reading
-    return products
 
 
 def _is_taken_by_element(positions: Positions, product: Reading, axis: Variable) -> bool:

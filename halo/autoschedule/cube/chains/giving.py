@@ -83,8 +83,7 @@ def _tile_sink(
         if pieces > 1:
             length = -(-loops.extents[chain.axis] // (pieces * chain.step)) * chain.step
             piece, block = (each.name for each in sink.split(block, length))
-            sink.rfactor(piece)
-            sink = schedule[f"{sink.name}.partial"]
+            sink = schedule[sink.rfactor(piece)]
             grid.tasks.append(piece)
         block, *lanes = (each.name for each in sink.split(block, chain.step))
     for loop in sorted(chain.free, key=lambda loop: chain.places[loop]):
