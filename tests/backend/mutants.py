@@ -2,6 +2,7 @@
 
 import dataclasses
 import re
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,6 +11,22 @@ from halo.sim.driver import check_launches
 
 _SYNC = re.compile(r"\s*AscendC::(?:(?:Set|Wait)Flag(<.*)|PipeBarrier<.*)")
 _FUNCTION = re.compile(r"\b(run_\w+|\w+_side_of_\w+|\w+_kernel)\(")
+
+
+class Survivor(NamedTuple):
+    lines: tuple[int, ...]
+    text: str
+    is_reached: bool
+
+    def __repr__(self):
+        return f"line {self.lines[0] + 1}: {self.text}" + " (not reached)" * (not self.is_reached)
+
+
+def one_core_chip(folder):
+    """A chip on which every loop goes round several times at small sizes."""
+    path = folder / "one_core.toml"
+    path.write_text('version = 1\nextends = "910B2"\ncube_cores = 1\nvector_cores = 2\n')
+    return path
 
 
 def removable(source):
@@ -32,7 +49,7 @@ def removable(source):
 
 
 def survivors(source, runs, chip="910B2", groups=None):
-    """The removals that no run notices, as text. `runs` are functions that each give a list of launches.
+    """The removals that no run notices. `runs` are functions that each give a list of launches.
 
     All mutants are in one source, chosen by an argument, so that it is compiled once. Mutant n leaves out
     its lines, and mutant -2 - n traps there, which tells whether the runs reach them at all.
@@ -46,13 +63,13 @@ def survivors(source, runs, chip="910B2", groups=None):
     for number, line in enumerate(mutated):
         if not line.lstrip().startswith("//"):
             mutated[number] = _FUNCTION.sub(rf"\1({'int64_t ' * (' void ' in line)}mutant, ", line)
-    prepared = [make() for make in runs]
+    text, prepared = "\n".join(mutated), [make() for make in runs]
 
     def passes(mutant, *expected):
         try:
             for launches in prepared:
                 chosen = [dataclasses.replace(each, args=[np.int64(mutant), *each.args]) for each in launches]
-                check_launches("\n".join(mutated), chosen, chip=chip)
+                check_launches(text, chosen, chip=chip)
         except KernelFault as fault:
             assert fault.kind in expected, fault
             return False
@@ -60,7 +77,7 @@ def survivors(source, runs, chip="910B2", groups=None):
 
     assert passes(-1)
     return [
-        f"line {group[0] + 1}: {lines[group[0]].strip()}" + " (not reached)" * passes(-2 - mutant, "crash")
+        Survivor(group, lines[group[0]].strip(), not passes(-2 - mutant, "crash"))
         for mutant, group in enumerate(groups)
         if passes(mutant, "race", "flag", "deadlock", "state", "uninitialized")
     ]

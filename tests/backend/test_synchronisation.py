@@ -7,6 +7,8 @@ import pytest
 import halo
 from benchmarks.workloads import WORKLOADS
 from halo.backend_ascend import program as ir
+from halo.backend_ascend.sync import ids
+from halo.lang.indexing import less
 from tests.backend import kernels, mutants, programs
 from tests.backend.programs import A, B, X, Y, add, copy, loop, rows
 
@@ -39,6 +41,9 @@ def test_every_flag_pair_and_barrier_is_needed(name):
 # By workload, the run-time sizes at which its loops go round often enough to reuse their buffers.
 AUTOMATIC = {
     "softmax_bert": {},
+    "rms_norm_odd": {"T": 40},  # These two do work before a loop that loads ahead.
+    "argmax_flat": {},
+    "top_k_gating_few": {"T": 2000},  # More flags from the scalar unit than there are ids.
     "swiglu": {"T": 400},
     "gemm_1024": {},
     "decode_gemm_down": {"M": 100},
@@ -51,8 +56,7 @@ AUTOMATIC = {
 
 @pytest.mark.parametrize("name", AUTOMATIC)
 def test_automatic_kernels_need_their_flags_and_barriers_too(name, tmp_path):
-    chip = tmp_path / "one_core.toml"
-    chip.write_text('version = 1\nextends = "910B2"\ncube_cores = 1\nvector_cores = 2\n')
+    chip = mutants.one_core_chip(tmp_path)
     case = WORKLOADS[name].small()
     kernel = halo.build(case.outputs, typical=case.typical, chip=chip)
     runs = [partial(kernels.launches, kernel, **case.scalars | sizes) for sizes in ({}, AUTOMATIC[name])]
@@ -60,7 +64,7 @@ def test_automatic_kernels_need_their_flags_and_barriers_too(name, tmp_path):
     missed = mutants.survivors(kernel.source, runs, chip)
 
     # The manual asks for the last barrier, even where the other kind of core has seen all work end.
-    assert [each for each in missed if "PIPE_ALL" not in each] == []
+    assert [each for each in missed if "PIPE_ALL" not in each.text] == []
 
 
 def test_a_short_loop_takes_no_locks_on_copies_that_it_never_reuses():
@@ -79,7 +83,8 @@ def test_a_needless_barrier_would_be_found():
 
 
 @pytest.mark.parametrize("seed", range(16))
-def test_a_random_program_means_what_it_would_run_in_order(seed):
+def test_a_random_program_means_what_it_would_run_in_order(seed, monkeypatch):
+    monkeypatch.setattr(ids, "EVENT_IDS", (6, 2, 6, 1)[seed % 4])  # With few, they are shared or run out.
     block = programs.RandomProgram(seed).block
     kernel = programs.compiled(block)
 
@@ -137,6 +142,22 @@ def test_flags_that_find_no_event_id_are_waited_for_by_the_scalar_unit():
     assert "_S>" in kernel.source
     for sizes in [(5, 2), (3, 0)]:
         np.testing.assert_array_equal(programs.simulated(kernel, sizes), programs.interpreted(block, sizes))
+
+
+def test_flags_with_answers_share_an_event_id_rather_than_stall():
+    def body(step):
+        buffers = [rows("part") for _ in range(14)]
+        work = [
+            ir.If(less(n % 3, B), (copy(part, 0, X, n), add((part, 0), (part, 0), (part, 0))))
+            for n, part in enumerate(buffers)
+        ]
+        return [ir.Scope(tuple(buffers), (*work, *(copy(Y, n, part, 0) for n, part in enumerate(buffers))))]
+
+    block = [loop("step", A, body)]
+    kernel = programs.compiled(block)
+
+    assert "MTE2_S>" not in kernel.source
+    np.testing.assert_array_equal(programs.simulated(kernel, (3, 3)), programs.interpreted(block, (3, 3)))
 
 
 def test_a_loop_that_fills_one_large_buffer_does_not_set_a_flag_twice():

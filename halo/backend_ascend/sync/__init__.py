@@ -1,7 +1,7 @@
 """Derives the flags and barriers that make the pipes keep to the program's order where it matters.
 
 `accesses` finds what may collide, `ordering` chooses the flags, `reuse` makes it safe to set each again,
-and `events` gives them ids and writes them into the program.
+`ids` gives them event ids, and `events` writes them into the program.
 """
 
 from .events import synchronize

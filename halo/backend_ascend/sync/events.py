@@ -1,28 +1,23 @@
-"""Gives flags their event ids and writes them into the program."""
+"""Writes the flags and barriers into the program."""
 
 from __future__ import annotations
 
 import itertools
-from collections import Counter, defaultdict
+from collections import defaultdict
 from dataclasses import replace
 
 from halo.backend_ascend.program import Block, Call, If, Loop, Routine, Statement, Struct
 from halo.backend_ascend.program.traversal import on_sides, transform
 from halo.backend_ascend.sync.accesses import PIPES, SCALAR
-from halo.backend_ascend.sync.flags import Flag, Plan, Position, Step
+from halo.backend_ascend.sync.flags import Flag, Kind, Plan, Step
+from halo.backend_ascend.sync.ids import STALL_ID, assign_ids, spans_of
 from halo.backend_ascend.sync.planner import Planner
-from halo.backend_ascend.sync.reuse import Channel
 from halo.lang.indexing import FALSE, TRUE, Index, index, less, poly
 from halo.schedule.facts import Facts
 
-EVENT_IDS = 6  # The chip has two more, which the vendor keeps.
-# For flags that the scalar unit waits for at once. Those that find no id are turned into such flags.
-_STALL_ID = EVENT_IDS - 1
 # Mmads of fewer result fractals than this can overtake each other.
 _SAFE_FRACTALS = 10
 _M, _MTE1 = PIPES.index("M"), PIPES.index("MTE1")
-
-Kind = tuple[int, int]
 
 
 def synchronize(routine: Routine, facts: Facts) -> Routine:
@@ -32,14 +27,13 @@ def synchronize(routine: Routine, facts: Facts) -> Routine:
 
 def _synchronized(block: Block, routine: Routine, facts: Facts) -> Block:
     planner = Planner(block, routine, facts)
-    first_ids = _assign_ids(planner.channels, planner.plan, share=False)
-    if len(first_ids) < len(planner.channels):
-        first_ids = _assign_ids(planner.channels, planner.plan, share=True)
+    first_ids = assign_ids(planner.channels, planner.plan)
     ids: dict[Flag, Index] = {}
     for channel, first in first_ids.items():
         for flag in channel.flags:
             loop = flag.plan.loop
             ids[flag] = poly(loop.slots[channel.width]) + first if loop and channel.width > 1 else first
+    ids |= dict.fromkeys(_last_from_scalar(planner.plan, ids), STALL_ID)
     locks = sorted(
         {(c.kind, first + slot) for c, first in first_ids.items() if c.is_lock for slot in range(c.width)}
     )
@@ -54,85 +48,23 @@ def _synchronized(block: Block, routine: Routine, facts: Facts) -> Block:
     )
 
 
-def _assign_ids(channels: list[Channel], top: Plan, share: bool) -> dict[Channel, int]:
-    """The first id of as many channels as there are ids for, those of inner loops first.
-
-    With `share`, locks that are never held together use the same ids, and so do the channels that they
-    guard. That is always safe, but one may then wait for the other.
-    """
-    first_ids: dict[Channel, int] = {}
-    used: Counter[Kind] = Counter()
-    holders: dict[tuple[Kind, int, int], list[tuple[int, int]]] = defaultdict(list)
-    guarded: dict[object, int] = {}
-    ordinals: Counter[object] = Counter()
-    spans = _spans(top)
-
-    def fresh(channel: Channel) -> int | None:
-        reserved = SCALAR in channel.kind or channel.kind == (_MTE1, _M)
-        if used[channel.kind] + channel.width > EVENT_IDS - reserved:
-            return None
-        used[channel.kind] += channel.width
-        return used[channel.kind] - channel.width
-
-    def for_lock(lock: Channel) -> int | None:
-        first, last = spans[lock.flags[0]]
-        for (kind, width, known_id), others in holders.items():
-            if (kind, width) == (lock.kind, lock.width) and all(b < first or last < a for a, b in others):
-                others.append((first, last))
-                return known_id
-        if (new_id := fresh(lock)) is not None:
-            holders[lock.kind, lock.width, new_id].append((first, last))
-        return new_id
-
-    def for_guarded(channel: Channel, guard: Channel) -> int | None:
-        ordinals[guard, channel.kind] += 1
-        key = guard.kind, first_ids[guard], channel.kind, ordinals[guard, channel.kind]
-        if key not in guarded and (new_id := fresh(channel)) is not None:
-            guarded[key] = new_id
-        return guarded.get(key)
-
-    for channel in sorted(channels, key=lambda each: (-each.flags[0].plan.depth, not each.is_lock)):
-        if share and channel.is_lock:
-            found = for_lock(channel)
-        elif share and channel.guard and channel.guard in first_ids:
-            found = for_guarded(channel, channel.guard)
-        else:
-            found = fresh(channel)
-        if found is not None:
-            first_ids[channel] = found
-    return first_ids
-
-
-def _spans(top: Plan) -> dict[Flag, tuple[int, int]]:
-    """Where along the program's text each flag's two ends are."""
-    ends: dict[Flag, list[int]] = defaultdict(list)
-    count = 0
-
-    def visit(plan: Plan) -> None:
-        nonlocal count
-        by_gap = _ends_by_gap(plan)
-        for gap in range(len(plan.steps) + 1):
-            for _, flag in by_gap[gap]:
-                count += 1
-                ends[flag].append(count)
-            for inner in plan.steps[gap].plans if gap < len(plan.steps) else ():
-                visit(inner)
-
-    visit(top)
-    return {flag: (first, last) for flag, (first, last) in ends.items()}
-
-
-def _ends_by_gap(plan: Plan) -> dict[int, list[tuple[Position, Flag]]]:
-    ends = [(position, flag) for flag in plan.flags for position in (flag.set_at, flag.wait_at)]
-    by_gap = defaultdict(list)
-    for end in sorted(ends, key=lambda end: end[0]):
-        by_gap[end[0][0]].append(end)
-    return by_gap
+def _last_from_scalar(top: Plan, ids: dict[Flag, Index]) -> list[Flag]:
+    """The flags from the scalar unit that may keep the stalls' id, since nothing sets it after them."""
+    spans = spans_of(top)
+    stalls: dict[Kind, list[Flag]] = defaultdict(list)
+    for flag in sorted(spans, key=lambda flag: spans[flag][1]):
+        if flag.source == SCALAR and flag not in ids:
+            stalls[flag.kind].append(flag)
+    return [
+        last
+        for *others, last in stalls.values()
+        if not last.plan.depth and all(spans[each][1] < spans[last][0] for each in others)
+    ]
 
 
 def _write(plan: Plan, ids: dict[Flag, Index]) -> Block:
     written: list[Statement] = []
-    by_gap = _ends_by_gap(plan)
+    by_gap = plan.ends_by_gap()
     for gap in range(len(plan.steps) + 1):
         for position, flag in by_gap[gap]:
             if flag in ids:
@@ -161,7 +93,7 @@ def _stall(kind: Kind) -> Block:
     route = [source, SCALAR]
     if source in (SCALAR, _MTE1):  # The chip has no event from these to the scalar unit.
         route.insert(1, target if source == SCALAR else _M)
-    return tuple(call(hop, _STALL_ID) for hop in itertools.pairwise(route) for call in (_set, _wait))
+    return tuple(call(hop, STALL_ID) for hop in itertools.pairwise(route) for call in (_set, _wait))
 
 
 def _unchained(mmad: Statement) -> Block:

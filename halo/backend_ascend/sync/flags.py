@@ -7,11 +7,13 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from halo.backend_ascend.program import Block, Loop
+from halo.backend_ascend.program.places import Place
 from halo.backend_ascend.sync.accesses import BEFORE, ISSUED, KNOWN, PIPES, SCALAR, Access, Event
 
 # A position is (gap, phase); gap n lies before step n, and within it the phases come in this order.
 EARLY_WAIT, SET, WAIT, LATE_SET = range(4)
 Position = tuple[int, int]
+Kind = tuple[int, int]  # Of a flag: its source and its target.
 
 
 @dataclass(eq=False)
@@ -32,7 +34,7 @@ class Flag:
     wait_event: Event | None = None
 
     @property
-    def kind(self) -> tuple[int, int]:
+    def kind(self) -> Kind:
         return self.source, self.target
 
 
@@ -63,12 +65,20 @@ class Plan:
     """The synchronisation of one block, whose nearest enclosing loop is `loop`."""
 
     steps: list[Step]
+    start: Place
     loop: Loop | None
     depth: int
     most_runs: int | None = None  # On one core, where that is known and its loop's buffers have copies.
     flags: list[Flag] = field(default_factory=list)
     implied: list[Flag] = field(default_factory=list)  # By what the block does anyway: never written.
     barriers: set[tuple[int, int]] = field(default_factory=set)  # Gap and pipe.
+
+    def ends_by_gap(self) -> dict[int, list[tuple[Position, Flag]]]:
+        ends = [(position, flag) for flag in self.flags for position in (flag.set_at, flag.wait_at)]
+        by_gap = defaultdict(list)
+        for end in sorted(ends, key=lambda end: end[0]):
+            by_gap[end[0][0]].append(end)
+        return by_gap
 
 
 class Knowledge:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 
 from halo.backend_ascend.passes.pipelining import MOST_AHEAD
-from halo.backend_ascend.program import CORES, Block, Call, If, Local, Loop, Routine, Statement, Together
+from halo.backend_ascend.program import Block, Call, If, Local, Loop, Routine, Statement, Together
 from halo.backend_ascend.program.effects import effects_of
 from halo.backend_ascend.program.places import Place
 from halo.backend_ascend.program.traversal import COPY_PIPES, blocks_in
@@ -21,9 +21,9 @@ from halo.backend_ascend.sync.accesses import (
 )
 from halo.backend_ascend.sync.flags import Flag, Knowledge, Plan, Step, replay
 from halo.backend_ascend.sync.ordering import Ordering
-from halo.backend_ascend.sync.reuse import Channel, channels_for
+from halo.backend_ascend.sync.reuse import Channel, Sight, channels_for
 from halo.backend_ascend.sync.round_trips import round_trips
-from halo.lang.indexing import constant, poly
+from halo.backend_ascend.sync.trips import most_trips, runs_before, runs_before_last
 from halo.schedule.facts import Facts
 
 # Up to this many copies in a row have a flag each, so that work on the first can start early.
@@ -47,28 +47,22 @@ class Planner:
         self, block: Block, place: Place, loop: Loop | None, depth: int, most_runs: int | None
     ) -> Plan:
         """Cut `block` into steps and number its accesses."""
-        steps = []
+        steps, start = [], place
         for statements in self._batches(block):
             first = statements[0]
             if isinstance(first, Loop | If):
                 inner = loop, depth, most_runs
                 if isinstance(first, Loop):
-                    inner = first, depth + 1, self._most_trips(first, place) if depth == 0 else None
+                    is_bounded = first.slots and depth == 0
+                    inner = first, depth + 1, most_trips(first, place, self._blocks) if is_bounded else None
                 places = zip(blocks_in(first), place.inside(first), strict=True)
-                plans = tuple(self._outline(body, start, *inner) for body, start in places)
+                plans = tuple(self._outline(*each, *inner) for each in places)
                 steps.append(Step(statements, [], plans=plans))
             else:
                 accesses = [access for each in statements for access in self._accesses.collect(each, place)]
                 steps.append(Step(statements, list(accesses), _AFTER_BARRIER if _is_barrier(first) else None))
             place = place.after(first)
-        return Plan(steps, loop, depth, most_runs)
-
-    def _most_trips(self, loop: Loop, place: Place) -> int | None:
-        step = constant(self._blocks if loop.step is CORES else loop.step)
-        if not (loop.slots and step and place.is_steady(loop.start) and place.is_steady(loop.stop)):
-            return None
-        length = place.facts.range(poly(loop.stop) - loop.start)[1]
-        return None if length is None else max(1, -(-length // step))
+        return Plan(steps, start, loop, depth, most_runs)
 
     def _batches(self, block: Block) -> list[Block]:
         """The statements one by one, but for runs of independent copies, which share their flags."""
@@ -136,7 +130,7 @@ class Planner:
         for flag in sorted(plan.flags, key=lambda flag: flag.set_at):
             flag.set_event = self._accesses.new_event(flag.source)
             flag.wait_event = self._accesses.new_event(flag.target)
-        sight, exit = _observe(plan, max(widths, default=0))
+        sight, exits = _observe(plan, max(widths, default=0))
         events = [event for step in plan.steps for event in step.events]
         flags = [*(flag for step in plan.steps for flag in step.open_flags), *plan.flags]
         events += [end for flag in plan.flags for end in (flag.set_event, flag.wait_event) if end]
@@ -144,6 +138,7 @@ class Planner:
             if event in sight:
                 event.after = sight[event][0]
                 event.settled |= sight[event][1] & ~BEFORE if widths else 0
+        exit = _with_later_runs(plan, events, sight, exits)
         if not closes:
             return Step((), events, exit, open_flags=flags)
         self.channels += channels_for(flags, sight, widths)
@@ -154,8 +149,24 @@ def _is_barrier(statement: Statement) -> bool:
     return any(map(brings_barrier, statement.body if isinstance(statement, Together) else [statement]))
 
 
-def _observe(plan: Plan, last_run: int) -> tuple[dict[Event | None, list[int]], list[int]]:
-    """What each event knows in each run of the block, and what each pipe knows after the first."""
+def _with_later_runs(plan: Plan, events: list[Event], sight: Sight, exits: list[list[int]]) -> list[int]:
+    """What each pipe knows after `plan`.
+
+    A loop's locks pass on what came before it only from their second round. That counts at its end if it is
+    sure to get so far, and for the `events` that it skips until then, as a loop that loads ahead does.
+    """
+    loop, last = plan.loop, len(exits) - 1
+    if loop is None or plan.start.variable is not loop.variable:
+        return exits[0]
+    for event in events:
+        if isinstance(event, Access) and sight[event][last] & BEFORE & ~event.after:
+            event.after |= sight[event][runs_before(event.place, loop, last)] & BEFORE
+    later = exits[runs_before_last(loop, plan.start, last)]
+    return [first | known & BEFORE for first, known in zip(exits[0], later, strict=True)]
+
+
+def _observe(plan: Plan, last_run: int) -> tuple[Sight, list[list[int]]]:
+    """What each event knows in each run of the block, and what each pipe knows after each run."""
     knowledge = Knowledge()
     sight: dict[Event | None, list[int]] = defaultdict(list)
 
@@ -167,13 +178,13 @@ def _observe(plan: Plan, last_run: int) -> tuple[dict[Event | None, list[int]], 
     def at_set(flag: Flag) -> None:
         sight[flag.set_event].append(knowledge.done[flag.source])
 
-    replay(plan, knowledge, at_step, at_set)
-    exit = list(knowledge.done)
-    for knowledge.run in range(1, last_run + 1):
+    exits = []
+    for knowledge.run in range(last_run + 1):
         replay(plan, knowledge, at_step, at_set)
+        exits.append(list(knowledge.done))
     for known in sight.values() if plan.most_runs else ():
         known[plan.most_runs :] = [_EVERYTHING] * len(known[plan.most_runs :])  # Those runs never come.
-    return sight, exit
+    return sight, exits
 
 
 def _merge(ways: tuple[int, ...]) -> int:

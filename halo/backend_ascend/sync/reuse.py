@@ -11,22 +11,24 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from halo.backend_ascend.sync.accesses import SCALAR, Event
-from halo.backend_ascend.sync.flags import EARLY_WAIT, LATE_SET, Flag
+from halo.backend_ascend.sync.flags import EARLY_WAIT, LATE_SET, Flag, Kind
 
 
 @dataclass(eq=False)
 class Channel:
     """Flags of one kind that take turns with the same `width` ids, one for each slot of their loop.
 
-    All of them are set and waited for while the lock `guard` is held.
+    All of them are set and waited for while the lock `guard` is held. An `answer` is there only to
+    free their ids.
     """
 
     flags: list[Flag]
     width: int
     guard: Channel | None = None
+    answer: Channel | None = None
 
     @property
-    def kind(self) -> tuple[int, int]:
+    def kind(self) -> Kind:
         return self.flags[0].kind
 
     @property
@@ -45,21 +47,27 @@ def channels_for(flags: list[Flag], sight: Sight, widths: list[int]) -> list[Cha
         if flag.distance:
             locks.append(Channel([flag], flag.distance))
             if not sight[flag.set_event][0] & _event(flag.wait_event).bit:
-                answered.append(Channel([_answer(flag)], flag.distance, locks[-1]))
-    by_kind: dict[tuple[int, int], list[Channel]] = defaultdict(list)
+                locks[-1].answer = Channel([_answer(flag)], flag.distance, guard=locks[-1])
+                answered.append(locks[-1].answer)
+    by_kind: dict[Kind, list[Channel]] = defaultdict(list)
     for flag in sorted(
         (flag for flag in flags if not flag.distance), key=lambda flag: _event(flag.set_event).bit
     ):
         width = next((each for each in widths if _follows(flag, [flag], sight, each)), 0) if widths else 1
         if not width:
-            lock = Channel([_answer(flag)], 1)
-            answered += [lock, Channel([flag], 1, lock)]
+            answered += with_answer(flag)
         elif not stalls(flag):
             _join(flag, width, by_kind[flag.kind], sight, repeats=bool(widths))
     forward = [channel for channels in by_kind.values() for channel in channels]
     for channel in forward:
         channel.guard = next((lock for lock in locks if _is_guarded(channel, lock, sight)), None)
     return [*locks, *forward, *answered]
+
+
+def with_answer(flag: Flag) -> tuple[Channel, Channel]:
+    """A lock that is held from just before the set of `flag` until its wait is over, and its own channel."""
+    lock = Channel([_answer(flag)], 1)
+    return lock, Channel([flag], 1, guard=lock, answer=lock)
 
 
 def stalls(flag: Flag) -> bool:
