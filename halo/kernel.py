@@ -111,7 +111,7 @@ class Kernel:
             raise ArgumentError(f"The folder must be a path, not {folder!r:.60}")
         check_exportable(self._compiled, self._chip, kind)
         made = example_of(self, {} if example is None else example)
-        write_project(Path(folder), kind, self._compiled, self._chip, self._bounds, made)
+        write_project(Path(folder), kind, self._compiled, self._chip, self._bounds, self._pipeline, made)
         return Path(folder)
 
     def explain(self) -> str:

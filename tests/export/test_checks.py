@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import halo
+from benchmarks.networks.builder import Builder
 from tests.export.device import compiled_program
 
 N, M = halo.dims("N M")
@@ -61,3 +62,10 @@ def test_the_checks_agree_with_trying_every_element(refusals):
 def test_a_guard_is_followed_exactly_at_any_size(refusals):
     guarded = list(ACCESSES).index("guarded")
     assert [each[guarded] for each in refusals([(10**9, 500_000_001), (10**9, 500_000_002)])] == ["1", "0"]
+
+
+def test_what_a_model_was_read_for_is_checked_too(tmp_path):
+    g = Builder()
+    model = g.model(g.Relu(g.Reshape(g.input("x", ["N"]), [-1, 2])))
+    halo.build(halo.from_onnx(model)).export(tmp_path, "direct")
+    assert "Reshape_1" in (tmp_path / "tiling.h").read_text()

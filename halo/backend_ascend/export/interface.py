@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import Any
 
 from halo.backend_ascend.compiler import Compiled
-from halo.backend_ascend.export.requirements import requirements_of
+from halo.backend_ascend.export.requirements import assumed_by, requirements_of
 from halo.backend_ascend.host import input_of
 from halo.backend_ascend.printing.helpers import HELPER_NAMES
 from halo.backend_ascend.printing.names import Names
@@ -16,6 +16,7 @@ from halo.backend_ascend.printing.scalars import parameter_type
 from halo.chips import Chip
 from halo.lang.indexing import poly
 from halo.lang.nodes import Node, Parameter, Size
+from halo.lang.pipeline import Pipeline
 from halo.lang.tensors import ConstantTensor
 from halo.schedule.algorithm.bounds import BoundsCheck
 from halo.schedule.tiles import Buffer
@@ -46,8 +47,9 @@ class Source:
 
 
 class Interface:
-    def __init__(self, compiled: Compiled, chip: Chip, bounds: BoundsCheck) -> None:
-        self.compiled, self.chip, self.requirements = compiled, chip, requirements_of(bounds.open)
+    def __init__(self, compiled: Compiled, chip: Chip, bounds: BoundsCheck, pipeline: Pipeline) -> None:
+        self.compiled, self.chip = compiled, chip
+        self.requirements = assumed_by(pipeline) | requirements_of(bounds.open)
         program = compiled.program
         # In the order in which they were declared, whichever is read first.
         self.inputs = sorted(program.inputs, key=lambda each: input_of(each).serial)

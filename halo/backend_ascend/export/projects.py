@@ -22,6 +22,7 @@ from halo.chips import Chip
 from halo.errors import ArgumentError, UnsupportedError, suggest
 from halo.lang.indexing import at
 from halo.lang.nodes import Size
+from halo.lang.pipeline import Pipeline
 from halo.lang.text import describe_shape
 from halo.schedule.algorithm.bounds import BoundsCheck
 from halo.schedule.tiles import Buffer
@@ -54,9 +55,15 @@ def check_exportable(compiled: Compiled, chip: Chip, kind: str) -> None:
 
 
 def write_project(
-    folder: Path, kind: str, compiled: Compiled, chip: Chip, bounds: BoundsCheck, example: Example
+    folder: Path,
+    kind: str,
+    compiled: Compiled,
+    chip: Chip,
+    bounds: BoundsCheck,
+    pipeline: Pipeline,
+    example: Example,
 ) -> None:
-    interface = Interface(compiled, chip, bounds)
+    interface = Interface(compiled, chip, bounds, pipeline)
     host, stem = HostCode(interface), interface.stem
     fields = {
         "stem": stem,

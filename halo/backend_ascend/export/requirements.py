@@ -15,6 +15,7 @@ from halo.lang.indexing import (
     at_most,
     ceildiv,
     is_loaded,
+    leaves,
     less,
     maximum,
     mentions,
@@ -23,6 +24,7 @@ from halo.lang.indexing import (
     poly,
 )
 from halo.lang.nodes import Node, Op, walk
+from halo.lang.pipeline import Pipeline
 from halo.lang.text import describe
 from halo.schedule.algorithm.bounds import Claim
 from halo.schedule.conditions import slacks_of
@@ -63,6 +65,15 @@ def requirements_of(claims: Iterable[Claim]) -> dict[Requirement, str]:
         if requirement.inside is not TRUE and all(map(_host_computes, walk(requirement.roots))):
             found.setdefault(requirement, f"{describe(claim.access.element)} must stay inside its tensor")
     return found
+
+
+def assumed_by(pipeline: Pipeline) -> dict[Requirement, str]:
+    """What the reader of a model assumed of the sizes that the kernel takes."""
+    return {
+        Requirement((), TRUE, condition): f"{place} must mean what it was read as"
+        for condition, place in pipeline.assumptions
+        if leaves(condition).issubset(pipeline.sizes)
+    }
 
 
 def _simplest(claim: Claim) -> Requirement:
