@@ -11,7 +11,7 @@ from halo.errors import Location, ScheduleError, suggest
 from halo.lang.func import Func
 from halo.lang.nodes import Tensor, Variable
 from halo.schedule.algorithm import stages
-from halo.schedule.directives import legality, loops, merging, placement, rewrites
+from halo.schedule.directives import legality, loops, merging, packing, placement, rewrites
 from halo.schedule.directives.refusal import Refusal, integer, positive
 from halo.schedule.directives.rfactor import rfactor
 from halo.schedule.log import Directive
@@ -131,7 +131,7 @@ class Stage:
         with self._giving("parallel", *_listed(outermost)) as draft:
             chosen = self._loops(draft)
             if cores is not None:
-                draft.options["cores"] = cores
+                draft.options["cores"] = cores  # As a refusal prints it.
                 draft.options["cores"] = positive(cores, "a number of cores")
             self._reshape(draft, loops.parallel(self._nest, chosen, draft.options.get("cores")))
         return self
@@ -146,9 +146,9 @@ class Stage:
 
     def double_buffer(self, v: LoopLike, depth: int = 2) -> Self:
         """Overlaps the copies and the computing of `depth` successive iterations of `v`."""
-        with self._giving("double_buffer", v, *[depth] * (depth != 2)) as draft:
+        with self._giving("double_buffer", v, *_unless(depth, 2)) as draft:
             loop, count = self._loop(draft, 0), positive(depth, "a depth", MOST_BUFFERS)
-            draft.args[1:] = [count] * (count != 2)
+            draft.args[1:] = _unless(count, 2)
             self._reshape(draft, loops.double_buffer(self._nest, loop, count))
         return self
 
@@ -187,9 +187,9 @@ class Stage:
 
     def compute_with(self, g: StageLike, v: LoopLike, shift: int = 0) -> Self:
         """Shares the loops of `g` down to `v`, and runs `shift` iterations of `v` behind it."""
-        with self._giving("compute_with", g, v, *[shift] * (shift != 0)) as draft:
+        with self._giving("compute_with", g, v, *_unless(shift, 0)) as draft:
             site, lag = self._sites(draft)[0], integer(shift, "a shift")
-            draft.args[2:] = [lag] * (lag != 0)
+            draft.args[2:] = _unless(lag, 0)
             draft.plan = placement.compute_with(draft.plan, self._label, site, lag, draft.location)
         return self
 
@@ -261,7 +261,7 @@ class Stage:
         with self._giving("pack", x, layout) as draft:
             if not isinstance(layout, list | tuple):
                 raise Refusal("needs a list of axes")
-            draft.plan, producer = rewrites.pack(draft.plan, self._label, self._tensor(draft, 0), layout)
+            draft.plan, producer = packing.pack(draft.plan, self._label, self._tensor(draft, 0), layout)
             draft.args[1] = [
                 [int(n) for n in each] if isinstance(each, Sequence) else int(each) for each in layout
             ]
@@ -363,6 +363,11 @@ class Stage:
                 draft.args[position] = label
                 return tensor
         raise Refusal("names no tensor of this algorithm", suggest(str(_name(given)), known))
+
+
+def _unless(given: object, default: int) -> list[Any]:
+    """An optional argument, as it is printed."""
+    return [] if isinstance(given, int) and given == default else [given]
 
 
 def _listed(given: Sequence[LoopLike]) -> Sequence[LoopLike]:

@@ -93,6 +93,13 @@ def test_old_values_are_kept_when_their_indices_come_from_a_copy():
     assert_array_equal(exact(y, s)(x=np.float32([0, 1, 2, 3]), ids=np.int32([2, 1, 0])), [1, 2, 3, 3])
 
 
+def test_old_values_are_kept_when_their_indices_are_being_updated():
+    x, r = halo.Input("x", (4,), "int32"), halo.RVar("r", 2)
+    y = halo.Func("y", inplace=x)
+    y[y[3]] = x[y[3] - 1] + r
+    assert "launch x_old" in halo.Schedule(y).loops()
+
+
 def test_updates_on_chip_keep_their_order_when_some_share_loops():
     x = halo.Input("x", (8, 16), "float32")
     p, y = copy_of(x, "p", shaped=False), halo.Func("y", x.shape)
@@ -122,6 +129,8 @@ def test_a_working_copy_serves_an_update_that_only_adds():
     s = halo.Schedule(y)
     s[y].update(0).vectorize(r).stage(y, "UB", at=j)
     assert "allocate y: float32(4, 1)" in s.loops()
+    s[y].write_back()
+    assert "allocate y_local: float32(4, 1)" in s.loops()
 
 
 @pytest.mark.parametrize("at", ["r", "k_outer"], ids=["written back", "only read"])

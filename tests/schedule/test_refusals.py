@@ -42,6 +42,12 @@ def test_a_mistake_is_explained_at_its_line_and_changes_nothing(advice):
     assert (str(s), s.loops()) == ("", before)
 
 
+def test_numpy_integers_do_for_numbers():
+    s = blur().s
+    s["y"].double_buffer(i, np.int64(3)).compute_with("bx", i, np.int32(2))
+    assert str(s) == 's["y"].double_buffer("i", 3)\ns["y"].compute_with("bx", "i", 2)'
+
+
 def test_a_broken_dependence_is_shown_by_two_iterations():
     case = wavefront()
     update = case.s[case.y].update(0)

@@ -133,7 +133,7 @@ def stage(
     plan: Plan, label: str, source: Tensor, memory: object, loop: Variable | None, location: Location | None
 ) -> Plan:
     nest, graph = plan.nest(label), plan.graph
-    if memory not in MEMORIES:
+    if not isinstance(memory, str) or memory not in MEMORIES:
         raise Refusal("names no memory that can hold a copy", suggest(str(memory), MEMORIES))
     if loop in nest.tiled:
         raise Refusal("names a loop inside the tile", f"The loops outside it are {nest.listed(nest.serial)}.")

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import operator
+
 _LARGEST = 2**31 - 1  # Variables are int32.
 
 
@@ -17,8 +19,12 @@ def positive(value: object, what: str, most: int = _LARGEST) -> int:
 
 
 def integer(value: object, what: str, least: int = -_LARGEST, most: int = _LARGEST) -> int:
-    if isinstance(value, bool) or not hasattr(value, "__index__") or getattr(value, "free_symbols", None):
+    try:
+        number = operator.index(value)  # type: ignore[arg-type]
+    except TypeError:
+        number = None
+    if number is None or isinstance(value, bool):
         raise Refusal(f"needs {what} that is a whole number", "It is fixed when the kernel is built.")
-    if not least <= (number := int(value.__index__())) <= most:
+    if not least <= number <= most:
         raise Refusal(f"needs {what} from {least:,} to {most:,}")
     return number

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import permutations, product
 
@@ -38,7 +38,7 @@ def overwrites_old_values(block: Block, old: Tensor, new: Tensor, facts: Facts) 
     """Whether `block` can write an element of `new` before a read of that element of `old`."""
     uses = list(uses_of([old, new], block))
     return any(
-        _overtaking(read, write, position < uses.index(read), facts)
+        _overtaking(read, write, block, facts, position < uses.index(read))
         for position, write in enumerate(uses)
         if write.is_write
         for read in uses
@@ -54,7 +54,7 @@ def check_order(block: Block, plan: Plan, facts: Facts) -> None:
         uses = [(use, turn_of(use, plan.graph)) for use in uses_of([tensor], block)]
         for (first, (early, early_turn)), (second, (late, late_turn)) in permutations(enumerate(uses), 2):
             conflicts = early_turn < late_turn and (early.is_write or late.is_write)
-            if conflicts and (found := _overtaking(early, late, second < first, facts)):
+            if conflicts and (found := _overtaking(early, late, block, facts, second < first)):
                 raise _refusal(found, plan)
 
 
@@ -65,7 +65,7 @@ def check_copies(block: Block, plan: Plan, facts: Facts) -> None:
         uses = list(uses_of([copy.source], block))
         loads = (use for use in uses if use.is_copy and not use.is_write)
         for load, write in product(loads, (use for use in uses if use.is_write)):
-            if _overtaking(load, write, False, facts, only_across_cores=True):
+            if _overtaking(load, write, block, facts, False, only_across_cores=True):
                 raise ScheduleError(
                     f'"{copy.source.name}" cannot be copied here',
                     "The box that one core copies holds elements that another core writes.",
@@ -84,7 +84,13 @@ def turn_of(use: Use, graph: Graph) -> int:
 
 
 def _overtaking(
-    early: Use, late: Use, late_stands_first: bool, facts: Facts, *, only_across_cores: bool = False
+    early: Use,
+    late: Use,
+    block: Block,
+    facts: Facts,
+    late_stands_first: bool,
+    *,
+    only_across_cores: bool = False,
 ) -> Overtaking | None:
     shared = [
         a for a, b in zip(early.path, late.path, strict=False) if a is b and isinstance(a, Loop | Parallel)
@@ -101,7 +107,8 @@ def _overtaking(
         twin: dict[Node, Node] = {
             each.variable: Variable("twin") for each in late.limits if each.variable not in same
         }
-        theirs = _elsewhere([*late.element.args, *_conditions(late)], twin, carrier)
+        changing = written_by(carrier) if carrier else written_by(*block)
+        theirs = _elsewhere([*late.element.args, *_conditions(late)], twin, changing)
         rank = len(late.element.args)
         conditions = [*_conditions(early), *theirs[rank:], _runs_ahead(twin, carrier)]
         meeting = facts.assuming(all_of([*conditions, *_same_element(early.element, theirs[:rank])]))
@@ -128,16 +135,16 @@ def _runs_ahead(twin: dict[Node, Node], carrier: Loop | Parallel | None) -> Node
     return any_of(negate(equal(twin[each], each)) for each in _counters([carrier]))
 
 
-def _elsewhere(roots: Sequence[Node], twin: dict[Node, Node], carrier: Statement | None) -> tuple[Node, ...]:
-    """`roots` at the iteration `twin`, where a buffer that is filled in between may hold other indices."""
-    refilled: dict[Tensor, Buffer] = {}
+def _elsewhere(
+    roots: Sequence[Node], twin: dict[Node, Node], changing: Collection[Tensor]
+) -> tuple[Node, ...]:
+    """`roots` at the iteration `twin`, by when an element of `changing` may hold another index."""
+    later: dict[Tensor, Tensor] = {}
 
     def rule(node: Node) -> Node:
-        if not isinstance(node, Read) or not isinstance(node.source, Buffer):
-            return twin.get(node, node)
-        if carrier and node.source not in written_by(carrier):
-            return node
-        return Read(refilled.setdefault(node.source, replace(node.source)), node.args)
+        if isinstance(node, Read) and node.source in changing:
+            return Read(later.setdefault(node.source, replace(node.source)), node.args)
+        return twin.get(node, node)
 
     return rewrite(roots, rule)
 
