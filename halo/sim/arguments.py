@@ -14,11 +14,10 @@ from typing import NamedTuple
 import numpy as np
 
 from halo.errors import ArgumentError, InternalError
+from halo.sim.profile.record import Shapes
 
 # A timing run is sent arrays up to this size. It asks for the others if the kernel turns out to read them.
 _SMALL_BYTES = 1 << 20
-
-Shapes = Sequence[tuple[Sequence[int], str]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,9 +94,14 @@ class Tensors:
             data = value.tobytes() if isinstance(value, np.void) else bytes(value)
             return Argument("s", name, f"a struct of {len(data)} bytes", data)
         if isinstance(value, np.generic) and value.dtype.kind in "biufV":
-            kind = "i" if value.dtype.kind in "biu" else "f"
+            kind = "i" if value.dtype.kind in "biu" else "b" if value.dtype.name == "bfloat16" else "f"
             return Argument(kind, name, f"a numpy.{value.dtype.name}", np.asarray(value).tobytes())
-        if isinstance(value, int) and -(2**63) <= value < 2**63:
+        if isinstance(value, int):
+            if not -(2**63) <= value < 2**63:
+                raise ArgumentError(
+                    f"The argument for {name} does not fit in an int64_t",
+                    "For a uint64_t, give numpy.uint64.",
+                )
             return Argument("I", name, str(value), struct.pack("q", value))
         if isinstance(value, float):
             return Argument("F", name, str(value), struct.pack("d", value))

@@ -13,7 +13,7 @@ from typing import Literal
 
 from filelock import FileLock
 
-from halo.sim import device_rules
+from halo.sim import device_rules, host_code
 from halo.sim.diagnostics import compile_fault
 from halo.sim.engine import header_digest, write_sources
 from halo.sim.faults import KernelFault
@@ -58,6 +58,8 @@ _OTHER_HEADERS = (
     *(f"kernel_{name}.h" for name in ("common", "log", "operator_intf", "tensor", "tpipe", "type", "utils")),
 )
 _KEPT_KERNELS, _KEPT_HEADERS = 2000, 24
+# The Python that decides what a module holds, and whether there may be one.
+_RULES = digest([Path(str(each.__file__)).read_bytes() for each in (device_rules, host_code, scalar_work)])
 
 
 @dataclass(frozen=True)
@@ -88,21 +90,13 @@ def compile_kernel(
     return Module(folder / "kernel.so", frozenset((folder / "symbols").read_text().split()))
 
 
-def _rules_digest() -> str:
-    """The Python that decides what a module holds, and whether there may be one."""
-    return digest([Path(str(module.__file__)).read_bytes() for module in (device_rules, scalar_work)])
-
-
-_RULES = _rules_digest()
-
-
 def _translation_unit(source: Source, entries: Sequence[str]) -> str:
     quoted = source.name.replace("\\", "\\\\").replace('"', '\\"').replace("\n", "\\n")
     return "\n".join(
         [
             *(f"#define {name} {value}" for name, value in source.defines.items()),
             f'#line 1 "{quoted}"',
-            source.device_text(),
+            source.device_text,
             '\n#line 1 "<entries>"',
             *(f"HALO_ENTRY({number}, {name})" for number, name in enumerate(entries)),
             "",

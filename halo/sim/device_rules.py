@@ -12,12 +12,18 @@ from typing import NamedTuple
 
 from halo.errors import Location
 from halo.sim.faults import fault_at, is_library_file
+from halo.sim.host_code import outer_declarations
 from halo.sim.source import Source
 
 _DOUBLE = "A device has no arithmetic on double, and no casts to or from it\nEnd every literal with f."
 _UNSIGNED = "A device cannot cast between a floating and an unsigned variable\nGo through int32_t or int64_t."
 _LIBRARY = "A device has no C or C++ library, and this calls {}\nUse Vector calls, or your own function."
 _GLOBAL = "A device has no global variables, and {} is one\nMake it constexpr, or pass it as an argument."
+_STRING = "A device has no strings outside a function, and {} is one\nMove it into the function that uses it."
+_ADDRESS_SPACE = "A cast of a pointer into GM must keep its address space\nWrite __gm__ before the type."
+_VARIABLE = re.compile(r"([\w\s:<>,*]+[\s*])(\w+)\s*(?:\[[^]]*\]\s*)*(=.*|\{\})?", re.DOTALL)
+_NO_VARIABLE = re.compile(r"\b(using|typedef|template|struct|class|enum|union|namespace|extern|operator)\b")
+_STATEMENT = r"^ *\[([^]\n]+):(\d+):(\d+)(?: discrim \d+)?\] ({})"
 _CAST = re.compile(r"cast<|\(\w+\)\s*[A-Za-z_(]|\b(float|half|T|uint\d+_t)\(")
 _HARMLESS = re.compile(
     r"numeric_limits|integral_constant|initializer_list|std::(move|forward)\b|^_ZSt(4move|7forward)"
@@ -39,6 +45,12 @@ class _Finding(NamedTuple):
     place: Location | None
     message: str
     kind: str = "compile"
+
+
+class _Statement(NamedTuple):
+    place: Location
+    column: int
+    text: str
 
 
 def check(source: Source, compiled: Compiled, is_clang: bool) -> None:
@@ -68,53 +80,101 @@ def _in_warnings(source: Source, warnings: str) -> Iterator[_Finding]:
 
 
 def _sets_parameters(source: Source, place: Location) -> bool:
-    fields = r"block|repeat|src|dst|left|right|[mnk]\b|[nmd](Size|Value)|nd"
-    return re.search(rf"Params\b|\.({fields})\w*\s*=", source.line(*place)) is not None
+    fields = r"block|repeat|src|dst|left|right|[mnk]\b|[nmd](Size|Value)|nd|[mk](Extension|StartPt)|l1[HW]"
+    above = "".join(source.line(place.file, line) for line in range(max(place.line - 8, 1), place.line))
+    statement = above.rpartition(";")[2] + source.line(*place)
+    return re.search(rf"Params(V2|V220)?\b|\.({fields})\w*\s*=", statement) is not None
 
 
 def _in_text(source: Source) -> Iterator[_Finding]:
     if place := source.find(r"\bvirtual\b"):
         yield _Finding(place, "A device has no virtual functions or bases\nUse a template.")
+    element = r"(?:half|float|bfloat16_t|u?int\d+_t|T|DTYPE_\w+)"
+    if place := source.find(rf"SetGlobalBuffer\(\s*(?:\(|reinterpret_cast<)\s*{element}\s*\*"):
+        yield _Finding(place, _ADDRESS_SPACE)
 
 
-def _is_by_an_operator(source: Source, place: Location, column: int, statement: str, function: str) -> bool:
+def _is_by_an_operator(source: Source, statement: _Statement, function: str) -> bool:
     """Whether a conversion is that of `1.0f / n`, which the vendor's own kernels use, and not a cast."""
-    text, result = source.line(*place, stripped=False), re.escape(statement.split()[0])
-    if text.encode()[column - 1 : column] in (b"+", b"-", b"*", b"/", b"<", b">"):
+    text, result = source.line(*statement.place, stripped=False), re.escape(statement.text.split()[0])
+    if text.encode()[statement.column - 1 : statement.column] in (b"+", b"-", b"*", b"/", b"<", b">"):
         return True
     is_operand = re.search(rf"[ (]{result} [-+*/<>]=? | [-+*/<>]=? {result}[;)]", function)
     return is_operand is not None and not _CAST.search(text)
 
 
 def _in_gimple(source: Source, tree: str) -> Iterator[_Finding]:
+    forbidden = _forbidden_globals(source)
     for function in tree.split("\n;; Function ")[1:]:
-        pattern = r"^ *\[([^]\n]+):(\d+):(\d+)(?: discrim \d+)?\] (.*(?:= \([\w ]+\) |std::|\.\d+_\d+ = ).*)"
-        statements = [each for each in re.findall(pattern, function, re.M) if not is_library_file(each[0])]
-        types = _variable_types(function) if statements else {}
-        for file, line, column, statement in statements:
-            place = Location(file, int(line))
-            if cast := re.fullmatch(r"\S+ = \(([\w ]+)\) ([\w.]+)(?:\(D\))?;", statement):
-                name = cast[2] if cast[2] in types else cast[2].rpartition("_")[0]
-                given = _type_at(source, place, name, types.get(name, [""]))
-                pair = {_kind_of(source, cast[1]), _kind_of(source, given)}
-                if "double" in pair and "printf" not in source.line(*place):
-                    yield _Finding(place, _DOUBLE)
-                elif pair == {"float", "unsigned"} and not _is_by_an_operator(
-                    source, place, int(column), statement, function
-                ):
-                    yield _Finding(place, _UNSIGNED)
-            elif call := re.match(r"(?:\[.*?\] )?(?:\S+ = )?(std::\w+)\S*.* \(", statement):
-                if not _HARMLESS.search(statement):
-                    yield _Finding(place, _LIBRARY.format(call[1]))
-            elif name := _global_read_by(source, statement, types):
-                yield _Finding(place, _GLOBAL.format(name))
+        yield from _casts(source, function)
+        yield from _double_arithmetic(source, function)
+        yield from _library_calls(function)
+        for name in forbidden:
+            uses = _statements(function, rf".*(?<![\w.>]){name}\b.*") if name in function else []
+            if uses and name not in _variable_types(function):
+                yield _Finding(uses[0].place, forbidden[name])
 
 
-def _global_read_by(source: Source, statement: str, local_types: dict[str, list[str]]) -> str | None:
-    load = re.fullmatch(r"\w+\.\d+_\d+ = ([A-Za-z]\w*);", statement)
-    if load is None or load[1] in local_types:
-        return None
-    return load[1] if source.find(rf"(?m)^(?!.*\bconst)\w[\w \t:]*[ \t]{load[1]}\s*[=;]") else None
+def _statements(function: str, pattern: str) -> list[_Statement]:
+    """Those of the user's that match."""
+    return [
+        _Statement(Location(found[1], int(found[2])), int(found[3]), found[4])
+        for found in re.finditer(_STATEMENT.format(pattern), function, re.M)
+        if not is_library_file(found[1])
+    ]
+
+
+def _casts(source: Source, function: str) -> Iterator[_Finding]:
+    statements = _statements(function, r"\S+ = \([\w ]+\) [\w.]+(?:\(D\))?;$")
+    types = _variable_types(function) if statements else {}
+    for statement in statements:
+        place = statement.place
+        target, _, operand = statement.text.partition(" = (")[2].partition(") ")
+        pair = {_kind_of(source, target), _kind_of_value(source, place, operand.rstrip(";"), types)}
+        if "double" in pair and "printf" not in source.line(*place):
+            yield _Finding(place, _DOUBLE)
+        elif pair == {"float", "unsigned"} and not _is_by_an_operator(source, statement, function):
+            yield _Finding(place, _UNSIGNED)
+
+
+def _double_arithmetic(source: Source, function: str) -> Iterator[_Finding]:
+    if "double" not in function:
+        return
+    types = _variable_types(function)
+    for place, _, text in _statements(function, r"(?:\S+ = |if \()\S+ (?:[-+*/<>]|[<>=!]=) .*"):
+        operand = text.removeprefix("if (").split(" = ")[-1].split()[0]
+        if _kind_of_value(source, place, operand, types) == "double":
+            yield _Finding(place, _DOUBLE)
+
+
+def _library_calls(function: str) -> Iterator[_Finding]:
+    for place, _, text in _statements(function, r".*std::.*") if "std::" in function else ():
+        call = re.match(r"(?:\[.*?\] )?(?:\S+ = )?(std::\w+)\S*.* \(", text)
+        if call and not _HARMLESS.search(text):
+            yield _Finding(place, _LIBRARY.format(call[1]))
+
+
+def _forbidden_globals(source: Source) -> dict[str, str]:
+    """What to say of each, if it is used. gcc makes constants of those that nothing writes."""
+    forbidden = {}
+    for code in source.device_code.values():
+        for found in filter(None, map(_VARIABLE.fullmatch, outer_declarations(code))):
+            kind, name, value = found.groups()
+            if _NO_VARIABLE.search(kind):
+                continue
+            if value and not value.strip("= \n"):  # Strings are blank here.
+                if re.search(r"\*|\[", found[0]):
+                    forbidden[name] = _STRING.format(name)
+            elif "constexpr" not in kind and not re.search(r"\bconst\b", kind.rpartition("*")[2]):
+                forbidden[name] = _GLOBAL.format(name)
+    return forbidden
+
+
+def _kind_of_value(source: Source, place: Location, value: str, types: dict[str, list[str]]) -> str:
+    """`value` is a name in gcc's text, such as `_3` or `count_7(D)`."""
+    name = value.removesuffix("(D)")
+    name = name if name in types else name.rpartition("_")[0]
+    return _kind_of(source, _type_at(source, place, name, types.get(name, [""])))
 
 
 def _type_at(source: Source, place: Location, name: str, declared: list[str]) -> str:

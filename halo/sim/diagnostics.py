@@ -28,7 +28,19 @@ _NOT_MODELLED = frozenset(
     SetAippFunctions LoadData3DParamsV1 TensorTrait TSCM CubeResGroupHandle SetStoreAtomicConfig
     GetStoreAtomicConfig GetProgramCounter GetArchVersion SetCtrlSpr GetCtrlSpr ResetCtrlSpr SetSaturationFlag
     CheckLocalMemoryIA FixpipeParams Async GetHcclContext SetHcclContext DeqScale
+    AdjustSoftMaxRes LayerNormGradBeta SoftmaxFlashV3 SoftmaxGradFront TransData Quantize Dequantize
+    AntiQuantize Clamp Fma Hypot IsFinite IsInf IsNan Rint SinCos PhiloxRandom NumericLimits GetUBSizeInBytes
+    Nop Layout Shape Stride Coord MakeLayout MakeShape MakeStride MakeCoord MakeTensorTrait AscendCUtils tuple
+    LoadUnzipIndex LoadImageToLocalParams AippInputFormat CreateCubeResGroup KfcWorkspace AtomicDtype
+    CheckLocalMemoryIAParam SetSysWorkSpacePtr TRACE_START TRACE_STOP TILING_KEY_LIST REGISTER_NONE_TILING
+    GET_TILING_DATA_PTR_WITH_STRUCT COPY_TILING_WITH_STRUCT COPY_TILING_WITH_ARRAY
     """.split()  # noqa: SIM905
+)
+# The compiler's own functions, which the basic API wraps.
+_INTRINSIC = re.compile(
+    r"v(add|sub|mul|div|max|min|exp|ln|abs|rec|sqrt|rsqrt|relu|axpy|mla|and|or|not|sh[lr]|sel|brcb|gather|copy)s?"
+    r"|vcg?(add|max|min)|v(conv|cmpvs?)_\w+|vector_dup|(copy|load|img2colv2)_\w*(gm|ubuf|cbuf)\w*|mad|dcci"
+    r"|set_(mask_(norm|count)|vector_mask|atomic_\w+|ffts_base_addr)|ffts_cross_core_sync|wait_flag_dev"
 )
 _NOT_ON_A2 = frozenset(
     "Scatter Subs Divs Neg Ands Ors MrgSort4 RpSort16 ProposalConcat ProposalExtract BroadCastVecToMM".split()  # noqa: SIM905
@@ -48,6 +60,7 @@ _ADVICE = (
         r"(conver|cast).*bfloat16_t|bfloat16_t.*(conver|cast)",
         "Use ToFloat and ToBfloat16 for scalars of bfloat16_t.",
     ),
+    (r"'(min|max)'", "Write your own, or use AscendC::Std::min and AscendC::Std::max."),
     (r"No such file|file not found", "Give the source as a pathlib.Path, or name the folder in `include`."),
 )
 
@@ -70,6 +83,9 @@ def compile_fault(source: Source, errors: str) -> KernelFault:
     name = next(filter(None, unknown.groups())) if unknown else ""
     if name in _NOT_ON_A2:
         return fault_at(source, "compile", f"Atlas A2 has no {name}", place)
+    if _INTRINSIC.fullmatch(name):
+        message = f"The simulator does not model the intrinsic {name}\nUse the Ascend C call that wraps it."
+        return fault_at(source, "unsupported", message, place)
     if library := re.match(r"'?((lib|adv_api)/[\w/]+\.h)", message):
         name = library[1]
     if name in _NOT_MODELLED or library:

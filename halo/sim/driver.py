@@ -105,8 +105,7 @@ def make_settings(
     if not (isinstance(tiling_key, numbers.Integral) and 0 <= int(tiling_key) < 2**63):
         raise ArgumentError(f"tiling_key is {tiling_key!r}, and must be a whole number, 0 or more")
     seconds = None if timeout is None or math.isinf(timeout) else min(float(timeout), 1e6)
-    loaded = chip if isinstance(chip, Chip) else chips.load(chip)
-    return Settings(loaded, bool(warm), bool(auto_sync), seconds, int(tiling_key), trace)
+    return Settings(chips.load(chip), bool(warm), bool(auto_sync), seconds, int(tiling_key), trace)
 
 
 def _run(job: Job, values: bool, build: Build = "plain") -> Profile:

@@ -56,10 +56,7 @@ def find_engine() -> Engine:
                 _build(compiler, sources, folder)
     with contextlib.suppress(OSError):
         os.utime(folder)
-    return Engine(
-        compiler,
-        folder / "halo-engine",
-    )
+    return Engine(compiler, folder / "halo-engine")
 
 
 @functools.cache

@@ -19,6 +19,8 @@ _HOST_HEADER = re.compile(
 _PROGRAM = re.compile(r"\bmain\s*\(|\bacl(rt|Init)")
 _DEVICE_WORDS = re.compile(r"__aicore__|__global__|\bconstexpr\b")
 _HOST_TYPES = re.compile(r"\bstd::(string|vector|map)\b")
+_ENDS_SIGNATURE = re.compile(r"\)\s*(const\s*)?$")
+_OPENS_SCOPE = re.compile(r"\bnamespace\b|\bextern\s*$")
 INCLUDE = re.compile(r'^[ \t]*#[ \t]*include[ \t]*["<]([^">\n]+)[">]', re.MULTILINE)
 
 
@@ -43,13 +45,29 @@ def device_part(text: str, included: Callable[[str], str]) -> str:
                 text = text[:first] + _COMMENT.sub(_blank, original[first:last]) + text[last:]
 
     def keep_if_for_device(line: re.Match[str]) -> str:
-        header = included(line[1])
-        is_hosts = _HOST_HEADER.search(line[0]) or (
-            _HOST_HEADER.search(header) and "__aicore__" not in header
-        )
-        return "" if is_hosts else line[0]
+        return "" if _HOST_HEADER.search(line[0]) or is_host_header(included(line[1])) else line[0]
 
     return INCLUDE.sub(keep_if_for_device, text)
+
+
+def is_host_header(text: str) -> bool:
+    return _HOST_HEADER.search(text) is not None and "__aicore__" not in text
+
+
+def outer_declarations(code: str) -> list[str]:
+    """The statements of `code` outside every function and class, without what their braces hold."""
+    code = _DIRECTIVE.sub("", code)
+    outer, start, depth = "", 0, 0
+    for brace in re.finditer(r"[{}]", code):
+        if depth:
+            depth += 1 if brace[0] == "{" else -1
+        else:
+            head = code[start : brace.start()]
+            opens = brace[0] == "{" and not _OPENS_SCOPE.search(head.rpartition(";")[2])
+            outer += head + ("{}" if opens and not _ENDS_SIGNATURE.search(head) else ";")
+            depth = int(opens)
+        start = brace.end()
+    return [each.strip() for each in (outer + code[start:]).split(";")]
 
 
 def _host_definitions(code: str) -> Iterator[tuple[int, int]]:
@@ -59,8 +77,8 @@ def _host_definitions(code: str) -> Iterator[tuple[int, int]]:
     for mark in re.finditer(r"[{};]", code):
         if mark[0] == "{" and depth == 0:
             head = code[start : mark.start()]
-            is_function = bool(re.search(r"\)\s*(const\s*)?$", head))
-            depth = 0 if re.search(r"\bnamespace\b|\bextern\s*$", head) else 1
+            is_function = bool(_ENDS_SIGNATURE.search(head))
+            depth = 0 if _OPENS_SCOPE.search(head) else 1
         elif mark[0] != ";" and depth:
             depth += 1 if mark[0] == "{" else -1
             whole = code[start : mark.end()] if depth == 0 else ""

@@ -10,9 +10,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from halo.errors import ArgumentError, FormatError, Location, suggest
-from halo.sim.host_code import INCLUDE, device_part, without_comments
+from halo.sim.host_code import INCLUDE, device_part, is_host_header, without_comments
 
-_ENTRY = re.compile(r"\b__global__\b([^;{}]*?)\bvoid\b[^;{}()]*?(\w+)\s*\(([^;{}]*)\)\s*\{")
+_ENTRY = re.compile(
+    r"\b((?:__(?:global|vector|cube|mix)__)\b[^;{}]*?)\bvoid\b[^;{}()]*?(\w+)\s*\(([^;{}]*)\)\s*\{"
+)
 _ALIAS = re.compile(r"using\s+(\w+)\s*=\s*([\w: ]+?)\s*;|typedef\s+([\w: ]+?)\s+(\w+)\s*;")
 _ENTRY_NAME = re.compile(r"(?:[A-Za-z_]\w*::)*([A-Za-z_]\w*)(<[\w:, <>-]*>)?", re.ASCII)
 
@@ -24,7 +26,7 @@ class Entry:
     name: str
     line: int | None = None
     parameters: tuple[str, ...] = ()
-    attributes: str = ""  # What stands between `__global__` and `void`.
+    attributes: str = ""  # Such as `__global__ __mix__(1, 2)`.
 
 
 @dataclass(frozen=True)
@@ -97,6 +99,7 @@ class Source:
     def _lines(self) -> dict[str, list[str]]:
         return {file: text.split("\n") for file, text in self.files.items()}
 
+    @functools.cached_property
     def device_text(self) -> str:
         """The main file without its host code."""
 
@@ -106,10 +109,19 @@ class Source:
 
         return device_part(self.text, included)
 
+    @functools.cached_property
+    def device_code(self) -> dict[str, str]:
+        """By file, what is not the host's, without comments and strings."""
+        files = self.files | {self.name: self.device_text}
+        return {
+            file: without_comments(text)
+            for file, text in files.items()
+            if file == self.name or not is_host_header(text)
+        }
+
     def find(self, pattern: str) -> Location | None:
-        """The first line of code that matches."""
-        for file, text in self.files.items() if re.search(pattern, self.code) else ():
-            code = without_comments(text)
+        """The first line of the device's code that matches."""
+        for file, code in self.device_code.items():
             if found := re.search(pattern, code):
                 return Location(file, code.count("\n", 0, found.start()) + 1)
         return None

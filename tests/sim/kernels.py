@@ -189,6 +189,51 @@ extern "C" __global__ __aicore__ void kernel(GM_ADDR a, GM_ADDR b, GM_ADDR c) {
     lambda a, b, c: np.vstack([a.astype("float32") @ b.T, c[30:]]),
 )
 
+# c = a @ b.T + bias for three tiles of a, with a queue at each of the Cube's positions.
+CUBE_QUEUES = Sample(
+    HEAD
+    + """
+template <class Que, class T> __aicore__ inline void Pass(Que& que, LocalTensor<T>& tensor) {
+  que.EnQue(tensor);
+  tensor = que.template DeQue<T>();
+}
+extern "C" __global__ __aicore__ void kernel(GM_ADDR a, GM_ADDR b, GM_ADDR bias, GM_ADDR c) {
+  TPipe pipe;
+  TQue<TPosition::A1, 1> qA1; TQue<TPosition::B1, 1> qB1; TQue<TPosition::C1, 1> qC1;
+  TQue<TPosition::A2, 1> qA2; TQue<TPosition::B2, 1> qB2; TQue<TPosition::C2, 1> qC2;
+  TQue<TPosition::CO1, 1> qSums;
+  pipe.InitBuffer(qA1, 2, 512); pipe.InitBuffer(qB1, 1, 512); pipe.InitBuffer(qC1, 1, 64);
+  pipe.InitBuffer(qA2, 2, 512); pipe.InitBuffer(qB2, 1, 512); pipe.InitBuffer(qC2, 1, 128);
+  pipe.InitBuffer(qSums, 2, 2048);
+  GlobalTensor<half> left, right;
+  GlobalTensor<float> offsets, result;
+  left.SetGlobalBuffer((__gm__ half*)a); right.SetGlobalBuffer((__gm__ half*)b);
+  offsets.SetGlobalBuffer((__gm__ float*)bias); result.SetGlobalBuffer((__gm__ float*)c);
+  const LoadData2DParams fractal{0, 1, 0, 0, 0, false, 0};
+  auto b1 = qB1.AllocTensor<half>(), b2 = qB2.AllocTensor<half>();
+  auto c1 = qC1.AllocTensor<float>(), table = qC2.AllocTensor<float>();
+  DataCopy(b1, right, 256); Pass(qB1, b1);
+  LoadData(b2, b1, fractal); Pass(qB2, b2);
+  DataCopy(c1, offsets, 16); Pass(qC1, c1);
+  DataCopy(table, c1, {1, 1, 0, 0}); Pass(qC2, table);
+  for (int tile = 0; tile < 3; ++tile) {
+    auto a1 = qA1.AllocTensor<half>(), a2 = qA2.AllocTensor<half>();
+    auto sums = qSums.AllocTensor<float>();
+    DataCopy(a1, left[tile * 256], 256); Pass(qA1, a1);
+    LoadData(a2, a1, fractal); Pass(qA2, a2);
+    Mmad(sums, a2, b2, table, MmadParams{16, 16, 16, 0, false, false}); Pass(qSums, sums);
+    Fixpipe(result[tile * 256], sums, FixpipeParamsV220{16, 16, 16, 16, false});
+    qA1.FreeTensor(a1); qA2.FreeTensor(a2); qSums.FreeTensor(sums);
+  }
+}
+""",
+    lambda: [
+        *(whole((48, 16), "float16"), whole((16, 16), "float16", 1), whole(16, "float32", 2)),
+        np.zeros((48, 16), "float32"),
+    ],
+    lambda a, b, bias, c: a.astype("float32") @ b.T + bias,
+)
+
 # The Cube core passes tiles through GM to its two Vector cores, which signal back. They add 1.
 MIXED = Sample(
     HEAD

@@ -75,6 +75,14 @@ def test_a_product_with_tails_ignores_the_rest_of_its_fractals(dtype):
     np.testing.assert_array_equal(on_cube([*loads, mmad(35, 21, 50), store(35, 21)], a, b, c), expected)
 
 
+def test_int4_is_multiplied_two_to_a_byte():
+    a, b = whole((16, 64), "int8"), whole((16, 64), "int8", 1)
+    packed = [each[:, ::2] & 15 | each[:, 1::2] << 4 for each in (a, b)]
+    product = mmad(16, 16, 64).replace("2,", "2.ReinterpretCast<int4b_t>(),")
+    body = [*load_a(16, 32, 32), *load_b_as_nk(16, 32, 32), product, store(16, 16)]
+    np.testing.assert_array_equal(on_cube(body, *packed, np.zeros((16, 16), "int32")), a.astype(int) @ b.T)
+
+
 def test_int8_sums_are_exact_beyond_what_a_float_holds():
     a = np.full((16, 2047), 127, "int8")
     loads = [*load_a(16, 2047, 32), *load_b_as_nk(16, 2047, 32)]
@@ -232,6 +240,14 @@ def test_fixpipe_keeps_fractals_and_scales_each_column():
     ]
     c = on_cube(body, a, b, np.zeros((2, 16, 16), "float16"), scales.view("uint32").astype("uint64"))
     np.testing.assert_array_equal(np.hstack(list(c)), (product * scales).astype("float16"))
+
+
+def test_fixpipe_splits_channels_and_adds_atomically():
+    a, b, product, loads = product_of(16, 16, 16, "float16")
+    split = "Fixpipe<float, float, CFG_NZ>(c, sums, {16, 16, 16, 16, false, NoQuant, 0, 1, 0, 0, 0, true})"
+    body = [*loads, mmad(16, 16, 16), "SetAtomicAdd<float>()", split, "SetAtomicNone()"]
+    c = on_cube(body, a, b, np.ones((2, 16, 8), "float32"))
+    np.testing.assert_array_equal(np.hstack(list(c)), product + 1)
 
 
 def test_a_copy_out_of_l0c_takes_its_scale_and_its_batch_from_registers():

@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 
 from halo.sim import KernelFault, run
-from tests.sim.kernels import ALL_CORES, CUBE, FLAGS, LANES, MIXED, QUEUES, SAMPLES, SCALARS
+from halo.sim.driver import Launch, check_launches
+from tests.sim.kernels import ALL_CORES, CUBE, CUBE_QUEUES, FLAGS, LANES, MIXED, QUEUES, SAMPLES, SCALARS
 
 HERE = None  # The fault is on the line that was changed.
 
@@ -21,6 +22,11 @@ MUTATIONS = {
         ("no Vector barrier", FLAGS, "PipeBarrier<PIPE_V>();", "", "Add(out"),
         ("a scalar read of a result", FLAGS, "PipeBarrier<PIPE_V>();", "out.GetValue(127);", HERE),
         ("two loads to one place", FLAGS, "SetFlag<HardEvent::MTE2_V>(slot);", "DataCopy(in[120], from, 8);", HERE),
+        ("two stores to one place", FLAGS, "SetFlag<HardEvent::MTE3_V>(slot);", "DataCopy(to[i * TILE + 120], out, 8);", HERE),
+        ("two loads to one place in L0", CUBE_QUEUES, "Pass(qA2, a2);", "LoadData(a2, a1, fractal);", HERE),
+        ("two Fixpipes to one place", CUBE_QUEUES, "result[tile * 256]", "result[tile * 240]", HERE),
+        ("a load that skips its queue", CUBE_QUEUES, "Pass(qC1, c1);", "", "DataCopy(table"),
+        ("a result that skips its queue", CUBE_QUEUES, "Pass(qSums, sums);", "", "Fixpipe("),
         ("a queue that orders other pipes", QUEUES, "TQue<TPosition::VECOUT, 1>", "TQue<TPosition::VECIN, 1>", "DataCopyPad(to"),
         ("small Mmads with no barrier", CUBE, "PipeBarrier<PIPE_M>();", "", "Mmad(sums, a2[512]"),
         ("no wait for L0", CUBE, "WaitFlag<HardEvent::MTE1_M>(0);", "", "Mmad(sums, a2, b2"),
@@ -39,6 +45,10 @@ MUTATIONS = {
         ("operands that half overlap", LANES, "Muls(offsets, offsets,", "Muls(offsets[8], offsets,", HERE),
         ("a repeat that reads the last", FLAGS, "{1, 1, 1, 8, 8, 8}", "{1, 1, 1, 0, 0, 8}", HERE),
         ("a gather in place", LANES, "Gather(out, in,", "Gather(in, in,", HERE),
+        ("a gather over its later offsets", LANES, "Gather(out, in,", "Gather(offsets[8].ReinterpretCast<float>(), in,", HERE),
+        ("a selection over its later bits", FLAGS, "Add(out, out, in, 64, 2, {1, 1, 1, 8, 8, 8})", "Select(out, out.ReinterpretCast<uint8_t>(), in, in, SELMODE::VSEL_TENSOR_TENSOR_MODE, TILE)", HERE),
+        ("a comparison that reads its last bits", LANES, "(bits, in, 0.0f, CMPMODE::GT, 64)", "(in.ReinterpretCast<uint8_t>(), in, 0.0f, CMPMODE::GT, 64, 2, {1, 1, 8, 0})", HERE),
+        ("a cast that widens in place", LANES, "SetMaskNorm();", "Cast(in, in.ReinterpretCast<half>(), RoundMode::CAST_NONE, 40);", HERE),
     ],
     "deadlock": [
         ("a flag that nothing sets", FLAGS, "SetFlag<HardEvent::MTE2_V>(slot);", "", "WaitFlag<HardEvent::MTE2_V>"),
@@ -67,6 +77,10 @@ MUTATIONS = {
         ("the UB side of a copy", FLAGS, "DataCopy(in, from[i * TILE], TILE)", "DataCopy(in[4], from[i * TILE], 8)", HERE),
         ("L0A", CUBE, "LoadData(a2, a1,", "LoadData(a2[16], a1,", HERE),
         ("L0C", CUBE, "Mmad(sums, a2, b2,", "Mmad(sums[128], a2, b2,", HERE),
+        ("the bias table", CUBE_QUEUES, "DataCopy(table, c1,", "DataCopy(table[8], c1,", HERE),
+        ("the source of Fixpipe", CUBE_QUEUES, "256], sums,", "256], sums[8],", HERE),
+        ("a value with its index", FLAGS, "PipeBarrier<PIPE_V>();", "WholeReduceMax(out[1], in, 64, 1, 1, 1, 8);", HERE),
+        ("the sums of blocks", FLAGS, "PipeBarrier<PIPE_V>();", "BlockReduceSum(out[4], in, 1, 64, 1, 1, 8);", HERE),
         ("a gather offset", LANES, "offsets, -4, 40", "offsets, -2, 40", "Gather("),
         ("a copy that would be cut", LANES, "DataCopy(to, out, 40)", "DataCopy(to, out, 39)", HERE),
         ("a comparison that would be cut", LANES, "CMPMODE::GT, 64", "CMPMODE::GT, 40", HERE),
@@ -96,6 +110,8 @@ MUTATIONS = {
         ("no bursts", LANES, "DataCopyParams{1, 5, 0, 0}", "DataCopyParams{0, 5, 0, 0}", HERE),
         ("too many bursts", LANES, "DataCopyParams{1, 5, 0, 0}", "DataCopyParams{4096, 5, 0, 0}", HERE),
         ("a constant that would wrap", LANES, "DataCopyParams{1, 5, 0, 0}", "DataCopyParams(1, 65541, 0, 0)", HERE),
+        ("a constant on a later line", LANES, "DataCopy(in, from, DataCopyParams{1, 5, 0, 0});\n  PipeBarrier<PIPE_ALL>();", "DataCopy(in, from, DataCopyParams(1,\n 65541, 0, 0));", "PipeBarrier<PIPE_ALL>();\n  CompareScalar"),
+        ("a gather of 256 repeats", LANES, "uint32_t>(), 0, 40)", "uint32_t>(), 0, 256 * 64)", HERE),
         ("a destination stride of 0", FLAGS, "{1, 1, 1, 8, 8, 8}", "{0, 1, 1, 8, 8, 8}", HERE),
         ("padding", QUEUES, "{false, 0, 0, 0}", "{true, 0, 9, 0}", HERE),
         ("a matrix", CUBE, "{30, 32, 16, 0, false, true}", "{30, 32, 4096, 0, false, true}", HERE),
@@ -124,6 +140,10 @@ MUTATIONS = {
         ("a scalar barrier", FLAGS, "PipeBarrier<PIPE_V>", "PipeBarrier<PIPE_S>", HERE),
         ("a signal from the scalar unit", MIXED, "<2, PIPE_MTE3>(0)", "<2, PIPE_S>(0)", HERE),
         ("a call that is not modelled", LANES, "SetMaskNorm();", "Tanh(out, in, 40);", HERE),
+        ("an intrinsic", LANES, "SetMaskNorm();", "set_mask_norm();", HERE),
+        ("a signal from all pipes", MIXED, "<2, PIPE_MTE3>(0)", "<2, PIPE_ALL>(0)", HERE),
+        ("a copy from UB to L1", LANES, "SetMaskNorm();", "DataCopy(LocalTensor<float>(TPosition::A1, 0, 8), in, 8);", HERE),
+        ("a padded copy to L1", CUBE_QUEUES, "DataCopy(c1, offsets, 16)", "DataCopyPad(c1, offsets, DataCopyParams{1, 64, 0, 0}, {})", HERE),
     ],
     "state": [
         ("SyncAll with no MIX type", ALL_CORES, "KERNEL_TYPE_MIX_AIV_1_0", "KERNEL_TYPE_AIV_ONLY", "SyncAll"),
@@ -146,6 +166,9 @@ MUTATIONS = {
         ("too few fields", FLAGS, "{1, 1, 1, 8, 8, 8}", "{1, 1, 1}", HERE),
         ("a name that the vendor lacks", FLAGS, "Muls(out", "Divs(out", HERE),
         ("a double", FLAGS, "2.0f, TILE)", "float(i * 0.1), TILE)", HERE),
+        ("a product of doubles", SCALARS, "((__gm__ int32_t*)y)[own] = after - before;", "*(__gm__ double*)y *= *(__gm__ double*)lines;", HERE),
+        ("a pointer that leaves GM", LANES, "(__gm__ float*)y", "(float*)y", HERE),
+        ("an exception", FLAGS, "PipeBarrier<PIPE_V>();", "if (!n) throw 1;", HERE),
         ("a double literal beside a float", QUEUES, "-top.GetValue(0)", "T(top.GetValue(0) * 0.5)", HERE),
         ("unsigned to float", FLAGS, "2.0f, TILE)", "static_cast<float>(n), TILE)", HERE),
         ("float to unsigned", QUEUES, "Abs(out, out, width)", "Abs(out, out, (uint32_t)top.GetValue(0))", HERE),
@@ -156,6 +179,8 @@ MUTATIONS = {
         ("a virtual function", QUEUES, "__aicore__ inline void Compute()", "__aicore__ virtual void Compute()", HERE),
         ("recursion", QUEUES, "outQueue.FreeTensor(done);", "if (row) CopyOut(row - 1); outQueue.FreeTensor(done);", HERE),
         ("a global variable", FLAGS, "const int slot = i % 2;", "static int calls; const int slot = calls++ % 2;", HERE),
+        ("a global that nothing writes", FLAGS, "TILE = 128, TILES = 4;", "TILE = 128; namespace { int32_t all[] = {4}; } __aicore__ inline int32_t Tiles() { return all[0]; }\n#define TILES Tiles()", HERE),
+        ("a string outside a function", FLAGS, "TILE = 128, TILES = 4;", 'TILE = 128; constexpr char all[] = "4"; __aicore__ inline int32_t Tiles(int i) { return all[i] - 48; }\n#define TILES Tiles(0)', HERE),
         ("a test of the core with parentheses", MIXED, "if ASCEND_IS_AIC {", "if (ASCEND_IS_AIC) {", HERE),
     ],
     "crash": [
@@ -202,6 +227,19 @@ def test_a_barrier_among_more_blocks_than_cores_is_a_deadlock():
     with pytest.raises(KernelFault, match="48 of these 49 blocks") as caught:
         ALL_CORES.run(blocks=49)
     assert (caught.value.kind, caught.value.line) == ("deadlock", line_with(ALL_CORES.source, "SyncAll"))
+
+
+@pytest.mark.parametrize(
+    ("sample", "old", "new"),
+    [
+        (FLAGS, "MTE2_V>(slot)", "MTE2_V>(6 + slot)"),
+        (MIXED, "Flag<2, PIPE_MTE3>(0)", "Flag<2, PIPE_MTE3>(11)"),
+    ],
+)
+def test_a_generated_kernel_may_not_use_the_ids_that_the_vendor_keeps(sample, old, new):
+    launches = [Launch("kernel", sample.make_arguments(), sample.blocks)]
+    with pytest.raises(KernelFault, match=r"flag: .* the ids are 0 to (5|10)"):
+        check_launches(sample.source.replace(old, new), launches)
 
 
 def test_an_endless_loop_times_out_at_its_line():

@@ -52,6 +52,7 @@ SHARED = np.zeros(65, "float32")
         ({"args": [X, X, np.int64(1)]}, "n is a numpy.int64, and the parameter is int32_t"),
         ({"args": [X, X, np.float32(1)]}, "n is a numpy.float32"),
         ({"args": [X, X, 2**31]}, "n is 2147483648"),
+        ({"args": [X, X, 2**63]}, "n does not fit in an int64_t"),
         ({"args": [X, X, X]}, "n is an array"),
         ({"args": [X, np.int64(0), 1]}, "y is a numpy.int64, and the parameter is a pointer"),
         ({"args": [[1.0], X, 1]}, "x is a list"),
@@ -70,6 +71,16 @@ def test_a_bad_argument_is_named(changes, message):
     with pytest.raises(ArgumentError, match=message):
         halo.sim.run(**{"source": ADD_ONE, "entry": "kernel", "args": [X, X.copy(), 1]} | changes)
     assert not X.any() and not SHARED.any()
+
+
+def test_half_and_bfloat16_scalars_do_not_pass_for_each_other():
+    source = HEAD + entry("GM_ADDR y, half a, bfloat16_t b", "*(__gm__ float*)y = float(a) + ToFloat(b);")
+    y, a, b = np.zeros(1, "float32"), np.float16(3), np.dtype("bfloat16").type(5)
+    halo.sim.run(source, "kernel", [y, a, b])
+    assert y[0] == 8
+    for wrong in (a, b):
+        with pytest.raises(ArgumentError, match=f"is a numpy.{wrong.dtype}, and the parameter is"):
+            halo.sim.run(source, "kernel", [y, wrong, wrong])
 
 
 def test_arrays_may_be_empty():
@@ -184,12 +195,25 @@ def test_an_operator_project_runs_from_its_folder_with_its_tiling_in_gm(tmp_path
         run(2)
 
 
+def test_a_project_chooses_its_code_by_the_types_and_formats_that_it_is_given():
+    body = """struct Tiling { int32_t most; }; REGISTER_TILING_FOR_TILINGKEY("TILING_KEY_VAR == 0", Tiling);
+      GET_TILING_DATA_WITH_STRUCT(Tiling, data, y);
+      #if ORIG_DTYPE_Y == DT_FLOAT16 || FORMAT_Y != FORMAT_ND
+      Trap();
+      #endif
+      *(__gm__ int32_t*)y = Std::max(Std::min(data.most, 5), 2);"""
+    y, defines = np.array([9], "int32"), {"ORIG_DTYPE_Y": "DT_INT32", "FORMAT_Y": "FORMAT_ND"}
+    halo.sim.run(HEAD + entry("GM_ADDR y", body), "kernel", [y], defines=defines)
+    assert y[0] == 5
+
+
 def test_a_file_with_its_host_program_runs_a_template_entry():
     source = """#include <iostream>
 #include "acl/acl.h"
 #include "kernel_operator.h"
-static void before_the_kernel() {}
-template <typename T, int value> __global__ __vector__ void fill(GM_ADDR y) { *(__gm__ T*)y = value; }
+static void before_the_kernel() { struct Log { virtual void add() {} }; }
+static int runs = 0;
+template <typename T, int value> __vector__ __global__ void fill(GM_ADDR y) { *(__gm__ T*)y = value; }
 static bool report(const char* text) { std::cout << text << '}' << "}"; return true; }
 int main() {
 #if 1
@@ -233,6 +257,12 @@ def test_printing_shows_undefined_elements_and_survives_a_fault(capsys):
     assert rest == ["[1.5, -2, ?]", "1.50% ff"]
 
 
+def test_printing_stops_before_it_fills_the_memory(capsys):
+    halo.sim.run(HEAD + entry("", 'for (int i = 0; i < 100; ++i) printf("%1000000d", i);'), "kernel", [])
+    printed = capsys.readouterr().out
+    assert len(printed) < 70e6 and printed.endswith("The rest is left out.]\n")
+
+
 def test_queues_bind_pools_share_and_a_pipe_can_be_reset():
     body = """GlobalTensor<float> from, to; from.SetGlobalBuffer((__gm__ float*)x); to.SetGlobalBuffer((__gm__ float*)y);
       TPipe pipe;
@@ -242,7 +272,7 @@ def test_queues_bind_pools_share_and_a_pipe_can_be_reset():
         LocalTensor<float> tile = through.AllocTensor<float>();
         DataCopy(tile, from[i * 8], 8); through.EnQue(tile); tile = through.DeQue<float>();
         DataCopy(to[i * 8], tile, 8); through.FreeTensor(tile);
-        pool.Reset(); pipe.Reset();
+        pipe.AllocEventID<HardEvent::V_S>(); pool.Reset(); pipe.Reset();
       }"""
     x, y = random(800), np.zeros(800, "float32")
     halo.sim.run(HEAD + entry("GM_ADDR x, GM_ADDR y", body), "kernel", [x, y], auto_sync=False)
@@ -269,6 +299,23 @@ def test_the_barriers_that_the_vendor_builds_in_gm_order_two_cores(meeting):
         HEAD + entry("GM_ADDR zeros, GM_ADDR y", body), "kernel", [np.zeros(16, "int32"), y], blocks=2
     )
     np.testing.assert_array_equal(y[:, 0], [0, 1, 1, 0])
+
+
+def test_mode_1_orders_the_two_vector_cores_of_a_block():
+    meeting = "CrossCoreSetFlag<1, PIPE_MTE3>(4); CrossCoreWaitFlag(4);"
+    body = f"""KERNEL_TASK_TYPE_DEFAULT(KERNEL_TYPE_MIX_AIC_1_2);
+      if ASCEND_IS_AIC return;
+      GlobalTensor<int32_t> posts; posts.SetGlobalBuffer((__gm__ int32_t*)y);
+      LocalTensor<int32_t> post(TPosition::VECCALC, 0, 8);
+      Duplicate(post, int32_t(GetBlockIdx()), 8); PipeBarrier<PIPE_ALL>(); DataCopy(posts[GetBlockIdx() * 8], post, 8);
+      {meeting}
+      DataCopy(post, posts[(GetBlockIdx() ^ other) * 8], 8); PipeBarrier<PIPE_ALL>();
+      DataCopy(posts[32 + GetBlockIdx() * 8], post, 8); PipeBarrier<PIPE_ALL>();"""
+    source, y = HEAD + entry("GM_ADDR y, int32_t other", body), np.zeros((8, 8), "int32")
+    halo.sim.run(source, "kernel", [y, 1], blocks=2)
+    np.testing.assert_array_equal(y[4:, 0], [1, 0, 3, 2])
+    with pytest.raises(KernelFault, match="race"):
+        halo.sim.run(source, "kernel", [y, 2], blocks=2)
 
 
 def test_races_are_exact_to_the_byte():

@@ -32,16 +32,20 @@ ARITHMETIC = {
     "Mins(D, x, T(1), N)": lambda x, y, d: np.minimum(x, 1),
     "Duplicate(D, T(7), N)": lambda x, y, d: np.full_like(x, 7),
 }
+RELU = {"Relu(D, x, N)": lambda x, y, d: relu(x)}
+WITH_RELU = {
+    "AddRelu(D, x, y, N)": lambda x, y, d: relu(x + y),
+    "SubRelu(D, x, y, N)": lambda x, y, d: relu(x - y),
+}
 REAL = {
     "Div(D, x, y, N)": lambda x, y, d: x / y,
     "Abs(D, x, N)": lambda x, y, d: abs(x),
     "Sqrt(D, x, N)": lambda x, y, d: np.sqrt(x),
     "Exp(D, x, N)": lambda x, y, d: np.exp(x.astype("float64")).astype("float32").astype(x.dtype),
     "Ln(D, x, N)": lambda x, y, d: np.log(x.astype("float64")).astype("float32").astype(x.dtype),
-    "Relu(D, x, N)": lambda x, y, d: relu(x),
     "LeakyRelu(D, x, T(3), N)": lambda x, y, d: np.where(x < 0, x * 3, x),
-    "AddRelu(D, x, y, N)": lambda x, y, d: relu(x + y),
-    "SubRelu(D, x, y, N)": lambda x, y, d: relu(x - y),
+    **RELU,
+    **WITH_RELU,
     "Axpy(D, x, T(3), N)": lambda x, y, d: x * 3 + d,
     "MulAddDst(D, x, y, N)": lambda x, y, d: x * y + d,
     "FusedMulAdd(D, x, y, N)": lambda x, y, d: x * d + y,
@@ -60,8 +64,8 @@ UNSIGNED = {"ShiftLeft(D, x, T(3), N)": lambda x, y, d: x << 3}
 CALLS = {
     "float32": ARITHMETIC | REAL,
     "float16": ARITHMETIC | REAL,
-    "int32": ARITHMETIC | SHIFTS | SIGNED,
-    "int16": ARITHMETIC | BITS | SHIFTS | SIGNED,
+    "int32": ARITHMETIC | SHIFTS | SIGNED | RELU,
+    "int16": ARITHMETIC | BITS | SHIFTS | SIGNED | WITH_RELU,
     "uint16": BITS | SHIFTS | UNSIGNED,
     "uint32": SHIFTS | UNSIGNED,
 }
@@ -85,6 +89,81 @@ def test_lanewise_calls_round_and_wrap_as_numpy_does_and_stop_at_their_count(dty
         for row, (call, meaning) in enumerate(CALLS[dtype].items()):
             expected = np.concatenate([meaning(x, y, z[row])[:N], z[row, N:]])
             np.testing.assert_array_equal(result[row], expected, err_msg=call)
+
+
+def with_mask(call, mask):
+    """The mask form of a call in its count form, over two dense repeats."""
+    if call.startswith(("Duplicate", "CreateVecIndex")):
+        strides = "1, 8"
+    elif call.startswith("Gather"):
+        strides = "8"
+    else:
+        strides = "{1, 1, 1, 8, 8, 8}" if ", y," in call or "Select" in call else "{1, 1, 8, 8}"
+    return call.replace(", N)", f", {mask}, 2, {strides})")
+
+
+OTHER_MASKED = [
+    "Reciprocal(D, x, N)",
+    "Rsqrt(D, x, N)",
+    "Select(D, spare, x, y, SELMODE::VSEL_TENSOR_TENSOR_MODE, N)",
+    "Select(D, spare, x, T(9), SELMODE::VSEL_TENSOR_SCALAR_MODE, N)",
+    "CreateVecIndex(D, T(5), N)",
+    "Gather(D, x, offsets.ReinterpretCast<uint32_t>(), 0, N)",
+]
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float16", "int16"])
+def test_both_mask_forms_of_a_call_give_what_its_count_form_does_in_the_lanes_that_are_on(dtype):
+    lanes = 256 // np.dtype(dtype).itemsize
+    calls = [*CALLS[dtype], *(OTHER_MASKED if "float" in dtype else [])]
+    x, y = random(2 * lanes, dtype), random(2 * lanes, dtype, 1)
+    z = np.stack([random((len(calls), 2 * lanes), dtype, 2)] * 3)
+    body = f"""using T = decltype(x)::PrimType; constexpr int N = {2 * lanes};
+      uint64_t odd[] = {{0xaaaaaaaaaaaaaaaa, N > 128 ? 0xaaaaaaaaaaaaaaaa : 0}};
+      auto offsets = spare[1024].ReinterpretCast<int32_t>();
+      CreateVecIndex(offsets, 1 - N, N); Muls(offsets, offsets, -int32_t(sizeof(T)), N);
+      Duplicate(spare.ReinterpretCast<uint16_t>(), uint16_t(0x3c99), 16);"""
+    forms = [*calls, *(with_mask(call, mask) for mask in (lanes - 3, "odd") for call in calls)]
+    body += " ".join(f"{{ auto D = z[{row} * N]; {call}; }}" for row, call in enumerate(forms))
+    counted, *masked = in_ub(body, x=x, y=y, z=z)
+    lane = np.arange(2 * lanes) % lanes
+    for result, is_on in zip(masked, (lane < lanes - 3, lane % 2 == 1), strict=True):
+        for row, call in enumerate(calls):
+            np.testing.assert_array_equal(result[row], np.where(is_on, counted[row], z[0, row]), err_msg=call)
+
+
+def test_halves_are_multiplied_into_floats_and_cast_under_a_mask():
+    x, y, z = random(ROW, "float16"), random(ROW, "float16", 1), random((3, ROW))
+    calls = [
+        "Axpy(D, x, T(3), N)",
+        "MulAddDst(D, x, y, N)",
+        "Cast(D, x, RoundMode::CAST_NONE, 64, 3, {1, 1, 8, 4}); Cast(D[192], x[192], RoundMode::CAST_NONE, 8)",
+    ]
+    wide = x.astype("float32")
+    expected = np.array([wide * 3 + z[0], wide * y + z[1], wide])
+    np.testing.assert_array_equal(rows_of(calls, x, y, z)[:, :N], expected[:, :N])
+
+
+def test_int32_is_compared_for_equality_and_its_and_counts_16_bit_lanes():
+    x, y = whole(64, "int32"), whole(64, "int32", 1)
+    calls = [
+        "Compare(D.ReinterpretCast<uint8_t>(), x, y, CMPMODE::EQ, 64, 1, {1, 1, 1, 8, 8, 8})",
+        "And(D, x, y, 64)",
+        "ShiftRight(D, x, 1, 64, 1, {1, 1, 8, 8}, true)",
+    ]
+    bits, anded, rounded = rows_of(calls, x, y, np.zeros((3, 64), "int32"))
+    np.testing.assert_array_equal(np.unpackbits(bits[:2].view("uint8"), bitorder="little"), x == y)
+    np.testing.assert_array_equal(anded, np.where(np.arange(64) < 32, x & y, 0))
+    np.testing.assert_array_equal(rounded, (x + 1) >> 1)
+
+
+def test_the_scalar_unit_converts_by_calls():
+    x = np.array([2.5, -2.5, 1 + 2**-12, 1 + 3 * 2**-8, 0, 0, 0, 0], "float32")
+    body = """z.SetValue(0, ScalarCast<float, int32_t, RoundMode::CAST_ROUND>(x.GetValue(0)));
+      z.SetValue(1, ScalarCast<float, int32_t, RoundMode::CAST_RINT>(x.GetValue(1)));
+      z.SetValue(2, ScalarCast<float, half, RoundMode::CAST_ODD>(x.GetValue(2)));
+      z.SetValue(3, ToFloat(ToBfloat16(x.GetValue(3))));"""
+    np.testing.assert_array_equal(in_ub(body, x=x, y=x, z=x)[:4], [3, -2, 1 + 2**-10, 1 + 2**-6])
 
 
 def test_max_and_min_put_negative_zero_below_zero():
@@ -265,6 +344,7 @@ def test_reductions_are_trees_and_put_their_results_where_the_manual_says(dtype)
     x[1, 5] = x[1, 9] = 3
     indices = lambda found: found.astype(f"uint{x.itemsize * 8}").view(dtype)  # noqa: E731
     masked = np.where(np.arange(lanes) < 21, x, 0)
+    odd, tops = x[0, 1:64:2].reshape(-1, lanes // 16), x[:, :21].argmax(1).astype("uint32")
     calls = {
         "WholeReduceSum(D, x, 21, 3, 1, 1, 8)": tree_sum(masked),
         "WholeReduceMax(D, x, 21, 3, 1, 1, 8)": np.stack([x[:, :21].max(1), indices(x[:, :21].argmax(1))], 1),
@@ -274,6 +354,8 @@ def test_reductions_are_trees_and_put_their_results_where_the_manual_says(dtype)
         "WholeReduceMin(D, x, 21, 3, 1, 1, 8, ReduceOrder::ORDER_ONLY_VALUE)": x[:, :21].min(1),
         f"BlockReduceSum(D, x, 3, {lanes}, 1, 1, 8)": tree_sum(x.reshape(24, -1)),
         f"BlockReduceMax(D, x, 1, {lanes // 2}, 1, 1, 8)": x.reshape(24, -1).max(1)[:4],
+        "uint64_t odd[] = {0xaaaaaaaaaaaaaaaa, 0}; BlockReduceMin(D, x, 1, odd, 1, 1, 8)": odd.min(1),
+        "WholeReduceMax(D, x, 21, 3, 1, 1, 8, ReduceOrder::ORDER_ONLY_INDEX)": tops.view(dtype),
         f"PairReduceSum(D, x, 3, {lanes}, 1, 1, 8)": tree_sum(x.reshape(-1, 2)),
         f"ReduceSum(D, x, spare.ReinterpretCast<T>(), {3 * lanes})": np.cumsum(tree_sum(x))[-1:],
         f"ReduceMin(D, x, spare.ReinterpretCast<T>(), {3 * lanes})": [x.min()],
@@ -325,6 +407,13 @@ def test_transposing_addresses_with_one_repeat_adds_the_strides_first():
     np.testing.assert_array_equal(
         in_ub(body, x=x, y=x, z=np.zeros((2, 16, 16), "int16")), [x[1:].T, x[:16].T]
     )
+
+
+def test_bytes_are_transposed_half_a_block_at_a_time():
+    x, z = random((16, 32), "int8"), random((16, 32), "int8", 1)
+    body = """LocalTensor<int8_t> to[16], from[16]; for (int i = 0; i < 16; ++i) to[i] = z[i * 32], from[i] = x[i * 32];
+              TransDataTo5HD(to, from, {true, false, 1, 0, 0});"""
+    np.testing.assert_array_equal(in_ub(body, x=x, y=x, z=z), np.hstack([z[:, :16], x[:, :16].T]))
 
 
 def test_sort32_and_mrgsort_sort_down_and_keep_ties_in_order():

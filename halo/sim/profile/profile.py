@@ -14,7 +14,7 @@ import numpy as np
 from halo.chips import Chip
 from halo.chips.chip import PATHS
 from halo.sim.profile import figures
-from halo.sim.profile.record import Run, Tensors, read_record
+from halo.sim.profile.record import Run, Shapes, read_record
 from halo.sim.profile.summary import headline, summary
 
 
@@ -101,7 +101,7 @@ def read_profile(
     chip: Chip,
     source: str,
     name: str = "kernel",
-    tensors: Sequence[tuple[Tensors, Tensors]] | None = None,
+    tensors: Sequence[tuple[Shapes, Shapes]] | None = None,
 ) -> Profile:
     """The profile that the clock saved at `path`. `tensors` has each launch's inputs and outputs."""
     records = read_record(path)

@@ -26,7 +26,7 @@ MEMORIES = (None, "GM", "UB", "L1", "L0A", "L0B", "L0C", "BT", "FB")
 SCALAR_RUN = 0xFFFFFFFF  # An event's amount, when it is a stretch of the scalar unit's own work.
 _VERSION = 1
 
-Tensors = Sequence[tuple[Sequence[int], str]]  # Shapes and type names.
+Shapes = Sequence[tuple[Sequence[int], str]]  # Shapes and type names.
 
 
 class Kind(enum.IntEnum):
@@ -82,8 +82,8 @@ class LaunchRecord:
     sites: np.ndarray  # SITE, for each kind of instruction on each line.
     site_names: Sequence[str]
     events: np.ndarray  # EVENT
-    inputs: Tensors = ()
-    outputs: Tensors = ()
+    inputs: Shapes = ()
+    outputs: Shapes = ()
 
     def sides(self) -> list[np.ndarray]:
         """The records of the Cube cores and those of the Vector cores, if the launch has any."""

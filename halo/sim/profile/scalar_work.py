@@ -34,11 +34,10 @@ _FILE = re.compile(r'\.file\s+(\d+)\s+(?:"([^"]*)"\s+)?"([^"]*)"')
 _HOST_ONLY = re.compile(r"%r[sb]p|%rip|\bsp\b|\bx29\b|:lo12:")
 
 
-def weigh_scalar_work(assembly: str, source_name: str | None = None) -> str:
+def weigh_scalar_work(assembly: str) -> str:
     """`assembly`, compiled with -fsanitize-coverage=trace-pc and -g1, made to count its own work.
 
-    Only the lines of the file whose base name is `source_name` count; without one, those of every file
-    but the simulator's and the system's.
+    The lines of every file count but the simulator's and the system's.
     """
     lines = assembly.split("\n")
     charged: dict[str, bool] = {}
@@ -50,7 +49,7 @@ def weigh_scalar_work(assembly: str, source_name: str | None = None) -> str:
         if words[0] == ".loc":
             is_charged = charged.get(words[1].split(None, 1)[0], False)
         elif words[0] == ".file" and (file := _FILE.search(line)):
-            charged[file[1]] = _is_kernel_file(str(Path(file[2] or "", file[3])), source_name)
+            charged[file[1]] = not str(Path(file[2] or "", file[3])).startswith((_RUNTIME, "/usr/"))
         elif _HOOK in words[1] and not words[0].startswith("."):
             _rename(lines, hook, weight)
             hook, weight = number, 0
@@ -58,12 +57,6 @@ def weigh_scalar_work(assembly: str, source_name: str | None = None) -> str:
             weight += units
     _rename(lines, hook, weight)
     return "\n".join(lines)
-
-
-def _is_kernel_file(path: str, source_name: str | None) -> bool:
-    if source_name is not None:
-        return Path(path).name == source_name
-    return not path.startswith((_RUNTIME, "/usr/"))
 
 
 @functools.cache

@@ -24,7 +24,7 @@ from halo.sim.profile.record import (
     VECTOR,
     LaunchRecord,
     Run,
-    Tensors,
+    Shapes,
 )
 
 Row = Mapping[str, object]
@@ -237,7 +237,7 @@ def _launch_row(run: Run, launch: LaunchRecord) -> dict[str, object]:
     return row
 
 
-def _tensor_columns(way: str, tensors: Tensors) -> dict[str, object]:
+def _tensor_columns(way: str, tensors: Shapes) -> dict[str, object]:
     if not tensors:
         return dict.fromkeys((f"{way} Shapes", f"{way} Data Types", f"{way} Formats"), "N/A")
     return {

@@ -15,8 +15,8 @@ using namespace AscendC;
 using timing::Memory;
 
 constexpr uint32_t kBlock = 32, kRepeat = 256, kFractal = 512;
-constexpr uint8_t kKnown =
-    0xff;  // Beside each byte on chip lies one whose set bits are those that are defined.
+// Beside each byte on chip lies one whose set bits are those that are defined.
+constexpr uint8_t kKnown = 0xff;
 
 // An Ascend C call, as reports name it.
 struct Call {

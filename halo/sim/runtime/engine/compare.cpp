@@ -100,6 +100,8 @@ struct Selection {
     dst.declare(step, sweep, Use::Write);
     a.declare(step, sweep, Use::Read);
     if (has_b) b.declare(step, sweep, Use::Read);
+    // A repeat has read its own bits before it writes, but not those of the next.
+    step.may_overlap_itself = sweep.repeats == 1 && bits && bits->address == dst.at.address;
     if (bits) step.read(*bits, {bit_bytes()});
     if (!machine.computes()) return;
     const Registers& registers = step.core.registers;
@@ -167,11 +169,14 @@ void vector::compare(const View* dst, const View& a, const View* b, uint64_t sca
   instruction.src[0] = x.timed(sweep);
   if (b) instruction.src[1] = y.timed(sweep);
   core.issue(call, instruction, [=, has_b = b != nullptr](Step& step) {
-    // The result may take the place of a source that starts where it does.
-    step.may_overlap_itself = !out || out->address == x.at.address || out->address == y.at.address;
+    // The result may take the place of a source that starts where it does, and moves on.
+    const auto read = [&](const Strided& src) {
+      step.may_overlap_itself = out && out->address == src.at.address && (src.repeat || sweep.repeats == 1);
+      src.declare(step, sweep, Use::Read);
+    };
     if (out) step.write(*out, {sweep.repeats * row});
-    x.declare(step, sweep, Use::Read);
-    if (has_b) y.declare(step, sweep, Use::Read);
+    read(x);
+    if (has_b) read(y);
     if (!machine.computes()) return;
     Repeat left, right;
     if (!has_b) right.fill(scalar, bits / 8, true);

@@ -34,8 +34,7 @@ Bursts bursts_of(const Call& call, const DataCopyParams* given, int64_t count, T
   if (count * width(type) % (unit * 8)) {
     fault(Fault::Alignment, call.site,
           text("DataCopy would drop the last %lu of its %lu bytes\nIt moves whole blocks of %u bytes. "
-               "DataCopyPad is "
-               "exact to the byte.",
+               "DataCopyPad is exact to the byte.",
                length % unit, length, unit));
   }
   return {{length, 1, length}, {length, 1, length}};
@@ -278,7 +277,7 @@ void copy::to_fractals(const View& view, const Pointer& pointer, const Nd2NzPara
 
   timing::Instruction instruction = copy_instruction(PIPE_MTE2, view.type, p.ndNum * from.count, from.length);
   instruction.traits = timing::kReformats | (pointer.bypasses_l2 ? timing::kBypassesL2 : 0);
-  instruction.dst = base.timed(column.pitch),
+  instruction.dst = base.timed(column.pitch);
   instruction.src[0] = origin.timed(p.nValue == 1 ? src_pitch : from.pitch);
   // The clock takes evenly spaced rows, so matrices that lie apart go to it one by one.
   const bool is_even = p.nValue == 1 || src_pitch == from.count * from.pitch;

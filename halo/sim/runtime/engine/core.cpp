@@ -198,8 +198,7 @@ void Core::finish() {
         if (!flag.is_up) continue;
         fault(Fault::Flag, flag.setter.site,
               text("Flag %s_%s %d is still set when the kernel ends\nNothing waits for this %s, so the flag "
-                   "would "
-                   "upset the next kernel.",
+                   "would upset the next kernel.",
                    pipe_name(from), pipe_name(to), id, flag.setter.name));
       }
     }
@@ -208,8 +207,7 @@ void Core::finish() {
     if (!unit.is_full) continue;
     fault(Fault::Flag, unit.flipper.site,
           "A unit flag in L0C is still full when the kernel ends\nA Fixpipe with unitFlag = 3 must drain all "
-          "that "
-          "this Mmad computed.");
+          "that this Mmad computed.");
   }
   if (registers.atomic != Atomic::None) {
     fault(Fault::State, registers.atomic_since,
@@ -223,8 +221,7 @@ void Core::finish() {
     if (seen[PIPE_S].of[pipe] == issued.of[pipe]) continue;
     fault(Fault::State, last_work_[pipe].site,
           text("%s may still be running when the kernel ends\nEnd the kernel with PipeBarrier<PIPE_ALL>(), "
-               "or with "
-               "a live TPipe.",
+               "or with a live TPipe.",
                last_work_[pipe].name));
   }
 }

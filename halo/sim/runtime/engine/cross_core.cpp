@@ -76,8 +76,7 @@ void count(uint32_t stream, int mode, int id, const Signal& signal) {
   if (counter.signals.size() + counter.waits.size() >= kMostCount) {
     fault(Fault::Flag, signal.setter.site,
           text("Cross-core counter %d of %s can pass 15\nNothing keeps the sender from running that far "
-               "ahead: make "
-               "it wait for a signal back.",
+               "ahead: make it wait for a signal back.",
                id, stream_name(stream).c_str()));
   }
   counter.mode = mode;

@@ -95,6 +95,10 @@ void start_again(const char* need) {
   _exit(1);
 }
 
+void need_values() {
+  if (!machine.computes() && machine.has_arrays) start_again("values");
+}
+
 void out_of_range(const Call& call, const char* field, int64_t value, int64_t least, int64_t most) {
   const std::string allowed = least == most ? text("%ld", least) : text("from %ld to %ld", least, most);
   fault(Fault::Range, call.site,

@@ -26,6 +26,8 @@ void confirm_suspicion(bool launch_has_ended);
 
 // Asks the driver to run everything again, with values or with instrumented pointers.
 [[noreturn]] void start_again(const char* need);
+// A timing run has no values. If the kernel wants one that the caller's arrays would give, it starts again.
+void need_values();
 
 // Writes the outcome for the driver and exits. Safe in a signal handler.
 [[noreturn]] void stop(Fault, Site, const char* core, const char* message);

@@ -28,8 +28,7 @@ void require_conversion(const Call& call, QuantMode_t mode, Type to, Type from, 
   if (exists) return;
   fault(Fault::Unsupported, call.site,
         text("%s cannot turn %s into %s in %s with this quantPre\nThe mode is never inferred from the types: "
-             "float "
-             "to half needs F322F16, and NoQuant goes to GM only.",
+             "float to half needs F322F16, and NoQuant goes to GM only.",
              call.name, name_of(from), name_of(to), to_l1 ? "L1" : "GM"));
 }
 

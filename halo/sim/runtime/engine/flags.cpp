@@ -66,9 +66,8 @@ void Core::raise_flag(const Call& call, int from, int to, int id, bool is_own) {
       if (flag.before_wait.of[pipe] <= carried.of[pipe]) continue;
       suspect(Fault::Flag, call.site,
               text("%s sets flag %s_%s %d again, perhaps before its last wait\nThe wait at %s stands behind "
-                   "work on "
-                   "PIPE_%s that nothing puts before this set.\nUse another id, or make PIPE_%s wait for "
-                   "that work.",
+                   "work on PIPE_%s that nothing puts before this set.\nUse another id, or make PIPE_%s wait "
+                   "for that work.",
                    call.name, pipe_name(from), pipe_name(to), id, line_of(flag.waiter.site).c_str(),
                    pipe_name(pipe), pipe_name(from)));
     }

@@ -154,9 +154,13 @@ View whole(uint16_t number) {
   return {buffer.begin, buffer.end, buffer.end, number};
 }
 
-void forget_memory() {
+// What a new TPipe and Reset have in common: all memory and all event ids are free again.
+void start_afresh(const Call& call) {
   std::fill(std::begin(state().next), std::end(state().next), 0);
+  std::memset(state().taken_ids, 0, sizeof state().taken_ids);
   state().buffer_count = 0;
+  scalar::reset_state();
+  running->issue_scalar(call);
 }
 
 }  // namespace
@@ -180,10 +184,7 @@ void open_pipe(void* pipe, Site site) {
                line_of(state().opened_at).c_str()));
   }
   state().pipe = pipe, state().is_live = true, state().opened_at = site;
-  std::memset(state().taken_ids, 0, sizeof state().taken_ids);
-  forget_memory();
-  scalar::reset_state(site);
-  running->issue_scalar(call);
+  start_afresh(call);
   for (int id = 0; running->is_cube && id < kPrimedIds; ++id) signal(call, {PIPE_M, PIPE_MTE1});
 }
 
@@ -202,9 +203,7 @@ void close_pipe(void* pipe, bool is_destructor, Site site) {
 void reset_pipe(Site site) {
   const Call call = {"Reset", site};
   close_queues(call, 0);
-  forget_memory();
-  scalar::reset_state(site);
-  running->issue_scalar(call);
+  start_afresh(call);
 }
 
 void* live_pipe() { return state().pipe; }
@@ -325,8 +324,7 @@ View allocate(const Queue& handle, Site site) {
   }
   fault(Fault::Deadlock, site,
         text("AllocTensor waits for ever for a free buffer\nAll %zu of %s are in use. Call FreeTensor first, "
-             "or give "
-             "the queue more buffers.",
+             "or give the queue more buffers.",
              queue.slots.size(), buffer_at(queue.site).c_str()));
 }
 

@@ -16,8 +16,8 @@ inline void move_element(const Local& to, uint64_t at, const Local& from, uint64
   } else if (size == 2) {
     std::memcpy(to.data + at, from.data + offset, 2), std::memcpy(to.known + at, from.known + offset, 2);
   } else {
-    std::memmove(to.data + at, from.data + offset, size),
-        std::memmove(to.known + at, from.known + offset, size);
+    std::memmove(to.data + at, from.data + offset, size);
+    std::memmove(to.known + at, from.known + offset, size);
   }
 }
 
@@ -114,6 +114,8 @@ void vector::gather(const View& dst_view, const View& src_view, const View& offs
   const uint32_t size = require_b16_or_b32(call, dst_view.type);
   require_range(call, "srcBaseAddr", base, 0, UINT32_MAX);
   require_range(call, "dstRepStride", lanes.repeat[0], 0, UINT16_MAX);
+  // The vendor's count form keeps its whole repeats in 8 bits.
+  if (lanes.is_count) require_range(call, "count", lanes.mask.lanes, 0, 256 * kRepeat / size - 1);
   const Sweep sweep = resolve(call, lanes, size * 8);
   const Strided dst = strided(call, "dst", dst_view, lanes, 0, sweep, size * 8);
   const Local src = locate(call, "src", src_view, Memory::UB, kBlock);
@@ -121,6 +123,7 @@ void vector::gather(const View& dst_view, const View& src_view, const View& offs
                            sweep.lanes * 4};
   require_inside(call, offsets.at, offsets.extent(sweep));
   if (sweep.repeats) require_inside(call, src, size);
+  check_overlap(call, dst, offsets, sweep);
   timing::Instruction instruction = vector_instruction(sweep, size * 8);
   instruction.dst = dst.timed(sweep);
   instruction.src[0] = {src.address, kBlock, 0, 0, Memory::UB};
@@ -191,7 +194,7 @@ uint64_t vector::gather_mask(const View& dst_view, const View& src_view, const V
   const Rows bit_rows = {ceil_div(lanes, 8), repeats, p.src1RepeatStride * uint64_t(kBlock)};
   const Local bits = bits_view ? locate(call, "src1Pattern", *bits_view, Memory::UB, kBlock) : dst;
   if (bits_view) require_inside(call, bits, bit_rows.extent());
-  if (bits_view && !machine.computes() && machine.has_arrays) start_again("values");
+  if (bits_view) need_values();
   running->require_unblocked(PIPE_V);
   Registers& registers = running->registers;
   registers.counts = false, registers.mask[0] = mask, registers.mask[1] = 0;

@@ -105,8 +105,7 @@ void require_filter(const Call& call, const ImageWindow& w, uint32_t c0) {
   require_range(call, "channelSize", w.channelSize, 1, UINT16_MAX);
   if (!one_of(w.channelSize % c0, 0u, 4u, 8u, 16u)) {
     fault(Fault::Range, call.site,
-          text("LoadData has channelSize = %u, which must be a multiple of %u, or 4, 8 or 16 "
-               "more than one",
+          text("LoadData has channelSize = %u, which must be a multiple of %u, or 4, 8 or 16 more than one",
                w.channelSize, c0));
   }
 }

@@ -12,14 +12,17 @@ std::string bytes_of(T value) {
   return std::string(reinterpret_cast<const char*>(&value), sizeof value);
 }
 
-bool is_real(Type type) { return one_of(type, Type::F16, Type::BF16, Type::F32, Type::F64); }
+// The kind of NumPy scalar that has this type, given the right size.
+char kind_of(Type type) {
+  return type == Type::BF16 ? 'b' : one_of(type, Type::F16, Type::F32, Type::F64) ? 'f' : 'i';
+}
 
 // A Python number has no width of its own, so it takes the parameter's if it fits.
 std::optional<std::string> adapt(char kind, const std::string& given, const Parameter& parameter) {
   const double real = kind == 'F' ? read_as<double>(given.data()) : double(read_as<int64_t>(given.data()));
   if (parameter.type == Type::F32) return bytes_of(float(real));
   if (parameter.type == Type::F16) return bytes_of(half(float(real)));
-  if (kind == 'F' || is_real(parameter.type) || parameter.type == Type::Other) return {};
+  if (kind == 'F' || kind_of(parameter.type) != 'i' || parameter.type == Type::Other) return {};
   const bool is_signed = one_of(parameter.type, Type::I8, Type::I16, Type::I32, Type::I64);
   const int bits = parameter.type == Type::Bool ? 1 : width(parameter.type) - is_signed;
   const int64_t value = read_as<int64_t>(given.data());
@@ -29,7 +32,7 @@ std::optional<std::string> adapt(char kind, const std::string& given, const Para
 
 }  // namespace
 
-// Kinds: a tensor, a null pointer, a struct, a NumPy integer or float, a Python int or float.
+// Kinds: a tensor, a null pointer, a struct, a NumPy integer, float or bfloat16, a Python int or float.
 std::string read_argument(Job& job, const Parameter& parameter) {
   const char kind = job.string()[0];
   const std::string name = job.string(), description = job.string(), given = job.string();
@@ -50,8 +53,8 @@ std::string read_argument(Job& job, const Parameter& parameter) {
     }
   } else if (one_of(kind, 'I', 'F')) {
     bytes = adapt(kind, given, parameter);
-  } else if (kind == 's' || (one_of(kind, 'i', 'f') &&
-                             (parameter.type == Type::Other || is_real(parameter.type) == (kind == 'f')))) {
+  } else if (kind == 's' || kind == kind_of(parameter.type) ||
+             (parameter.type == Type::Other && one_of(kind, 'f', 'b'))) {
     if (given.size() == parameter.bytes) bytes = given;
   }
   if (bytes) return *bytes;

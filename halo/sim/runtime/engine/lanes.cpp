@@ -68,8 +68,7 @@ Sweep resolve(const Call& call, const Lanes& given, uint32_t bits, int64_t most_
     if (given.sets_mask) {
       fault(Fault::State, call.site,
             text("%s sets a mask while the mask is in counter mode\nThat began at %s. Call SetMaskNorm() "
-                 "first, or "
-                 "pass isSetMask = false.",
+                 "first, or pass isSetMask = false.",
                  call.name, line_of(registers.counts_since).c_str()));
     }
     require_range(call, "a count in the mask register", registers.mask[0], 0, kMostCount);

@@ -237,8 +237,7 @@ void require_types(const Call& call, Type c, Type a, Type b) {
   if (exists) return;
   fault(Fault::Unsupported, call.site,
         text("Atlas A2 has no Mmad of %s and %s into %s\nIt takes two of half, bfloat16_t or float into "
-             "float, and two "
-             "of int8_t or int4b_t into int32_t.",
+             "float, and two of int8_t or int4b_t into int32_t.",
              name_of(a), name_of(b), name_of(c)));
 }
 
@@ -276,7 +275,7 @@ void cube::mmad(const View& c, const View& a, const View& b, const View* bias, c
   work.is_sparse = is_sparse;
   work.k1 = ceil_div(p.k, work.k0());
   work.a_k1 = p.kDirectionAlign && work.bits == 32 ? round_up(work.k1, 2) : work.k1;
-  work.is_hf32 = core.registers.is_hf32 && work.bits == 32,
+  work.is_hf32 = core.registers.is_hf32 && work.bits == 32;
   work.hf32_ties_toward_zero = core.registers.hf32_ties_toward_zero;
   const bool starts_at_zero = p.cmatrixInitVal && !p.isBias;
   const bool from_table = bias ? locate(call, "bias", *bias).memory != Memory::L0C : p.cmatrixSource;
@@ -294,8 +293,8 @@ void cube::mmad(const View& c, const View& a, const View& b, const View* bias, c
   instruction.mode = p.unitFlag, instruction.element_bits = work.bits;
   instruction.traits = (work.accumulates ? timing::kReadsDst : 0) | (work.is_hf32 ? timing::kHf32 : 0);
   instruction.m = p.m, instruction.n = p.n, instruction.k = ceil_div(p.k, is_sparse ? 2 : 1);
-  instruction.dst = work.c.timed(0), instruction.src[0] = work.a.timed(0),
-  instruction.src[1] = work.b.timed(0);
+  instruction.dst = work.c.timed(0);
+  instruction.src[0] = work.a.timed(0), instruction.src[1] = work.b.timed(0);
   core.issue_when(call, instruction, [units = work.units] { return units.is_ready(); }, work);
 }
 

@@ -37,8 +37,7 @@ Local locate(const Call& call, const char* role, const View& view) {
   if (running->is_cube == (buffer.memory == Memory::UB)) {
     fault(Fault::Unsupported, call.site,
           text("The %s of %s is in %s, which a %s core does not have\nGuard the call with `if %s`, or change "
-               "the "
-               "task type.",
+               "the task type.",
                role, call.name, name_of(buffer.memory), running->is_cube ? "Cube" : "Vector",
                running->is_cube ? "ASCEND_IS_AIV" : "ASCEND_IS_AIC"));
   }

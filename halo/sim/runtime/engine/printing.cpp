@@ -7,6 +7,15 @@
 namespace halo {
 namespace {
 
+// What is printed is held in memory, which an endless loop would fill.
+bool has_room_to_print() {
+  constexpr long kMostBytes = 64 << 20;
+  static bool is_full = false;
+  if (!is_full && (is_full = std::ftell(stdout) > kMostBytes))
+    std::puts("\n[The kernel has printed 64 MiB. The rest is left out.]");
+  return !is_full;
+}
+
 // `flags` is all of a conversion but its length and its letter, such as "%-8.3".
 void print_value(const std::string& flags, char letter, const Printable& value) {
   const float real = __builtin_bit_cast(float, uint32_t(value.bits));
@@ -37,6 +46,7 @@ std::string element_text(Type type, const uint8_t* bytes) {
 }  // namespace
 
 void debug::print(const char* format, const Printable* arguments, int count) {
+  if (!has_room_to_print()) return;
   for (const char* at = format; *at; ++at) {
     if (*at != '%' || *++at == '%') {
       std::putchar(*at);
@@ -72,6 +82,7 @@ void debug::dump(const View* local, const Pointer* global, uint32_t label, int64
     data.resize(count * size), known.resize(count * size);
     Step(*running, call, {}, {}, 0).load(from, data.data(), known.data(), data.size());
   }
+  if (!has_room_to_print()) return;
   std::printf("DumpTensor: desc=%u, data_type=%s, position=%s, on %s\n[", label, name_of(type),
               name_of(memory), running->name);
   const uint32_t row = shape && shape->shapeDim ? shape->shape[std::min<int>(shape->shapeDim, 8) - 1] : 0;

@@ -50,8 +50,8 @@ class RangeMap {
 
  private:
   static constexpr int kFanShift = 5, kFan = 1 << kFanShift, kTopShift = 2 * kFanShift;
-  static constexpr uint32_t kSplit = 1u << 31,
-                            kChunk = 128;  // A cell with kSplit holds the number of a Split.
+  static constexpr uint32_t kSplit = 1u << 31;  // A cell with this bit holds the number of a Split.
+  static constexpr uint32_t kChunk = 128;
   using Split = std::array<uint32_t, kFan>;
 
   Split& split(uint32_t cell) const { return chunks_[(cell & ~kSplit) / kChunk][cell % kChunk]; }

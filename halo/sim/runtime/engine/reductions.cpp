@@ -324,7 +324,7 @@ void vector::reduce_all(Fold fold, const View& dst_view, const View& src_view, c
 uint64_t vector::reduction_register(bool index, Site site) {
   const Call call = {"GetAccVal", site};
   Core& core = vector_core(call);
-  if (!machine.computes() && machine.has_arrays) start_again("values");
+  need_values();
   core.library_flag(call, PIPE_V, PIPE_S);
   if (machine.checks() && !core.registers.reduced_is_known) {
     suspect(Fault::Uninitialized, site, "The register of the last reduction is undefined");

@@ -23,11 +23,6 @@ timing::Instruction scalar_access(bool stores, timing::Operand operand, uint32_t
   return instruction;
 }
 
-// A timing run has no values. If the kernel wants one that the caller's arrays would give, it starts again.
-void need_values() {
-  if (!machine.computes() && machine.has_arrays) start_again("values");
-}
-
 Local element(const Call& call, const View& view, int64_t offset, uint32_t bytes) {
   const Local tensor = locate(call, "tensor", view, Memory::UB, 1);
   // An index that went below 0 has wrapped in 32 bits, as the address does on the chip.
@@ -106,8 +101,8 @@ void load_global(const Call& call, uint64_t address, void* value, uint32_t bytes
 void dirty_lines(Step& step, const Global& to, uint32_t bytes) {
   for (uint64_t at = to.offset; at < uint64_t(to.offset + bytes); ++at) {
     const Tensor::DirtyLine clean = {step.call, step.core.stream, 0};
-    to.tensor->dirty_lines.try_emplace(at / kCacheLine, clean).first->second.bytes |= uint64_t{1}
-                                                                                      << at % kCacheLine;
+    Tensor::DirtyLine& line = to.tensor->dirty_lines.try_emplace(at / kCacheLine, clean).first->second;
+    line.bytes |= uint64_t{1} << at % kCacheLine;
   }
 }
 
@@ -270,7 +265,7 @@ void set_atomic(const char* name, Atomic atomic, Type type, Site site) {
   running->issue_scalar({name, site});
 }
 
-void reset_state(Site) {
+void reset_state() {
   Registers& registers = running->registers;
   registers.atomic = Atomic::None;
   registers.counts = false;
@@ -287,8 +282,7 @@ uint64_t convert(Type to, Type from, uint64_t bits, RoundMode mode, Site site) {
   if (!exists) {
     fault(Fault::Unsupported, site,
           "Atlas A2 has no such ScalarCast\nIt takes float to half with CAST_ODD, and to int32_t with "
-          "CAST_RINT, "
-          "CAST_ROUND, CAST_FLOOR or CAST_CEIL.");
+          "CAST_RINT, CAST_ROUND, CAST_FLOOR or CAST_CEIL.");
   }
   uint64_t result = 0;
   cast(to, from, mode, &result, &bits, 1);
@@ -313,7 +307,7 @@ uint64_t& system_workspace() { return running->registers.system_workspace; }
 HALO_HOOKS(1) HALO_HOOKS(2) HALO_HOOKS(4) HALO_HOOKS(8) HALO_HOOKS(16)
 HALO_HOOK(read_range, bytes, false, unsigned long bytes)
 HALO_HOOK(write_range, bytes, true, unsigned long bytes)
-    // clang-format on
-    extern "C" void __tsan_init() {}
+extern "C" void __tsan_init() {}
 extern "C" void __tsan_func_entry(void*) {}
 extern "C" void __tsan_func_exit(void*) {}
+// clang-format on

@@ -178,7 +178,7 @@ void Step::load(const Global& from, uint8_t* data, uint8_t* known, size_t bytes)
 void Step::store(const Global& to, const uint8_t* data, const uint8_t* known, size_t bytes, Use use,
                  Type atomic_type, const std::function<std::string(size_t)>& origin) {
   Tensor& tensor = *to.tensor;
-  if (known && !all_known(known, bytes)) {
+  if (!all_known(known, bytes)) {
     if (!machine.checks()) return;
     const size_t first =
         std::find_if(known, known + bytes, [](uint8_t bits) { return bits != kKnown; }) - known;

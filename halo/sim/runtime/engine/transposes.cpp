@@ -153,7 +153,7 @@ void vector::transpose_blocks(Type type, BlockList dst, BlockList src, const Tra
     return p.repeatTimes == 1 ? at + pitch : at;
   };
   for (int row = 0; row < 16; ++row) {
-    work.dst[row] = row_of("dstList", dst, row, work.dst_pitch),
+    work.dst[row] = row_of("dstList", dst, row, work.dst_pitch);
     work.src[row] = row_of("srcList", src, row, work.src_pitch);
   }
   work.issue(call);

@@ -12,6 +12,7 @@
 #include "ascendc/elementwise.h"
 #include "ascendc/entry.h"
 #include "ascendc/pipe.h"
+#include "ascendc/project.h"
 #include "ascendc/rearrange.h"
 #include "ascendc/reduce.h"
 #include "ascendc/scalar.h"

@@ -297,7 +297,7 @@ void set_register(const char* name, Register, uint64_t value, Site);
 void set_mask(Type, uint64_t high, uint64_t low, bool is_length, Site);
 void set_atomic(const char* name, Atomic, Type, Site);
 void set_atomic_type(Type, Site);
-void reset_state(Site);
+void reset_state();
 uint64_t convert(Type to, Type from, uint64_t bits, AscendC::RoundMode, Site);
 uint64_t& system_workspace();
 }  // namespace scalar

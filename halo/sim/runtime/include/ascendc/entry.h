@@ -37,16 +37,6 @@ constexpr int32_t g_coreType = AscendC::AIV;
 #define KERNEL_TASK_TYPE_DEFAULT(type) HALO_TASK_TYPE(default, type)
 #define KERNEL_TASK_TYPE(key, type) HALO_TASK_TYPE(key, type)
 
-#define TILING_KEY_VAR uint64_t(::halo::scalar::ask(::halo::CoreFact::TilingKey))
-#define TILING_KEY_IS(key) (TILING_KEY_VAR == (key))
-#define REGISTER_TILING_DEFAULT(Struct) using halo_tiling_struct [[maybe_unused]] = Struct
-#define GET_TILING_DATA(name, address) GET_TILING_DATA_WITH_STRUCT(halo_tiling_struct, name, address)
-#define GET_TILING_DATA_WITH_STRUCT(Struct, name, address) \
-  Struct name;                                             \
-  ::halo::scalar::load(uint64_t(address), &name, sizeof(name), true, ::halo::Site::here())
-#define GET_TILING_DATA_MEMBER(Struct, member, name, address) \
-  GET_TILING_DATA_WITH_STRUCT(decltype(Struct::member), name, uint64_t(address) + offsetof(Struct, member))
-
 // The driver puts one of these after the source for each entry that it launches.
 #define HALO_ENTRY(number, ...)                                                   \
   extern "C" [[gnu::used]] const ::halo::Entry halo_entry_##number HALO_VISIBLE = \

@@ -33,7 +33,7 @@ HALO_INLINE int64_t GetTaskRation() { return halo::scalar::ask(halo::CoreFact::T
 HALO_INLINE int64_t GetTaskRatio() { return GetTaskRation(); }
 HALO_INLINE int64_t GetSystemCycle() { return halo::scalar::ask(halo::CoreFact::Cycle); }
 constexpr int16_t GetDataBlockSizeInBytes() { return ONE_BLK_SIZE; }
-HALO_INLINE void InitSocState(HALO_SITE) { halo::scalar::reset_state(site); }
+HALO_INLINE void InitSocState() { halo::scalar::reset_state(); }
 
 HALO_INLINE uint8_t* GetUserWorkspace(uint8_t* workspace) { return workspace + RESERVED_WORKSPACE; }
 HALO_INLINE void SetSysWorkspace(uint8_t* workspace) {

@@ -59,6 +59,7 @@ class LocalTensor {
   }
 
   HALO_CALL T GetValue(uint32_t index, HALO_SITE) const {
+    if constexpr (halo::kType<T> == halo::Type::I4) halo::debug::not_modelled("GetValue of int4b_t", site);
     T value;
     halo::scalar::load(halo_view, halo::bytes_of<T>(index), &value, sizeof(T), site);
     return value;
@@ -113,10 +114,10 @@ class LocalTensor {
   HALO_OPERATOR(<, LT) HALO_OPERATOR(>, GT) HALO_OPERATOR(==, EQ) HALO_OPERATOR(<=, LE)
   HALO_OPERATOR(>=, GE) HALO_OPERATOR(!=, NE)
 #undef HALO_OPERATOR
-      // clang-format on
-      HALO_CALL void operator=(const halo::Combination<T>& e) {
+  HALO_CALL void operator=(const halo::Combination<T>& e) {
     halo::vector::lanewise(e.op, halo_view, &e.a, &e.b.view, 0, 0, halo::Lanes(GetSize()), e.b.site);
   }
+  // clang-format on
   HALO_CALL void operator=(const halo::Comparison& e) {
     halo::vector::compare(&halo_view, e.a, &e.b.view, 0, e.mode, halo::Lanes(e.count), e.b.site);
   }

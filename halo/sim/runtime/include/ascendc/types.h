@@ -182,6 +182,15 @@ using PrimT = T;
 
 namespace Std {
 using std::conditional, std::conditional_t, std::enable_if, std::enable_if_t, std::is_same, std::is_same_v;
+
+template <class T>
+HALO_INLINE T min(T a, T b) {
+  return a < b ? a : b;
 }
+template <class T>
+HALO_INLINE T max(T a, T b) {
+  return a > b ? a : b;
+}
+}  // namespace Std
 
 }  // namespace AscendC
