@@ -12,7 +12,7 @@ from contextlib import suppress
 
 from halo.autoschedule.labels import label_of
 from halo.autoschedule.vector.launches import Launches
-from halo.autoschedule.vector.operands import BLOCK, REPEAT
+from halo.autoschedule.vector.operands import BLOCK, GATHERED, REPEAT
 from halo.autoschedule.vector.shapes import balanced
 from halo.autoschedule.vector.sketch import Sketch
 from halo.autoschedule.vector.work import Pattern
@@ -22,7 +22,6 @@ from halo.schedule.stage import Loop, Stage
 
 _COPY_CYCLES = 26  # Of a short copy to an address from data.
 _STREAM_BYTES = 20  # That a core moves in a cycle while all do.
-_WINDOW = 49_152  # The most bytes of a table that a tile brings in by itself.
 _RESIDENT = 131_072  # The most that stay in UB beside the tiles.
 _RESERVE = 16_384
 _LONGEST_RUN = 512  # Bytes. Longer bursts are no faster.
@@ -153,11 +152,11 @@ class _Lookup:
         streamed = count * self.entries * width / _STREAM_BYTES
         launch = (self.chip.launch.core_start_cycles + self.chip.clock_mhz) * self.chip.vector_cores / others
         packed = self.picks * (blocks * _COPY_CYCLES + 4 * count / REPEAT) + 3 * streamed + launch
-        if self.entries * width > _WINDOW:
+        if self.entries * width > GATHERED:
             return packed < self.picks * count * _COPY_CYCLES
         # The channels whose tables fit a tile together share the arithmetic on positions, and its waits.
         work = sum(each.cycles for each in self.sketch.arithmetic.groups) / self.taps
-        sharing = min(count, _WINDOW // (self.entries * width))
+        sharing = min(count, GATHERED // (self.entries * width))
         gather = self.chip.cycles_per_repeat("Gather", 4) / REPEAT
         return packed < self.picks * count * 2 * (gather + work / sharing) + streamed
 

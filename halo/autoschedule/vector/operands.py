@@ -13,8 +13,8 @@ from halo.autoschedule.vector.work import Pattern
 
 BLOCK = 32
 REPEAT = 64  # Lanes of float32.
-_GATHERED = 49_152  # The most bytes that are brought into UB to pick scattered elements from.
-_STRIDED_ROW = 6 * _GATHERED  # Likewise of one row, where at least every eighth element is used.
+GATHERED = 49_152  # The most bytes that are brought into UB to pick scattered elements from.
+_STRIDED_ROW = 6 * GATHERED  # Likewise of one row, where at least every eighth element is used.
 _SHIFT_CYCLES, _TRANSPOSE_CYCLES = 2, 3  # For a repeat.
 
 
@@ -49,10 +49,10 @@ def moved_box(shape: Shape, pattern: Pattern, spans: Spans) -> Box:
         if len(moving) == 1 and pattern.indices[axis].terms.get((sketch.variables[moving[0]],)) == 1:
             continue
         needed = math.prod(spans[position] for position in moving) * (len(pattern.gaps[axis]) + 1)
-        is_too_long = box[axis] * pattern.itemsize > (_STRIDED_ROW if box[axis] <= 8 * needed else _GATHERED)
+        is_too_long = box[axis] * pattern.itemsize > (_STRIDED_ROW if box[axis] <= 8 * needed else GATHERED)
         if axis < len(box) - 1 or is_too_long:
             box[axis] = min(box[axis], needed)
-    if not all(pattern.is_regular[-1:]) and math.prod(box) * pattern.itemsize > _GATHERED:
+    if not all(pattern.is_regular[-1:]) and math.prod(box) * pattern.itemsize > GATHERED:
         picked = math.prod(spans[position] for position in pattern.variables) * len(pattern.offsets)
         box[-1] = box[-1] if math.prod(box) <= 8 * picked else max(1, picked / math.prod(box[:-1]))
     return tuple(box)
