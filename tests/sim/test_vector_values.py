@@ -166,6 +166,26 @@ def test_the_scalar_unit_converts_by_calls():
     np.testing.assert_array_equal(in_ub(body, x=x, y=x, z=x)[:4], [3, -2, 1 + 2**-10, 1 + 2**-6])
 
 
+@pytest.mark.parametrize(
+    ("source", "target", "mode"),
+    [
+        ("half", "int4b_t", "RINT"),
+        ("half", "int8_t", "RINT"),
+        ("half", "float", "NONE"),
+        ("float", "int64_t", "RINT"),
+    ],
+)
+def test_an_undefined_lane_spoils_only_its_own_result(source, target, mode, capsys):
+    body = f"""auto from = spare.ReinterpretCast<{source}>(); auto to = spare[4096].ReinterpretCast<{target}>();
+      Duplicate(from, {source}(1), 522); Duplicate(from[528], {source}(1), 72);
+      Cast(to, from, RoundMode::CAST_{mode}, 600); DumpTensor(to.ReinterpretCast<uint8_t>(), 0, halo::bytes_of<{target}>(600));"""
+    x = np.zeros(8, "float32")
+    in_ub(body, x=x, y=x, z=x)
+    undefined = np.array(capsys.readouterr().out.splitlines()[1].strip("[]").split(", ")) == "?"
+    lanes = np.arange(undefined.size) * 600 // undefined.size
+    np.testing.assert_array_equal(undefined, (lanes >= 522) & (lanes < 528))
+
+
 def test_max_and_min_put_negative_zero_below_zero():
     x = np.tile(np.array([0.0, -0.0], "float32"), ROW // 2)
     result = rows_of(["Max(D, x, y, N)", "Min(D, x, y, N)"], x, -x, np.ones((2, ROW), "float32"))

@@ -161,19 +161,49 @@ bool propagate_bits(const Formula& f, Row dst, Row a, Row b, size_t count) {
   return true;
 }
 
-void propagate(const Formula& f, Row dst, Row a, Row b, size_t count) {
-  const size_t to = width(f.to), from = width(f.from);
-  const auto is_known = [&](size_t first, size_t lanes) {
-    const auto known = [&](Row row, size_t bits) {
-      return !row.known || all_known(row.known + first * bits / 8, ceil_div(lanes * bits, 8));
+// Calls each(0 as the unsigned type of so many bits).
+template <class Each>
+void with_word(size_t bits, Each&& each) {
+  bits == 8    ? each(uint8_t{})
+  : bits == 16 ? each(uint16_t{})
+  : bits == 32 ? each(uint32_t{})
+               : each(uint64_t{});
+}
+
+// A lane of dst is defined if all the bits that it is computed from are.
+void propagate_lanes(const Formula& f, Row dst, Row a, Row b, size_t count) {
+  constexpr size_t kChunk = 256;
+  const size_t pair = std::min(width(f.to), width(f.from)) < 8 ? 2 : 1;  // Two int4b_t count as one lane.
+  const size_t to = width(f.to) * pair, from = width(f.from) * pair;
+  for (size_t first = 0; first < count / pair; first += kChunk) {
+    const size_t lanes = std::min(kChunk, count / pair - first);
+    uint8_t is_known[kChunk];
+    std::memset(is_known, 1, kChunk);
+    const auto require = [&](Row row, size_t bits) {
+      with_word(bits, [&](auto zero) {
+        using Word = decltype(zero);
+        const Word* known = reinterpret_cast<const Word*>(row.known) + first;
+        HALO_EACH_LANE(i, lanes) is_known[i] &= known[i] == Word(~zero);
+      });
     };
-    return known(a, from) && known(b, from) && (!reads_dst(f.op) || known(dst, to));
-  };
-  if (is_known(0, count)) return void(std::memset(dst.known, kKnown, ceil_div(count * to, 8)));
-  if (propagate_bits(f, dst, a, b, count)) return;
-  const size_t step = std::min(to, from) < 8 ? 2 : 1;
-  for (size_t lane = 0; lane < count; lane += step) {
-    std::memset(dst.known + lane * to / 8, is_known(lane, step) ? kKnown : 0, step * to / 8);
+    if (a.known) require(a, from);
+    if (b.known) require(b, from);
+    if (reads_dst(f.op)) require(dst, to);
+    with_word(to, [&](auto zero) {
+      using Word = decltype(zero);
+      Word* known = reinterpret_cast<Word*>(dst.known) + first;
+      HALO_EACH_LANE(i, lanes) known[i] = zero - is_known[i];
+    });
+  }
+}
+
+void propagate(const Formula& f, Row dst, Row a, Row b, size_t count) {
+  const size_t to = ceil_div(count * width(f.to), 8), from = ceil_div(count * width(f.from), 8);
+  const auto is_known = [](Row row, size_t bytes) { return !row.known || all_known(row.known, bytes); };
+  if (is_known(a, from) && is_known(b, from) && (!reads_dst(f.op) || is_known(dst, to))) {
+    std::memset(dst.known, kKnown, to);
+  } else if (!propagate_bits(f, dst, a, b, count)) {
+    propagate_lanes(f, dst, a, b, count);
   }
 }
 
