@@ -4,13 +4,14 @@ python -m tests.fuzz 1000 --keep failures
 """
 
 import argparse
+import gc
 import itertools
 import random
 import sys
 from collections import Counter
 from pathlib import Path
 
-from tests.fuzz.running import run_case
+from tests.fuzz.running import CPU_SECONDS, run_case
 from tests.fuzz.schedules import random_case
 from tests.fuzz.shrinking import shrink
 
@@ -22,6 +23,9 @@ def parse_arguments():
     parser.add_argument("--keep", type=Path, help="a folder for a script that repeats each failure")
     parser.add_argument(
         "--shrink", type=int, default=60, help="attempts to shrink the first case of each cause"
+    )
+    parser.add_argument(
+        "--seconds", type=float, default=CPU_SECONDS, help="of CPU time, after which a case is given up"
     )
     parser.add_argument("--build-only", action="store_true", help="do not run the kernels")
     return parser.parse_args()
@@ -43,10 +47,11 @@ def print_causes(heading, causes):
 def main():
     options = parse_arguments()
     counts, causes, refusals = Counter(), {}, {}
+    gc.set_threshold(50_000)  # Collecting is otherwise a tenth of Python's time.
     try:
         for seed in itertools.islice(itertools.count(options.first), options.count):
             case = random_case(random.Random(seed))
-            outcome = run_case(case, simulate=not options.build_only)
+            outcome = run_case(case, simulate=not options.build_only, seconds=options.seconds)
             counts.update(["cases", outcome.verdict])
             if case.directives:
                 counts["schedules"] += 1

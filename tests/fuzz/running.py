@@ -1,18 +1,19 @@
 """Runs a case and says what came of it."""
 
 import re
-import signal
 import traceback
 import warnings
-from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import halo
+from halo.sim.engine import find_engine
 from tests.fuzz.case import Case
+from tests.fuzz.time_limit import TooSlow, cpu_limit
 
 _PACKAGE = Path(halo.__file__).parent
-CPU_SECONDS = 10  # For the Python side of one case, which normally takes a fraction of one.
+# A case normally takes a fraction of one, but its schedule may compute a whole Func again for each element.
+CPU_SECONDS = 10
 
 
 @dataclass(frozen=True)
@@ -29,14 +30,12 @@ class Outcome:
     report: str = ""
 
 
-class TooSlow(BaseException):
-    pass
-
-
-def run_case(case, *, simulate=True):
+def run_case(case, *, simulate=True, seconds=CPU_SECONDS):
+    if simulate:
+        find_engine()  # Building it takes longer than a case may.
     scope, accepted, refusals = {}, [], 0
     try:
-        with warnings.catch_warnings(), _time_limit():
+        with warnings.catch_warnings(), cpu_limit(seconds):
             warnings.simplefilter("ignore", halo.PerformanceWarning)
             exec("\n".join(case.opening()), scope)
             for line in case.directives:
@@ -88,17 +87,3 @@ def cause_of(error):
     ]
     place = f" in {Path(frames[-1].filename).relative_to(_PACKAGE)}:{frames[-1].name}" if frames else ""
     return f"{kind} {error.kind}: {text}" if kind == "KernelFault" else f"{kind}{place}: {text}"
-
-
-@contextmanager
-def _time_limit():
-    def stop(*_):
-        raise TooSlow(f"more than {CPU_SECONDS} s")
-
-    previous = signal.signal(signal.SIGVTALRM, stop)
-    signal.setitimer(signal.ITIMER_VIRTUAL, CPU_SECONDS, 0.5)  # Again, in case a finaliser swallows it.
-    try:
-        yield
-    finally:
-        signal.setitimer(signal.ITIMER_VIRTUAL, 0)
-        signal.signal(signal.SIGVTALRM, previous)
