@@ -198,7 +198,7 @@ def test_only_the_cube_reads_l1():
         halo.build(case.y, case.s)
 
 
-def test_a_func_that_cannot_be_stored_has_no_cores_of_its_own():
+def test_a_func_of_no_known_range_has_no_launch_or_cores_of_its_own():
     (_, place, r), k = scatter(), halo.RVar("k", 3)
     p, y = halo.Func("p"), halo.Func("y", (4,))
     p[j, i] = halo.sum(k * i + j, k)
@@ -206,6 +206,9 @@ def test_a_func_that_cannot_be_stored_has_no_cores_of_its_own():
     s = halo.Schedule(y)
     s[p].parallel(j)
     with pytest.raises(halo.ScheduleError, match="cannot have parallel loops"):
+        s.loops()
+    s[p].compute_root()
+    with pytest.raises(halo.ScheduleError, match="cannot be stored"):
         s.loops()
 
 

@@ -91,19 +91,16 @@ class Layout:
 
     def _check_may_be_inline(self, producer: Producer, placement: Placement | None) -> None:
         """For a producer that has no bounded region, and so no place at the root."""
-        cause, advice = (
-            "it is read at indices of no known range",
-            "Give the Func a shape, or clip those indices.",
-        )
-        first = producer.stages[0]
-        if placement or producer.has_updates:
-            location = placement.location if placement else first.location
-            raise UnsupportedError(
-                f'"{producer.label}" cannot be stored, since {cause}', advice, location=location
-            )
+        first, cause = producer.stages[0], "since it is read at indices of no known range"
+        advice = "Give the Func a shape, or clip those indices."
+        headline = f'"{producer.label}" cannot be stored, {cause}'
+        if producer.has_updates:  # No directive is at fault, and few can help.
+            raise UnsupportedError(headline, advice, location=first.location)
+        if placement:
+            raise ScheduleError(headline, advice, "Or leave out compute_root.", location=placement.location)
         if self.plan.nest(first.label).parallel:
             raise ScheduleError(
-                f'"{producer.label}" cannot have parallel loops, since {cause}',
+                f'"{producer.label}" cannot have parallel loops, {cause}',
                 "It is therefore computed inside its readers, on their cores.",
                 advice,
                 location=first.location,
