@@ -50,6 +50,7 @@ def run_case(case, *, simulate=True, seconds=CPU_SECONDS):
                 if not accepted:
                     raise
                 return Outcome("refused", case, refusals, cause_of(error), str(error))
+            assert "Completing it failed" not in scope["kernel"].explain(), "the scheduler gave up"
             exec("\n".join([*case.replay_lines(), *(case.check_lines() if simulate else ())]), scope)
     except TooSlow:
         return Outcome("slow", case, refusals)

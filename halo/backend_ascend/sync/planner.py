@@ -56,7 +56,7 @@ class Planner:
                     is_bounded = first.slots and depth == 0
                     inner = first, depth + 1, most_trips(first, place, self._blocks) if is_bounded else None
                 places = zip(blocks_in(first), place.inside(first), strict=True)
-                plans = tuple(self._outline(*each, *inner) for each in places)
+                plans = tuple(self._outline(body, inside, *inner) for body, inside in places)
                 steps.append(Step(statements, [], plans=plans))
             else:
                 accesses = [access for each in statements for access in self._accesses.collect(each, place)]
