@@ -9,6 +9,7 @@ import contextlib
 import io
 import operator
 import os
+import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
@@ -23,6 +24,7 @@ from halo.sim.engine import find_engine
 from halo.sim.profile import clock_parameters
 from halo.sim.source import Source
 from halo.sim.tasks import Side, task_of
+from halo.sim.toolchain import cache_folder
 
 # As Mode in runtime/engine/machine.h.
 Mode = Literal["check", "follow", "time"]
@@ -57,7 +59,13 @@ class Files:
 @contextlib.contextmanager
 def open_files() -> Iterator[Files]:
     with contextlib.ExitStack() as stack:
-        yield Files(*(stack.enter_context(io.FileIO(os.memfd_create("halo"), "r+")) for _ in range(4)))
+        yield Files(*(stack.enter_context(_anonymous_file()) for _ in range(4)))
+
+
+def _anonymous_file() -> io.FileIO:
+    if hasattr(os, "memfd_create"):  # A Python built for an old C library, such as conda's, lacks it.
+        return io.FileIO(os.memfd_create("halo"), "r+")
+    return tempfile.TemporaryFile(buffering=0, dir=cache_folder("work"))
 
 
 def path_of(file: io.FileIO) -> str:
