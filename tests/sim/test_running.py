@@ -41,6 +41,13 @@ def test_arrays_may_be_strided_read_only_or_the_same():
     np.testing.assert_array_equal(both[:4], [1, 1, 1, 0])
 
 
+def test_a_python_without_memfd_create_will_do(monkeypatch):
+    monkeypatch.delattr("os.memfd_create", raising=False)
+    y = np.zeros(64, "float32")
+    assert halo.sim.run(ADD_ONE, "kernel", [np.ones(64, "float32"), y, 64]).cycles > 0
+    assert (y == 2).all()
+
+
 X = np.zeros(64, "float32")
 SHARED = np.zeros(65, "float32")
 

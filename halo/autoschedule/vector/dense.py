@@ -97,10 +97,12 @@ def _is_dense(sketch: Sketch, outer: int, inner: int) -> bool:
     stage, graph = sketch.stage, sketch.plan.graph
     pair = sketch.variables[outer], sketch.variables[inner]
     if {each in stage.plain for each in pair} == {True}:
-        first, last = region_of(stage.targets[0], graph).box[stage.plain[pair[1]]].ends
+        row = region_of(stage.targets[0], graph).box[stage.plain[pair[1]]]
     elif set(pair) <= set(stage.axes):
-        first, last = poly(stage.ranges[pair[1]][0]), poly(stage.ranges[pair[1]][1]) - 1
+        row = Interval(poly(stage.ranges[pair[1]][0]), poly(stage.ranges[pair[1]][1]) - 1)
     else:
+        return False
+    if not row.is_bounded:
         return False
     extra = (stage.reduction.guard, stage.reduction.condition) if stage.reduction else ()
     terms = (*stage.values, *(stage.reduction.values if stage.reduction else ()), *extra)
@@ -115,7 +117,7 @@ def _is_dense(sketch: Sketch, outer: int, inner: int) -> bool:
         if len(axes) != 2 or axes[1] != axes[0] + 1 or [pattern.indices[axis] for axis in axes] != list(pair):
             return False
         whole = region_of(pattern.tensor, graph).box[axes[1]]
-        if whole != Interval(first, last) or any(offsets[axes[1]] for offsets in pattern.offsets):
+        if whole != row or any(offsets[axes[1]] for offsets in pattern.offsets):
             return False
     return not any(
         position.args

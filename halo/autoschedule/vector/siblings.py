@@ -146,17 +146,18 @@ def _is_twin(root: Sketch, sketch: Sketch) -> bool:
     ):
         return False
 
-    def ranges(each: Sketch) -> list[Node]:
-        ends = [
-            end.node
-            for n in range(len(each.variables))
-            for end in (range_of(each, n, True) or Interval(None, None)).ends
-        ]
+    def ranges(each: Sketch) -> list[Node] | None:
+        intervals = [range_of(each, n, True) for n in range(len(each.variables))]
+        if not all(interval and interval.is_bounded for interval in intervals):
+            return None
+        ends = [end.node for interval in intervals if interval for end in interval.ends]
         return list(
             substitute([*ends, each.stage.condition], dict(zip(each.variables, root.variables, strict=True)))
         )
 
-    return ranges(root) == ranges(sketch) and root.spreadable == sketch.spreadable
+    return (
+        (own := ranges(root)) is not None and own == ranges(sketch) and root.spreadable == sketch.spreadable
+    )
 
 
 def _reading_alike(group: Group, sketch: Sketch) -> list[tuple[int, int]]:

@@ -261,7 +261,9 @@ class _Stage:
         )
         loops = _loops([ending(axis) for axis in self.looped if not self._is_summed(axis.variable)])
         facts = facts_in((*found.finish_path, *loops), self.facts)
-        source, target = self._part(total, found.total, "read", facts), self.product.target
+        # Fixpipe clears the unit flags, so no pass may let one Mmad serve two of them.
+        access: program.Access = "update" if total.unit_flags else "read"
+        source, target = self._part(total, found.total, access, facts), self.product.target
         code = store(finish.flow, source, target, m, n, multiply.HAND_OVER * total.unit_flags, facts)
         tile = replace(self._tile(code, (), (*m.order, *n.order)), role="finish", targets=(target,))
         body = repeat(loops, (replace(tile, values=(target,) * finish.flow.adds),))
