@@ -28,13 +28,15 @@ def _directive(random, stages, inputs):
     loop, site = random.choice(loops), [host.name, random.choice(_loops(host))]
     first = random.randrange(max(len(loops) - 1, 1))
     pair = (loops * 2)[first : first + 2]
-    tensor = random.choice([*inputs, *(stage.name for stage in stages[:at])] or ["none"])
+    any_pair = random.choice([pair, random.sample(loops * (1 + (len(loops) < 2)), 2)])
+    partner = random.choice([host, random.choice(stages)])
+    tensor = random.choice([*inputs, *(stage.name for stage in stages[: at + 1])])
     weighted = [
         (6, "split", [loop, random.choice(_FACTORS)]),
-        (2, "tile", [*pair, *random.choices(_FACTORS, k=2)]),
+        (2, "tile", [*any_pair, *random.choices(_FACTORS, k=2)]),
         (2, "fuse", pair),
         (3, "reorder", random.sample(loops, random.randint(min(2, len(loops)), len(loops)))),
-        (1, "skew", [*pair, random.choice((1, 1, 2, -1))]),
+        (1.5, "skew", [*any_pair, random.choice((1, 1, 2, -1))]),
         (1, "unroll", [loop]),
         (2, "parallel", loops[: random.randint(1, 2)]),
         (3, "vectorize", loops[-random.randint(1, 2) :]),
@@ -44,8 +46,8 @@ def _directive(random, stages, inputs):
         (1, "store_root", []),
         (4, "compute_at", site),
         (2, "store_at", site),
-        (2, "compute_with", [*site, random.choice((0, 0, 1, 2, -1))]),
-        (2, "stage", [tensor, "UB", loop]),
+        (3, "compute_with", [partner.name, random.choice(_loops(partner)), random.choice((0, 0, 1, 2, -1))]),
+        (3, "stage", [tensor, "UB", random.choice([*loops, None])]),
         (2, "rfactor", [random.choice(loops[-2:])]),
         (1, "detach", []),
         (0.5, "write_back", []),
