@@ -17,7 +17,7 @@ from benchmarks.workloads import WORKLOADS
 from halo.lang.arguments import bind
 from tests.backend import kernels, mutants
 
-MOST_ELEMENTS = 2_000_000
+MOST_ELEMENTS = 400_000
 
 
 def other_arguments(workload, kernel):
@@ -45,6 +45,10 @@ def is_valid(kernel, arguments):
     try:
         kernel(**halo.check.random_arguments(kernel._pipeline, arguments))
     except (halo.ArgumentError, halo.BoundsError):
+        return False
+    except halo.sim.KernelFault as fault:
+        if fault.kind != "bounds":  # Repeating an index may repeat one that was never meant to be used.
+            raise
         return False
     return True
 

@@ -232,3 +232,21 @@ def test_bounds_that_isl_gives_up_on_are_refused(monkeypatch):
     monkeypatch.setattr(solver, "extremes", solver.extremes.__wrapped__)
     with pytest.raises(halo.ScheduleError, match="more than 1 operations"):
         case.s.loops()
+
+
+@pytest.mark.parametrize("loop", ["i", "j"])
+def test_an_output_computed_for_two_stages_is_written_by_one_core(loop):
+    x = halo.Input("x", (8, 16), "float32")
+    p = copy_of(x, "p")
+    y = copy_of(p)
+    y[i, j] = y[i, j] * p[7 - i, j]
+    s = halo.Schedule([p, y])
+    s[y].parallel(i).update(0).parallel(i).compute_with(s[y], i)
+    s[p].compute_at(y, loop)
+
+    if loop == "j":
+        with pytest.raises(halo.ScheduleError, match="two cores would write the same part"):
+            halo.build([p, y], s, auto=False)
+    else:
+        values = whole(8, 16)
+        assert_array_equal(exact([p, y], s)(x=values), [values, values * values[::-1]])

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import permutations, product
+from itertools import combinations, permutations, product
 
 from halo.errors import ScheduleError
 from halo.lang.indexing import TRUE, address, all_of, any_of, equal, is_loaded, less, negate
@@ -72,6 +72,20 @@ def check_copies(block: Block, plan: Plan, facts: Facts) -> None:
                     "Stage it at a loop further in, or leave it in global memory.",
                     location=copy.location,
                 )
+
+
+def check_exports(tensor: Tensor, block: Block, plan: Plan, facts: Facts) -> None:
+    """Raise if `tensor` is written out from the loops of two stages, so that two cores write one element."""
+    for first, second in combinations((use for use in uses_of([tensor], block) if use.is_write), 2):
+        loops = [[id(each) for each in use.path if isinstance(each, Loop)] for use in (first, second)]
+        if loops[0] != loops[1] and _overtaking(first, second, block, facts, False, only_across_cores=True):
+            label = plan.graph.producer_of[tensor].label
+            raise ScheduleError(
+                f'"{label}" is an output or stored, and two cores would write the same part of it',
+                "It is computed in the loops of several stages of one launch.",
+                "Compute it at a loop that they share, or inside one of them alone, or leave it at the root.",
+                location=plan.placements[label].location,
+            )
 
 
 def turn_of(use: Use, graph: Graph) -> int:

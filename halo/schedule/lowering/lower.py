@@ -13,7 +13,13 @@ from halo.schedule.algorithm.regions import regions_of
 from halo.schedule.facts import Facts
 from halo.schedule.lowering.copies import snapshot
 from halo.schedule.lowering.cursor import Place
-from halo.schedule.lowering.hazards import OrderError, check_copies, check_order, overwrites_old_values
+from halo.schedule.lowering.hazards import (
+    OrderError,
+    check_copies,
+    check_exports,
+    check_order,
+    overwrites_old_values,
+)
 from halo.schedule.lowering.layout import Layout
 from halo.schedule.lowering.ordering import Built
 from halo.schedule.lowering.producers import Producers
@@ -77,8 +83,11 @@ def launches(
     nests = [Built(nest.stages, _with_outer_copies(nest.body, producers, place, plan)) for nest in built]
     check_reach(nests, plan, whole=only is None)
     for nest in nests:
-        if any(_is_attached(plan, each) for each in written_by(*nest.body) & read_by(*nest.body)):
+        exported = [each for each in written_by(*nest.body) if _is_attached(plan, each)]
+        if not read_by(*nest.body).isdisjoint(exported):
             check_order(nest.body, plan, facts)
+        for tensor in sorted(exported, key=lambda each: each.name):
+            check_exports(tensor, nest.body, plan, facts)
         check_copies(nest.body, plan, facts)
     memory = _GlobalMemory(plan, arguments)
     snapshots = [memory.keep_old(tensor) for tensor in _overwritten_early(nests, plan, facts)]

@@ -27,6 +27,7 @@ from halo.schedule.lowering.statements import (
     read_by,
     redirected,
     uses_of,
+    written_by,
 )
 from halo.schedule.nest import Copy
 from halo.schedule.plan import Site
@@ -124,8 +125,11 @@ class Producers:
         for patch in find_patches(uses, body, self._graph, place.facts, producer.whole_axes):
             held = self._buffers(producer, patch)
             buffers += held.values()
-            nests = self._computed(producer, patch.view.part(patch.box), place)
-            ahead += self._completed(producer, patch, held, redirected(nests, held, patch.offsets), place)
+            part = patch.view.part(patch.box)
+            nests = redirected(self._computed(producer, part, place), held, patch.offsets)
+            # Each patch that is written out makes up the whole tensor, so a second would race with the first.
+            is_written = producer.tensors[0] in written_by(*ahead)
+            ahead += self._completed(producer, patch, held, nests, place, writes_out=not is_written)
             body = redirected(body, held, patch.offsets, patch.reads)
         return ahead, body
 
@@ -160,7 +164,14 @@ class Producers:
         )
 
     def _completed(
-        self, producer: Producer, patch: Patch, held: Mapping[Tensor, Buffer], nests: Block, place: Place
+        self,
+        producer: Producer,
+        patch: Patch,
+        held: Mapping[Tensor, Buffer],
+        nests: Block,
+        place: Place,
+        *,
+        writes_out: bool = True,
     ) -> Block:
         """`nests` with the copies that an output needs: of its old values before, and to GM after."""
         tensor, label = producer.tensors[0], producer.label
@@ -170,7 +181,7 @@ class Producers:
                 *copy_box(label, patch.box, local, in_tensor(producer.start, patch), place.facts),
                 *nests,
             )
-        if self._graph.is_output(producer):
+        if writes_out and self._graph.is_output(producer):
             condition = export_condition(patch, place, self._given)
             if condition is not None:
                 out = copy_box(
