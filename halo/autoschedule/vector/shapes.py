@@ -83,7 +83,6 @@ class Shape:
 @remembered
 def _shape_of(sketch: Sketch, scale: Scale, variables: Spans, sizes: tuple[float, ...] | int) -> Shape:
     """`sizes` are those of its tile, or the most elements that it may have."""
-    variables = tuple(max(1, each) for each in variables)  # An empty axis is priced as one element.
     all_extents = loop_extents(sketch.nest, sketch.variables, variables)
     extents = [all_extents[loop] for loop in sketch.nest.loops]
     sizes = sizes if isinstance(sizes, tuple) else tuple(filled(sketch, extents, sizes))

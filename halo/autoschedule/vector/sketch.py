@@ -340,5 +340,5 @@ class Sketch:
 
 def _length(interval: Interval, scale: Scale) -> float:
     if interval.is_bounded:
-        return scale.most(interval.extent)
+        return max(1, scale.most(interval.extent))  # An empty axis is priced as one element.
     return math.inf if scale.sizes is None else scale.most(Variable("unknown"))
