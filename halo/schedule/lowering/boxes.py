@@ -47,8 +47,8 @@ def make_tile(cursor: Cursor, facts: Facts) -> tuple[Node, Tile | None] | None:
             return None
         if FALSE in box.guards:
             return FALSE, None
-    taken, domain = box.domain.settled("known")
-    known = tuple(each.node for each in taken)
+    # A condition on no axis becomes a guard of the whole tile, but one on an axis only masks some lanes.
+    known, domain = box.domain.known(lambda each: not mentions(each, box.variables) or box.inside.holds(each))
     box.inside = box.inside.assuming(all_of(known))
     mask = []
     for constraint in domain.settled("own", "term")[0]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple
 
@@ -35,6 +35,7 @@ Kind = Literal["own", "term", "hint", "known"]
 class Constraint(NamedTuple):
     condition: Poly | Node  # A polynomial is 0 or more.
     kind: Kind
+    is_premise: bool = False  # The "known" ones follow from it, and hold only where it does.
 
     @property
     def node(self) -> Node:
@@ -72,14 +73,18 @@ class Domain:
     starts: Mapping[Variable, Node] = field(default_factory=dict)
     steps: tuple[Step, ...] = ()
 
-    def with_variable(self, variable: Variable, start: Index, stop: Index, kind: Kind) -> Domain:
+    def with_variable(
+        self, variable: Variable, start: Index, stop: Index, kind: Kind, *, is_premise: bool = False
+    ) -> Domain:
         (first,) = self.evaluate([index(start)])
         widened = replace(self, free=self.free | {variable}, starts={**self.starts, variable: first})
-        return widened.requiring([at_most(start, variable), less(variable, stop)], kind)
+        return widened.requiring(
+            [at_most(start, variable), less(variable, stop)], kind, is_premise=is_premise
+        )
 
-    def requiring(self, conditions: Iterable[Node], kind: Kind) -> Domain:
+    def requiring(self, conditions: Iterable[Node], kind: Kind, *, is_premise: bool = False) -> Domain:
         added = [
-            Constraint(part, kind)
+            Constraint(part, kind, is_premise)
             for condition in flatten(all_of(self.evaluate(list(conditions))))
             for part in _parts(condition, kind)
         ]
@@ -96,15 +101,16 @@ class Domain:
 
         constraints = []
         for constraint in self.constraints:
-            condition, kind = constraint
+            condition = constraint.condition
             if enforced and constraint in enforced:
                 continue
             if not mentions(condition, [variable]):
                 constraints.append(constraint)
             elif isinstance(condition, Poly):
-                constraints += [Constraint(part, kind) for part in choices("min", changed(condition.node))]
+                parts = choices("min", changed(condition.node))
+                constraints += [constraint._replace(condition=part) for part in parts]
             else:
-                constraints.append(Constraint(changed(condition), kind))
+                constraints.append(constraint._replace(condition=changed(condition)))
         values = {old: index(changed(new)) for old, new in self.values.items()}
         starts = {old: changed(start) for old, start in self.starts.items()}
         return Domain(self.free - {variable}, tuple(constraints), values | replacement, starts, self.steps)
@@ -115,6 +121,13 @@ class Domain:
         return taken, replace(
             self, constraints=tuple(c for c in self.constraints if c not in taken)
         ) if taken else self
+
+    def known(self, holds: Callable[[Node], bool]) -> tuple[tuple[Node, ...], Domain]:
+        """What can be passed on here, and the domain without it. Nothing can while a premise may fail."""
+        if any(each.is_premise and not holds(each.node) for each in self.settled("own", "term")[0]):
+            return (), self
+        taken, rest = self.settled("known")
+        return tuple(each.node for each in taken), rest
 
     def guard(self, facts: Facts) -> tuple[Node, Domain]:
         """What must be tested here, and the domain in which it holds."""
@@ -183,7 +196,7 @@ class Domain:
     def _relaxed(self, variable: Variable, linear: list[Constraint], facts: Facts) -> list[Constraint]:
         """Linear forms of bounds of `variable` that divide another free variable, as n <= i // 512 does."""
         relaxed = []
-        for condition, kind in self.constraints:
+        for condition, kind, _ in self.constraints:
             if (
                 not isinstance(condition, Poly)
                 or (variable,) not in condition.terms
@@ -237,7 +250,7 @@ class Domain:
         # Two negative extents would make a positive count.
         rows, columns = (facts.extreme("max", [span.extent, 0]) for span in (outer, inner))
         row, column = poly(step.fused) // columns, poly(step.fused) % columns
-        domain = self.with_variable(step.fused, 0, rows * columns, kind)
+        domain = self.with_variable(step.fused, 0, rows * columns, kind, is_premise=True)
         domain = domain.bind(step.outer, outer.start + row, outer.enforced)
         domain = domain.bind(step.inner, inner.start + column, inner.enforced)
         if columns.constant is not None:

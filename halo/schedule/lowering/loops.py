@@ -257,8 +257,9 @@ def _bound(
     """The cursors past their next loop, which has `value`, and what becomes known there."""
     cursors, known = [], []
     for cursor, (lag, span) in zip(team, spans, strict=True):
-        taken, domain = cursor.domain.bind(cursor.loops[0], value - lag, span.enforced).settled("known")
-        known += [each.node for each in taken] if span.enforced is not None else []
+        bound = cursor.domain.bind(cursor.loops[0], value - lag, span.enforced)
+        taken, domain = bound.known(lambda _: False)  # The guard that follows sees to what the loop does not.
+        known += taken if span.enforced is not None else ()
         cursors.append(replace(cursor, loops=cursor.loops[1:], domain=domain))
     return cursors, tuple(dict.fromkeys(known))
 
