@@ -23,7 +23,7 @@ from halo.backend_ascend.sync.flags import Flag, Knowledge, Plan, Step, replay
 from halo.backend_ascend.sync.ordering import Ordering
 from halo.backend_ascend.sync.reuse import Channel, Sight, channels_for
 from halo.backend_ascend.sync.round_trips import round_trips
-from halo.backend_ascend.sync.trips import most_trips, runs_before, runs_before_last
+from halo.backend_ascend.sync.trips import most_trips, runs_before
 from halo.schedule.facts import Facts
 
 # Up to this many copies in a row have a flag each, so that work on the first can start early.
@@ -130,7 +130,7 @@ class Planner:
         for flag in sorted(plan.flags, key=lambda flag: flag.set_at):
             flag.set_event = self._accesses.new_event(flag.source)
             flag.wait_event = self._accesses.new_event(flag.target)
-        sight, exits = _observe(plan, max(widths, default=0))
+        sight, exit = _observe(plan, max(widths, default=0))
         events = [event for step in plan.steps for event in step.events]
         flags = [*(flag for step in plan.steps for flag in step.open_flags), *plan.flags]
         events += [end for flag in plan.flags for end in (flag.set_event, flag.wait_event) if end]
@@ -138,7 +138,8 @@ class Planner:
             if event in sight:
                 event.after = sight[event][0]
                 event.settled |= sight[event][1] & ~BEFORE if widths else 0
-        exit = _with_later_runs(plan, events, sight, exits)
+        if plan.loop and plan.start.variable is plan.loop.variable:
+            _credit_skipped_runs(plan.loop, events, sight)
         if not closes:
             return Step((), events, exit, open_flags=flags)
         self.channels += channels_for(flags, sight, widths)
@@ -149,24 +150,18 @@ def _is_barrier(statement: Statement) -> bool:
     return any(map(brings_barrier, statement.body if isinstance(statement, Together) else [statement]))
 
 
-def _with_later_runs(plan: Plan, events: list[Event], sight: Sight, exits: list[list[int]]) -> list[int]:
-    """What each pipe knows after `plan`.
+def _credit_skipped_runs(loop: Loop, events: list[Event], sight: Sight) -> None:
+    """A loop's locks pass on what came before it only from their second round.
 
-    A loop's locks pass on what came before it only from their second round. That counts at its end if it is
-    sure to get so far, and for the `events` that it skips until then, as a loop that loads ahead does.
+    That counts for the `events` that it skips until then, as a loop that loads ahead does with its work.
     """
-    loop, last = plan.loop, len(exits) - 1
-    if loop is None or plan.start.variable is not loop.variable:
-        return exits[0]
     for event in events:
-        if isinstance(event, Access) and sight[event][last] & BEFORE & ~event.after:
-            event.after |= sight[event][runs_before(event.place, loop, last)] & BEFORE
-    later = exits[runs_before_last(loop, plan.start, last)]
-    return [first | known & BEFORE for first, known in zip(exits[0], later, strict=True)]
+        if isinstance(event, Access) and (runs := sight[event])[-1] & BEFORE & ~event.after:
+            event.after |= runs[runs_before(event.place, loop, len(runs) - 1)] & BEFORE
 
 
-def _observe(plan: Plan, last_run: int) -> tuple[Sight, list[list[int]]]:
-    """What each event knows in each run of the block, and what each pipe knows after each run."""
+def _observe(plan: Plan, last_run: int) -> tuple[Sight, list[int]]:
+    """What each event knows in each run of the block, and what each pipe knows after the first."""
     knowledge = Knowledge()
     sight: dict[Event | None, list[int]] = defaultdict(list)
 
@@ -178,13 +173,13 @@ def _observe(plan: Plan, last_run: int) -> tuple[Sight, list[list[int]]]:
     def at_set(flag: Flag) -> None:
         sight[flag.set_event].append(knowledge.done[flag.source])
 
-    exits = []
-    for knowledge.run in range(last_run + 1):
+    replay(plan, knowledge, at_step, at_set)
+    exit = list(knowledge.done)
+    for knowledge.run in range(1, last_run + 1):
         replay(plan, knowledge, at_step, at_set)
-        exits.append(list(knowledge.done))
     for known in sight.values() if plan.most_runs else ():
         known[plan.most_runs :] = [_EVERYTHING] * len(known[plan.most_runs :])  # Those runs never come.
-    return sight, exits
+    return sight, exit
 
 
 def _merge(ways: tuple[int, ...]) -> int:
