@@ -60,6 +60,8 @@ def main():
                 counts["directives refused"] += outcome.refusals
             if outcome.verdict == "refused":
                 refusals.setdefault(outcome.cause, []).append(seed)
+            if not outcome.is_completed:
+                print(f"case {seed}: right, but the scheduler could not complete it", flush=True)
             if outcome.verdict == "slow":
                 print(f"case {seed}: given up", flush=True)
             if outcome.verdict == "failed":

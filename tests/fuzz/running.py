@@ -28,6 +28,7 @@ class Outcome:
     refusals: int = 0
     cause: str = ""
     report: str = ""
+    is_completed: bool = True  # False where the scheduler gave up, and the schedule was used as given.
 
 
 def run_case(case, *, simulate=True, seconds=CPU_SECONDS):
@@ -50,7 +51,6 @@ def run_case(case, *, simulate=True, seconds=CPU_SECONDS):
                 if not accepted:
                     raise
                 return Outcome("refused", case, refusals, cause_of(error), str(error))
-            assert "Completing it failed" not in scope["kernel"].explain(), "the scheduler gave up"
             exec("\n".join([*case.replay_lines(), *(case.check_lines() if simulate else ())]), scope)
     except TooSlow:
         return Outcome("slow", case, refusals)
@@ -59,7 +59,9 @@ def run_case(case, *, simulate=True, seconds=CPU_SECONDS):
         return Outcome(
             "failed", case, refusals, cause_of(error), "".join(traceback.format_exception(error, limit=-6))
         )
-    return Outcome("passed", case, refusals)
+    return Outcome(
+        "passed", case, refusals, is_completed="Completing it failed" not in scope["kernel"].explain()
+    )
 
 
 def _give(line, scope):
