@@ -250,3 +250,20 @@ def test_an_output_computed_for_two_stages_is_written_by_one_core(loop):
     else:
         values = whole(8, 16)
         assert_array_equal(exact([p, y], s)(x=values), [values, values * values[::-1]])
+
+
+@pytest.mark.parametrize("inline", [False, True])
+@pytest.mark.parametrize("reduces", [False, True])
+def test_a_func_in_place_that_is_written_back_can_be_inlined_or_left_open(inline, reduces):
+    x, w, r = halo.Input("x", (16, 16), "float16"), halo.Input("w", (16, 16), "float16"), halo.RVar("r", 16)
+    y = halo.Func("y", inplace=x)
+    y[i, j] = halo.sum(x[i, r] * w[r, j], r) if reduces else y[i, j] + x[j, i]
+    s = halo.Schedule(y)
+    s[y].write_back()
+    if inline:
+        s[y].inline()
+    old, weights = whole(2, 16, 16).astype("float16") % 5
+
+    new = halo.build(y, s)(x=old.copy(), w=weights) if reduces else halo.build(y, s)(x=old.copy())
+
+    assert_array_equal(new, old @ weights if reduces else old + old.T)

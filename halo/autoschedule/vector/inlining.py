@@ -36,8 +36,8 @@ def may_inline(plan: Plan, producer: Producer) -> bool:
         and is_open(plan, producer)
         and not plan.graph.is_output(producer)
         and not is_added(plan.graph, producer.label, "packed")  # Inlining the copy would undo `pack`.
-        and producer.label not in plan.nests
-        and not plan.users_of(producer.label)
+        and producer.stages[0].label not in plan.nests
+        and not plan.users_of(producer.stages[0].label)
         and not any(copy.source in producer.tensors for nest in plan.nests.values() for copy in nest.copies)
         and not any(plan.nest(each.label).unit == "cube" for each in plan.graph.readers[producer.label])
     )

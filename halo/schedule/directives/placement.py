@@ -21,17 +21,17 @@ MEMORIES = ("UB", "L1", "L0A", "L0B")
 
 
 def inline(plan: Plan, producer: Producer, location: Location | None) -> Plan:
-    label = producer.label
+    label, stage = producer.label, producer.stages[0].label  # They differ for a Func in place.
     if plan.graph.is_output(producer):
         raise Refusal(f'does not apply: "{label}" is an output or has a store_root, so it must be stored')
     if producer.has_updates:
         raise Refusal(f'does not apply: "{label}" has updates, so it needs storage', "Use compute_at.")
     _check_movable(plan, producer)
-    if label in plan.storage or len(plan.team(label)) > 1 or _is_staged(plan, producer):
+    if label in plan.storage or len(plan.team(stage)) > 1 or _is_staged(plan, producer):
         raise Refusal(
             f'conflicts with a store_at, compute_with or stage of "{label}"', "An inline Func has no storage."
         )
-    if is_expression(producer) and (label in plan.nests or plan.users_of(label)):
+    if is_expression(producer) and (stage in plan.nests or plan.users_of(stage)):
         raise Refusal(
             f'conflicts with the directives on the loops of "{label}"', "An inline Func has no loops."
         )
