@@ -31,9 +31,7 @@ def round_trips(plan: Plan) -> Iterator[Flag]:
 
 
 def _places(step: Statement) -> int | None:
-    """Of the ring whose slot `step` moves on."""
-    if not isinstance(step, Assign) or step.declares:
+    """Of the ring whose slot `step` moves on. A ring of one place has no slot."""
+    if not isinstance(step, Assign) or step.declares or not is_op(step.value, "mod"):
         return None
-    if is_op(step.value, "mod"):
-        return constant(step.value.args[1])
-    return 1 if constant(step.value) == 0 else None
+    return constant(step.value.args[1])
