@@ -25,7 +25,7 @@ from halo.backend_ascend.cube.products import address_of
 from halo.backend_ascend.program import CORE, Assign, View, await_cores, signal_cores
 from halo.backend_ascend.program.rewriting import instantiate, with_expressions
 from halo.backend_ascend.program.traversal import transform
-from halo.errors import UnsupportedError
+from halo.errors import ScheduleError
 from halo.lang.indexing import Poly, index, poly
 from halo.lang.nodes import Node, Read, Tensor, Variable, rewrite
 from halo.schedule.tiles import Block, Buffer, Statement, Tile, Unit, tiles_in
@@ -175,7 +175,7 @@ class Rings:
 
     def _take_flags(self, count: int) -> int:
         if self._flags + count > _FLAGS:
-            raise UnsupportedError(
+            raise ScheduleError(
                 "One launch passes more buffers between Cube and Vector cores than it has flags for",
                 "Compute one of its stages in a launch of its own, with compute_root.",
             )

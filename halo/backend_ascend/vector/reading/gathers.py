@@ -68,11 +68,11 @@ def _window(reader: Reader, read: Read, space: Space) -> dict[int, _Range] | Non
             along = affine(read.args[-1], reader.variables)
             run = next((axis.bound for axis in space if along.strides == {axis.variable: 1}), 1)
             size = size // run * round_up(run, BLOCK // width)
-        if (
-            len(known) == len(ranges)
-            and 0 < size <= most
-            and (reader.gaps_readable(read) or not is_loaded(read.args[dimensions[-1]]))
-        ):
+        # A window holds more than is read, and another core must not be writing the rest.
+        is_safe = reader.gaps_readable(read) or all(
+            reader.layouts.is_undivided(read, n, reader.variables) for n in dimensions
+        )
+        if len(known) == len(ranges) and 0 < size <= most and is_safe:
             options.append((size, known))
     return min(options, key=lambda option: option[0])[1] if options and irregular else None
 

@@ -11,7 +11,7 @@ from halo.backend_ascend.program import BYTES, Local, round_up
 from halo.backend_ascend.vector.access import affine, axes_in, buffer_of, guards_of
 from halo.backend_ascend.vector.shapes.shaping import coalesced, without_unit_axes
 from halo.backend_ascend.vector.strided import BLOCK, Strided, stored_as, variables_of
-from halo.lang.indexing import Index, Poly, address, constant, is_loaded, is_op, mentions, poly
+from halo.lang.indexing import Index, Poly, address, constant, is_loaded, is_op, leaves, mentions, poly
 from halo.lang.nodes import Const, Node, Read, Variable, reads_in, walk
 from halo.schedule import tiles
 from halo.schedule.tiles import Buffer, Tile
@@ -84,6 +84,8 @@ class Layouts:
         self._uses: dict[Buffer, list[_Use]] = defaultdict(list)
         self._written = set(written)
         self._depths: dict[object, int] = {}
+        self._common: set[Node] = set()  # The variables that take the same values on every core.
+        self._divided: dict[Buffer, set[int]] = defaultdict(set)  # The dimensions of which cores write parts.
         self._survey(body, (), {})
         self._layouts = {buffer: self._first_choice(buffer) for buffer in self._uses}
         self._locals: dict[Buffer, Local] = {}
@@ -101,6 +103,15 @@ class Layouts:
     def is_written(self, buffer: Buffer) -> bool:
         """Whether the launch writes the GM buffer `buffer`."""
         return buffer in self._written
+
+    def is_undivided(self, read: Read, dimension: int, axes: Iterable[Variable]) -> bool:
+        """Whether the core that makes `read`, over `axes`, has that whole dimension to itself."""
+        is_common = self._is_common(read.args[dimension], axes)
+        return is_common and dimension not in self._divided[buffer_of(read)]
+
+    def _is_common(self, position: Node, axes: Iterable[Variable] = ()) -> bool:
+        variables = {leaf for leaf in leaves(position) if isinstance(leaf, Variable)}
+        return not is_loaded(position) and variables.difference(axes) <= self._common
 
     def depth(self, leaf: Node) -> int:
         """How many of the loops around a tile can change the variable, size, parameter or element `leaf`."""
@@ -172,6 +183,8 @@ class Layouts:
                 depths.update(dict.fromkeys(statement.buffers, len(loops)))
             elif isinstance(statement, tiles.Loop):
                 inner = (*loops, statement.variable)
+                if self._is_common(statement.start) and self._is_common(statement.stop):
+                    self._common.add(statement.variable)
             elif isinstance(statement, tiles.Parallel):
                 inner = (*loops, *statement.variables)
             elif isinstance(statement, tiles.If):
@@ -188,6 +201,10 @@ class Layouts:
                 self._uses[buffer].append(_Use(tile, read, writes, loops[depths.get(buffer, 0) :]))
             elif writes:
                 self._written.add(buffer)
+                axes = variables_of(tile.axes)
+                self._divided[buffer] |= {
+                    n for n, at in enumerate(read.args) if not self._is_common(at, axes)
+                }
 
     def _first_choice(self, buffer: Buffer) -> _Layout:
         shape = tuple(max(1, constant(size) or 0) for size in buffer.shape)
