@@ -255,7 +255,8 @@ def _bound(
     team: Team, spans: Sequence[tuple[int, Span]], value: Poly
 ) -> tuple[list[Cursor], tuple[Node, ...]]:
     """The cursors past their next loop, which has `value`, and what becomes known there."""
-    cursors, known = [], []
+    cursors = []
+    known: list[Node] = []
     for cursor, (lag, span) in zip(team, spans, strict=True):
         bound = cursor.domain.bind(cursor.loops[0], value - lag, span.enforced)
         taken, domain = bound.known(lambda _: False)  # The guard that follows sees to what the loop does not.
