@@ -60,7 +60,10 @@ class Masks:
         """The mask of `root` from one test for each point of its own axes."""
         *rows, lanes = space
         own = self.frame.space(self.values.supports[root])
-        words = replace(lanes, extent=ceildiv(lanes.extent, 32).node, bound=-(-lanes.bound // 32))
+        # Part of a block is copied by adding 0, which would spread a last word's undefined bits.
+        unit = _MASK_BLOCK if lanes in own and not self.code.facts.divides(32, lanes.extent) else 32
+        extent, bound = ceildiv(lanes.extent, unit) * (unit // 32), round_up(lanes.bound, unit) // 32
+        words = replace(lanes, extent=extent.node, bound=bound)
 
         def in_words(mask: Local, axes: Space) -> Strided:
             strides = {each: max(1, stride // 32) for each, stride in self.frame.strides(axes).items()}
