@@ -260,15 +260,13 @@ def _fill_borders(
         clip = plan.clips.get(axis.variable)
         if clip is None or (request.fill is None and axis.variable not in request.edges):
             continue
-        before, after = minimum(clip.start, axis.extent), maximum(clip.stop, 0)
-        for start, stop, nearest in ((0, before, clip.start), (after, axis.extent, clip.stop - 1)):
-            start, stop = code.facts.simplify(start), code.facts.simplify(stop)
-            if request.fill is not None:
-                moves.paste(code, space, target, axis, start, stop, request.fill)
-                continue
-            with code.when(code.unless_empty(stop - start), share=0.5):
-                edge = moves.operand(code, frame, space, target.fixed(axis, nearest))
-                moves.paste(code, space, target, axis, start, stop, edge)
+        # A condition on two axes clips one of them, differently at each point of the other.
+        tied = {each for end in (clip.start, clip.stop) for each in axes_in(end, plan.place.irregular)}
+        looped, part = restricted(space, tied), target
+        with code.points(looped):
+            for each in looped:
+                part = part.fixed(each, each.variable)
+            _fill_ends(code, frame, request.fill, without(space, tied), part, axis, clip)
     if request.fill is not None and plan.condition is not TRUE:
         looped = restricted(space, plan.place.irregular)
         with code.together(), code.points(looped), code.when(negate(plan.condition), share=0.5):
@@ -277,3 +275,18 @@ def _fill_borders(
             lanewise(
                 code, "Duplicate", without(space, plan.place.irregular), target, extra=[Value(request.fill)]
             )
+
+
+def _fill_ends(
+    code: Code, frame: Frame, fill: Node | None, space: Space, target: Strided, axis: Axis, clip: _Clip
+) -> None:
+    """Without `fill`, with the nearest element that was copied."""
+    before, after = minimum(clip.start, axis.extent), maximum(clip.stop, 0)
+    for start, stop, nearest in ((0, before, clip.start), (after, axis.extent, clip.stop - 1)):
+        start, stop = code.facts.simplify(start), code.facts.simplify(stop)
+        if fill is not None:
+            moves.paste(code, space, target, axis, start, stop, fill)
+            continue
+        with code.when(code.unless_empty(stop - start), share=0.5):
+            edge = moves.operand(code, frame, space, target.fixed(axis, nearest))
+            moves.paste(code, space, target, axis, start, stop, edge)
