@@ -52,7 +52,7 @@ def _first_ids(channels: list[Channel], top: Plan, share: bool) -> dict[Channel,
     holders: dict[tuple[Kind, int, int], list[tuple[int, int]]] = defaultdict(list)
     guarded: dict[object, int] = {}
     ordinals: Counter[object] = Counter()
-    spans = spans_of(top)
+    spans = spans_of(top) if share else {}
 
     def fresh(channel: Channel) -> int | None:
         reserved = SCALAR in channel.kind or channel.kind == _MTE1_M

@@ -14,6 +14,7 @@ from halo.schedule.algorithm.graph import Graph
 from halo.schedule.conditions import as_condition, flatten
 from halo.schedule.facts import Facts
 from halo.schedule.lowering.statements import Use, limits_in, read_by, uses_of, written_by
+from halo.schedule.nest import Copy
 from halo.schedule.plan import Plan
 from halo.schedule.polyhedra.solver import TooHard
 from halo.schedule.tiles import Block, Buffer, If, Loop, Parallel, Statement, Tile
@@ -66,12 +67,18 @@ def check_copies(block: Block, plan: Plan, facts: Facts) -> None:
         loads = (use for use in uses if use.is_copy and not use.is_write)
         for load, write in product(loads, (use for use in uses if use.is_write)):
             if _overtaking(load, write, block, facts, False, only_across_cores=True):
-                raise ScheduleError(
-                    f'"{copy.source.name}" cannot be copied here',
-                    "The box that one core copies holds elements that another core writes.",
-                    "Stage it at a loop further in, or leave it in global memory.",
-                    location=copy.location,
+                raise copy_refusal(
+                    copy, "The box that one core copies holds elements that another core writes."
                 )
+
+
+def copy_refusal(copy: Copy, reason: str) -> ScheduleError:
+    return ScheduleError(
+        f'"{copy.source.name}" cannot be copied here',
+        reason,
+        "Stage it at a loop further in, or leave it in global memory.",
+        location=copy.location,
+    )
 
 
 def check_exports(tensor: Tensor, block: Block, plan: Plan, facts: Facts) -> None:

@@ -6,7 +6,7 @@ from halo.errors import ScheduleError
 from halo.schedule.algorithm.graph import Graph
 from halo.schedule.facts import Facts
 from halo.schedule.lowering.copies import copy_box, in_buffer, in_tensor
-from halo.schedule.lowering.hazards import turn_of
+from halo.schedule.lowering.hazards import copy_refusal, turn_of
 from halo.schedule.lowering.patches import Patch, find_patches
 from halo.schedule.lowering.statements import Use, read_by, redirected, touches, uses_of
 from halo.schedule.nest import Copy
@@ -32,7 +32,7 @@ def staged_in_ub(copy: Copy, body: Block, graph: Graph, facts: Facts, buffers: l
         return body
     # Once they go to the copy, the order among definitions and readers could no longer be checked.
     if len({turn_of(use, graph) for use in uses}) > 1:
-        raise _refusal(copy, "Within that loop, one stage writes it and another one uses it.")
+        raise copy_refusal(copy, "Within that loop, one stage writes it and another one uses it.")
     if any(use.is_write for use in uses):
         return _working_copy(copy, uses, body, graph, facts, buffers)
     first = next(position for position, each in enumerate(body) if touches(each, [copy.source]))
@@ -57,7 +57,7 @@ def _working_copy(
     """`body` updates a copy, and the box that it writes goes back afterwards."""
     writes = [use for use in uses if use.is_write]
     if any(isinstance(statement, Parallel) for use in writes for statement in use.path):
-        raise _refusal(copy, "Each core would write all of its copy back, over what the others wrote.")
+        raise copy_refusal(copy, "Each core would write all of its copy back, over what the others wrote.")
     (patch,) = find_patches(uses, body, graph, facts, single=True)
     (written,) = find_patches(writes, body, graph, facts, single=True, view=patch.view)
     buffers.append(buffer := _buffer(copy, patch))
@@ -71,12 +71,3 @@ def _working_copy(
 
 def _buffer(copy: Copy, patch: Patch) -> Buffer:
     return patch.buffer(copy.source, f'stage("{copy.source.name}", "UB")', copy.location)
-
-
-def _refusal(copy: Copy, reason: str) -> ScheduleError:
-    return ScheduleError(
-        f'"{copy.source.name}" cannot be copied here',
-        reason,
-        "Stage it at a loop further in, or leave it in global memory.",
-        location=copy.location,
-    )

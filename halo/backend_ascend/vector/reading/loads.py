@@ -262,19 +262,21 @@ def _fill_borders(
             continue
         # A condition on two axes clips one of them, differently at each point of the other.
         tied = {each for end in (clip.start, clip.stop) for each in axes_in(end, plan.place.irregular)}
-        looped, part = restricted(space, tied), target
+        looped = restricted(space, tied)
         with code.points(looped):
-            for each in looped:
-                part = part.fixed(each, each.variable)
-            _fill_ends(code, frame, request.fill, without(space, tied), part, axis, clip)
+            _fill_ends(code, frame, request.fill, without(space, tied), _at_point(target, looped), axis, clip)
     if request.fill is not None and plan.condition is not TRUE:
         looped = restricted(space, plan.place.irregular)
         with code.together(), code.points(looped), code.when(negate(plan.condition), share=0.5):
-            for axis in looped:
-                target = target.fixed(axis, axis.variable)
-            lanewise(
-                code, "Duplicate", without(space, plan.place.irregular), target, extra=[Value(request.fill)]
-            )
+            rest, part = without(space, plan.place.irregular), _at_point(target, looped)
+            lanewise(code, "Duplicate", rest, part, extra=[Value(request.fill)])
+
+
+def _at_point(target: Strided, looped: Space) -> Strided:
+    """The part of `target` that one iteration of the loops over `looped` has."""
+    for axis in looped:
+        target = target.fixed(axis, axis.variable)
+    return target
 
 
 def _fill_ends(
