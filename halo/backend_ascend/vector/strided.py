@@ -94,6 +94,13 @@ class Strided:
         spare = {each: room for each, room in self.spare.items() if each is not axis.variable}
         return replace(self, offset=offset, spare=spare)
 
+    def at_point(self, looped: Iterable[Axis]) -> Strided:
+        """The part that one iteration of the loops over `looped` has."""
+        part = self
+        for axis in looped:
+            part = part.fixed(axis, axis.variable)
+        return part
+
     def fixed(self, axis: Axis, position: Index) -> Strided:
         """The slice at `position` along `axis`."""
         strides = {each: stride for each, stride in self.strides.items() if each is not axis.variable}

@@ -138,8 +138,7 @@ def _compare_rows(
     for side in (each for each in sides if not each.spread):
         code.reserve(side, side.reach(space)[1] + RUN, beyond=RUN - 1)
     first = sum((poly(axis.variable) * (strides[axis.variable] // 8) for axis in rows), poly(0))
-    for axis in rows:
-        sides = [side.fixed(axis, axis.variable) for side in sides]
+    sides = [side.at_point(rows) for side in sides]
     blocks = REPEAT // BLOCK
     layout = Struct("BinaryRepeatParams", (1, *steps, blocks, *(step * blocks for step in steps)))
     operands = view(mask, "write", first), *(side.operand("read") for side in sides)

@@ -65,8 +65,7 @@ def shuffle(code: Code, frame: Frame, space: Space, target: Strided, source: Str
     elif _rows_are_ready(code, space, source) and is_ready(code, space, target):
         backwards = [axis for axis in space[:-1] if source.stride(axis) < 0]
         with code.together(), code.points(tuple(backwards)):
-            for axis in backwards:
-                target, source = target.fixed(axis, axis.variable), source.fixed(axis, axis.variable)
+            target, source = target.at_point(backwards), source.at_point(backwards)
             lanewise(code, "Copy", tuple(axis for axis in space if axis not in backwards), target, [source])
     elif shuffles.compaction_cycles(code, space, target, source) < shuffles.gather_cycles(
         code, space, target

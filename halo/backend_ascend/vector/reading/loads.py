@@ -264,19 +264,12 @@ def _fill_borders(
         tied = {each for end in (clip.start, clip.stop) for each in axes_in(end, plan.place.irregular)}
         looped = restricted(space, tied)
         with code.points(looped):
-            _fill_ends(code, frame, request.fill, without(space, tied), _at_point(target, looped), axis, clip)
+            _fill_ends(code, frame, request.fill, without(space, tied), target.at_point(looped), axis, clip)
     if request.fill is not None and plan.condition is not TRUE:
         looped = restricted(space, plan.place.irregular)
         with code.together(), code.points(looped), code.when(negate(plan.condition), share=0.5):
-            rest, part = without(space, plan.place.irregular), _at_point(target, looped)
+            rest, part = without(space, plan.place.irregular), target.at_point(looped)
             lanewise(code, "Duplicate", rest, part, extra=[Value(request.fill)])
-
-
-def _at_point(target: Strided, looped: Space) -> Strided:
-    """The part of `target` that one iteration of the loops over `looped` has."""
-    for axis in looped:
-        target = target.fixed(axis, axis.variable)
-    return target
 
 
 def _fill_ends(

@@ -71,8 +71,7 @@ def _gather_rows(code: Code, space: Space, target: Strided, source: Strided, off
     ):
         axis = rows.pop()
         count, most = count * axis.extent, most * axis.bound
-    for axis in rows:
-        target, source, offsets = (each.fixed(axis, axis.variable) for each in (target, source, offsets))
+    target, source, offsets = (each.at_point(rows) for each in (target, source, offsets))
     with code.together(), code.points(tuple(rows)):
         shuffles.gather_call(code, target, source, offsets, count, most)
 

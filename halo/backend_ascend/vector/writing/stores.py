@@ -81,8 +81,7 @@ def _to_gm(
 ) -> None:
     code, looped = reader.code, restricted(space, place.irregular)
     value = _for_bursts(reader, frame, space, place, value)
-    for axis in looped:
-        value = value.fixed(axis, axis.variable)
+    value = value.at_point(looped)
     with code.together():
         if adding:
             code.call("SetAtomicAdd", "MTE3", (), 0, template=(value.dtype,))
@@ -130,8 +129,7 @@ def _to_ub(
         if looped and code.on_block(elements) and value.width > 1:
             nest.enter_context(code.together())
         nest.enter_context(code.points(looped))
-        for axis in looped:
-            value = value.fixed(axis, axis.variable)
+        value = value.at_point(looped)
         moves.place(code, frame, rows, elements, value)
 
 
