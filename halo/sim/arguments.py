@@ -9,15 +9,18 @@ import struct
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 from halo.errors import ArgumentError, InternalError
 from halo.sim.profile.record import Shapes
 
-# A timing run is sent arrays up to this size. It asks for the others if the kernel turns out to read them.
+# Arrays up to this size are always sent to the engine.
 _SMALL_BYTES = 1 << 20
+# What becomes of larger ones. A timing run asks for those withheld if the kernel turns out to read them.
+# Those lent are read where they lie: see runtime/engine/contents.h.
+Large = Literal["withheld", "sent", "lent"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,8 +73,15 @@ class Tensor:
     def nbytes(self) -> int:
         return self.given.array.nbytes if isinstance(self.given, Output) else int(self.given.nbytes)
 
-    def is_sent(self, small_only: bool) -> bool:
-        return isinstance(self.given, np.ndarray) and (not small_only or self.nbytes <= _SMALL_BYTES)
+    def has_data(self, large: Large) -> bool:
+        return isinstance(self.given, np.ndarray) and (large != "withheld" or self.nbytes <= _SMALL_BYTES)
+
+    def lent_at(self, large: Large) -> int:
+        """The address of its array, or 0 if it is not lent."""
+        array = self.array
+        if large != "lent" or array is None or array.nbytes <= _SMALL_BYTES or not array.flags.c_contiguous:
+            return 0
+        return array.ctypes.data
 
 
 class Tensors:
@@ -136,14 +146,15 @@ class Tensors:
             [(each.shape, each.dtype.name) for each in arrays if id(each) in changed],
         )
 
-    def send(self, write: Callable[[memoryview], object], *, small_only: bool) -> None:
+    def send(self, write: Callable[[memoryview], object], large: Large) -> None:
         """Writes the contents of the arrays that the engine expects, in order."""
         for tensor in self.all:
             # The engine does not wait for an empty array, and may have ended by the time that it is written.
-            if tensor.is_sent(small_only) and tensor.array is not None and tensor.nbytes:
+            if tensor.has_data(large) and tensor.nbytes and not tensor.lent_at(large):
+                assert tensor.array is not None
                 write(_bytes_of(np.ascontiguousarray(tensor.array)))
 
-    def receive(self, stream: socket.socket, written: Sequence[int]) -> None:
+    def receive(self, stream: socket.socket, written: Sequence[int], large: Large) -> None:
         """Fills the arrays that the kernel wrote: all of them, or none."""
         changed = [
             (self.all[number], array) for number in written if (array := self.all[number].array) is not None
@@ -151,8 +162,12 @@ class Tensors:
         for tensor, array in changed:
             self._require_writable(tensor, array)
         with _interrupt_deferred():
-            for _, array in changed:
-                _fill(array, stream)
+            for tensor, array in changed:
+                if tensor.lent_at(large):
+                    stream.sendall(b"+", socket.MSG_NOSIGNAL)  # The engine fills it, and answers.
+                    _fill(np.empty(1, np.uint8), stream)
+                else:
+                    _fill(array, stream)
 
     def _require_writable(self, tensor: Tensor, array: np.ndarray) -> None:
         if not array.flags.writeable:

@@ -44,8 +44,8 @@ def debug(
             [make_launch(entry, args, blocks)],
             settings,
         )
-        job.write(files, "check", "debug", stream=arrays.fileno(), parent=0)
-        job.tensors.send(arrays.write, small_only=False)
+        job.write(files, "check", "debug", "sent", stream=arrays.fileno(), parent=0)
+        job.tensors.send(arrays.write, "sent")
         arrays.seek(0)
         descriptors = [*files.descriptors, arrays.fileno()]
         script = [f"source {_COMMANDS}", f"halo-start {entry}", *(commands or ())]

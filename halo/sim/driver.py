@@ -14,7 +14,7 @@ from dataclasses import replace
 from halo import chips
 from halo.chips import Chip
 from halo.errors import ArgumentError, HaloError, InternalError, Location
-from halo.sim.arguments import Launch, Output, Scratch
+from halo.sim.arguments import Large, Launch, Output, Scratch
 from halo.sim.compiling import Build
 from halo.sim.faults import KernelFault, fault_at, resolve
 from halo.sim.job import Files, Job, Mode, Settings, contents, open_files, path_of
@@ -110,30 +110,33 @@ def make_settings(
 
 def _run(job: Job, values: bool, build: Build = "plain") -> Profile:
     mode: Mode = "check" if values else "time"
+    large: Large = "lent"
     while True:
         with open_files() as files:
-            outcome = _attempt(job, files, mode, build)
+            outcome = _attempt(job, files, mode, build, "withheld" if mode == "time" else large)
         # Few kernels follow pointers, or are steered by values, so only those pay for it.
         if outcome == "pointers":
-            build = "instrumented"
+            build, large = "instrumented", "sent"
+        elif outcome == "copies":
+            large = "sent"
         elif outcome == "values":
             mode = "follow"
         elif isinstance(outcome, Profile):
             return outcome
 
 
-def _attempt(job: Job, files: Files, mode: Mode, build: Build) -> Profile | str:
+def _attempt(job: Job, files: Files, mode: Mode, build: Build, large: Large) -> Profile | str:
     """The profile, or what the engine needs for another attempt."""
     ours, theirs = socket.socketpair()
     with ours, theirs:
-        job.write(files, mode, build, stream=theirs.fileno(), parent=os.getpid())
+        job.write(files, mode, build, large, stream=theirs.fileno(), parent=os.getpid())
         command = [str(job.engine.program), path_of(files.job)]
         inherited = [*files.descriptors, theirs.fileno()]
         with child(
             command, env=_LARGE_PAGES | os.environ, pass_fds=inherited, stdout=files.printed
         ) as engine:
             theirs.close()
-            has_succeeded = _await_end(job, ours, small_only=mode == "time")
+            has_succeeded = _await_end(job, ours, large)
             started, outcome = _split_report(contents(files.report))
             if outcome.startswith("again "):
                 return outcome.removeprefix("again ")
@@ -145,16 +148,16 @@ def _attempt(job: Job, files: Files, mode: Mode, build: Build) -> Profile | str:
             written = [int(number) for number in outcome.split()[1:]]
             shapes = [job.tensors.shapes(launch, written) for launch in job.launches]
             profile = read_profile(path_of(files.record), job.settings.chip, job.source.text, name, shapes)
-            job.tensors.receive(ours, written)
+            job.tensors.receive(ours, written, large)
             return profile
 
 
-def _await_end(job: Job, stream: socket.socket, *, small_only: bool) -> bool:
+def _await_end(job: Job, stream: socket.socket, large: Large) -> bool:
     """Sends the arrays. The engine answers with one byte if all went well, and else by ending."""
     timeout = job.settings.timeout
     try:
         stream.settimeout(None)
-        job.tensors.send(lambda data: stream.sendall(data, socket.MSG_NOSIGNAL), small_only=small_only)
+        job.tensors.send(lambda data: stream.sendall(data, socket.MSG_NOSIGNAL), large)
         stream.settimeout(timeout and timeout + _GRACE_SECONDS)
         has_succeeded = bool(stream.recv(1))
     except TimeoutError:

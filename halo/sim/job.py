@@ -18,7 +18,7 @@ import numpy as np
 
 from halo.chips import Chip
 from halo.errors import ArgumentError
-from halo.sim.arguments import Launch, Output, Scratch, Tensors
+from halo.sim.arguments import Large, Launch, Output, Scratch, Tensors
 from halo.sim.compiling import Build, Module, compile_kernel
 from halo.sim.engine import find_engine
 from halo.sim.profile import clock_parameters
@@ -95,10 +95,12 @@ class Job:
         ]
         self.engine = find_engine()
 
-    def write(self, files: Files, mode: Mode, build: Build, *, stream: int, parent: int) -> None:
+    def write(
+        self, files: Files, mode: Mode, build: Build, large: Large, *, stream: int, parent: int
+    ) -> None:
         """Compiles what the launches need, and writes the job.
 
-        The engine reads the arrays from the descriptor `stream`, and writes there those that change.
+        The engine reads the arrays that are sent from the descriptor `stream`, and returns them there.
         It ends when the process `parent` does.
         """
         launches, modules = self._launch_words(build)
@@ -110,21 +112,22 @@ class Job:
         words += [settings.tiling_key, chip.cube_cores, chip.vector_cores, chip.scalar.queue_depth]
         words += [chip.memories[memory] for memory in _MEMORIES]
         words += [self.source.name, clock_parameters(chip) if settings.trace else clock_parameters(chip, 0)]
-        words += [stream, len(self.tensors.all), *self._tensor_words(mode)]
+        words += [stream, len(self.tensors.all), *self._tensor_words(large)]
         words += [len(modules), *(str(module.path) for module in modules), len(self.launches), *launches]
         files.job.write(b" ".join(map(_encode, words)))
 
-    def _tensor_words(self, mode: Mode) -> Iterable[object]:
+    def _tensor_words(self, large: Large) -> Iterable[object]:
         for tensor in self.tensors.all:
             given = tensor.given
             is_array = isinstance(given, np.ndarray)
             is_warm = self.settings.warm and (is_array or (isinstance(given, Scratch) and given.warm))
             yield from (
                 tensor.nbytes,
-                tensor.is_sent(mode == "time"),
+                tensor.has_data(large),
                 is_array,
                 isinstance(given, Output),
                 is_warm,
+                tensor.lent_at(large),
             )
 
     def _launch_words(self, build: Build) -> tuple[list[object], list[Module]]:

@@ -280,7 +280,9 @@ void sync::all_cores_in_software(const Pointer& slots, const View& work, int64_t
   require_inside(call, local, members * kBlock);
   core.barrier(call, PIPE_ALL);
   const int64_t own = std::min<int64_t>(scalar::ask(CoreFact::BlockIdx), members - 1) * kBlock;
-  if (machine.checks() && read_as<int32_t>((global + own).data()) != 0) {
+  int32_t counter = 0;
+  if (machine.checks()) (global + own).read(&counter, sizeof counter);
+  if (counter != 0) {
     fault(Fault::State, site,
           text("SyncAll needs its counters in %s to start at 0", global.tensor->name.c_str()));
   }

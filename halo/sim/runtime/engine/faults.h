@@ -24,7 +24,7 @@ std::string buffer_at(Site);
 void suspect(Fault, Site, const std::string& message, int64_t stream = -1);
 void confirm_suspicion(bool launch_has_ended);
 
-// Asks the driver to run everything again, with values or with instrumented pointers.
+// Asks the driver to run everything again, with values, instrumented pointers or copies of its arrays.
 [[noreturn]] void start_again(const char* need);
 // A timing run has no values. If the kernel wants one that the caller's arrays would give, it starts again.
 void need_values();

@@ -48,7 +48,7 @@ std::string read_argument(Job& job, const Parameter& parameter) {
       for (size_t i = 0; i < members; ++i) {
         Tensor& member = machine.tensors[read_as<int64_t>(given.data() + 8 + 8 * i)];
         member.name = text("%s[%zu]", name.c_str(), i);
-        write_as(tensor.data + tensor.bytes - 8 * (members - i), member.address);
+        write_as(tensor.contents.to_write(tensor.bytes - 8 * (members - i), 8), member.address);
       }
     }
   } else if (one_of(kind, 'I', 'F')) {

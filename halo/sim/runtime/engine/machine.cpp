@@ -45,7 +45,7 @@ void Machine::map(Tensor& tensor) {
   }
   // Large pages halve the time of a memory-bound kernel. A workspace may be used too sparsely for them.
   if (tensor.has_data || (tensor.is_output && checks())) madvise(memory, tensor.bytes, MADV_HUGEPAGE);
-  tensor.data = static_cast<uint8_t*>(memory);
+  tensor.contents.place(static_cast<uint8_t*>(memory), tensor.bytes);
   if (!tensor.is_array) tensor.written.reset(tensor.bytes);
 }
 

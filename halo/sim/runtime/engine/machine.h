@@ -4,6 +4,7 @@
 #include <deque>
 #include <unordered_map>
 
+#include "contents.h"
 #include "history.h"
 
 namespace halo {
@@ -29,8 +30,8 @@ struct Tensor {
   uint64_t bytes = 0;
   uint64_t address = 0;         // As the kernel sees it.
   uint64_t device_address = 0;  // As the clock does.
-  uint8_t* data = nullptr;
-  bool has_data = false;   // It starts defined, and the driver has sent its contents.
+  Contents contents;
+  bool has_data = false;   // It starts defined, and the driver has sent or lent its contents.
   bool is_array = false;   // It starts defined.
   bool is_output = false;  // It must end defined.
   bool is_warm = false;

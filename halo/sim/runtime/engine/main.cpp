@@ -9,7 +9,7 @@
 namespace halo {
 namespace {
 
-int stream = -1;  // The arrays come in through it, and those that change go back.
+int stream = -1;  // The arrays that are not lent come in through it, and those that change go back.
 
 void read_settings(Job& job) {
   machine.mode = Mode(job.number());
@@ -38,6 +38,7 @@ void read_tensors(Job& job) {
   stream = job.number();
   // Under a debugger the stream is a file, and the run may be started more than once.
   lseek(stream, 0, SEEK_SET);
+  std::vector<uint64_t> lent_at;
   for (int64_t left = job.number(); left > 0; --left) {
     Tensor& tensor = machine.tensors.emplace_back();
     tensor.bytes = job.number();
@@ -45,12 +46,18 @@ void read_tensors(Job& job) {
     tensor.is_array = job.number();
     tensor.is_output = job.number();
     tensor.is_warm = job.number();
+    lent_at.push_back(job.number());
     machine.has_arrays |= tensor.is_array;
   }
   machine.reserve_addresses();
-  for (Tensor& tensor : machine.tensors) {
+  for (size_t i = 0; i < machine.tensors.size(); ++i) {
+    Tensor& tensor = machine.tensors[i];
     machine.map(tensor);
-    if (tensor.has_data) transfer(read, tensor.data, tensor.bytes);
+    if (lent_at[i]) {
+      tensor.contents.borrow(getppid(), lent_at[i], tensor.has_data);
+    } else if (tensor.has_data) {
+      transfer(read, tensor.contents.to_write(0, tensor.bytes), tensor.bytes);
+    }
     if (tensor.is_warm) machine.clock->warm(tensor.device_address, tensor.bytes);
   }
 }
@@ -107,8 +114,16 @@ void return_tensors() {
   std::fflush(stdout);
   uint8_t all_is_well = 1;
   transfer(write, &all_is_well, 1);
-  for (const Tensor& tensor : machine.tensors) {
-    if (has_changed(tensor)) transfer(write, tensor.data, tensor.bytes);
+  for (Tensor& tensor : machine.tensors) {
+    if (!has_changed(tensor)) continue;
+    if (!tensor.contents.is_borrowed()) {
+      transfer(write, tensor.contents.to_update(0, tensor.bytes), tensor.bytes);
+      continue;
+    }
+    uint8_t consent;  // The driver may yet refuse the results, or be interrupted.
+    transfer(read, &consent, 1);
+    if (!tensor.contents.give_back()) _exit(2);
+    transfer(write, &consent, 1);
   }
 }
 

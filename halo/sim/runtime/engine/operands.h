@@ -38,7 +38,10 @@ struct Global {
   int64_t offset;
 
   Global operator+(uint64_t bytes) const { return {tensor, offset + int64_t(bytes)}; }
-  uint8_t* data() const { return tensor->data + offset; }
+  void read(void* to, uint64_t bytes) const { tensor->contents.read(offset, to, bytes); }
+  void write(const void* from, uint64_t bytes) const {
+    std::memcpy(tensor->contents.to_write(offset, bytes), from, bytes);
+  }
   timing::Operand timed(uint64_t stride) const {
     return {tensor->device_address + offset, 0, stride, 0, Memory::GM};
   }

@@ -82,7 +82,7 @@ void load_global(const Call& call, uint64_t address, void* value, uint32_t bytes
   if (tensor.was_written || (tensor.is_array && !tensor.has_data)) need_values();
   timing::Instruction instruction = scalar_access(false, from.timed(0), bytes);
   running->issue(call, instruction, [=](Step& step) {
-    if (value) std::memcpy(value, from.data(), bytes);
+    if (value) from.read(value, bytes);
     if (!machine.checks()) return;
     step.read(from, {bytes});
     if (cached) use_cache(step, from, bytes);
@@ -121,7 +121,7 @@ void store_global(const Call& call, uint64_t address, const void* value, uint32_
     } else {
       step.write(to, {bytes});
     }
-    if (value) std::memcpy(to.data(), value, bytes);
+    if (value) to.write(value, bytes);
     if (!to.tensor->is_array)
       to.tensor->written.update(to.offset, to.offset + bytes, [](uint32_t, uint64_t) { return 1u; });
   });

@@ -158,7 +158,7 @@ std::string Step::remedy(const Access& earlier, const Access& now) const {
 void Step::load(const Global& from, uint8_t* data, uint8_t* known, size_t bytes) {
   const Tensor& tensor = *from.tensor;
   if (tensor.is_array) {
-    std::memcpy(data, from.data(), bytes);
+    from.read(data, bytes);
     std::memset(known, kKnown, bytes);
     return;
   }
@@ -167,7 +167,7 @@ void Step::load(const Global& from, uint8_t* data, uint8_t* known, size_t bytes)
                          const uint64_t at = low - from.offset;
                          std::memset(known + at, is_written ? kKnown : 0, high - low);
                          if (is_written) {
-                           std::memcpy(data + at, tensor.data + low, high - low);
+                           (from + at).read(data + at, high - low);
                          } else {
                            std::memset(data + at, 0, high - low);
                            machine.has_read_unwritten = true;
@@ -198,12 +198,12 @@ void Step::store(const Global& to, const uint8_t* data, const uint8_t* known, si
     });
   }
   if (use == Use::Write) {
-    std::memcpy(to.data(), data, bytes);
+    to.write(data, bytes);
   } else {
     combine_atomically(use == Use::AtomicAdd   ? Fold::Sum
                        : use == Use::AtomicMax ? Fold::Max
                                                : Fold::Min,
-                       atomic_type, to.data(), data, bytes);
+                       atomic_type, tensor.contents.to_update(to.offset, bytes), data, bytes);
   }
 }
 
