@@ -277,11 +277,16 @@ def _fill_ends(
 ) -> None:
     """Without `fill`, with the nearest element that was copied."""
     before, after = minimum(clip.start, axis.extent), maximum(clip.stop, 0)
-    for start, stop, nearest in ((0, before, clip.start), (after, axis.extent, clip.stop - 1)):
-        start, stop = code.facts.simplify(start), code.facts.simplify(stop)
-        if fill is not None:
+    ends = [tuple(map(code.facts.simplify, end)) for end in ((0, before), (after, axis.extent))]
+    if fill is not None:
+        for start, stop in ends:
             moves.paste(code, space, target, axis, start, stop, fill)
-            continue
+        return
+    # Both edges are read before either end is written, so that no barrier stands between the two.
+    edges = []
+    for (start, stop), nearest in zip(ends, (clip.start, clip.stop - 1), strict=True):
         with code.when(code.unless_empty(stop - start), share=0.5):
-            edge = moves.operand(code, frame, space, target.fixed(axis, nearest))
+            edges.append(moves.operand(code, frame, space, target.fixed(axis, nearest)))
+    with code.together():
+        for (start, stop), edge in zip(ends, edges, strict=True):
             moves.paste(code, space, target, axis, start, stop, edge)
