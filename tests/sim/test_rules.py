@@ -242,6 +242,19 @@ def test_a_generated_kernel_may_not_use_the_ids_that_the_vendor_keeps(sample, ol
         check_launches(sample.source.replace(old, new), launches)
 
 
+def test_a_generated_kernel_ends_with_a_barrier_even_if_its_work_is_known_to_be_over():
+    waits = "".join(
+        f"SetFlag<HardEvent::{pipe}_S>(0); WaitFlag<HardEvent::{pipe}_S>(0);"
+        for pipe in ("V", "MTE2", "MTE3")
+    )
+    source = FLAGS.source.replace("PipeBarrier<PIPE_ALL>();", waits)
+    launches = [Launch("kernel", FLAGS.make_arguments(), FLAGS.blocks)]
+    np.testing.assert_array_equal(*FLAGS.run(source)[:2])
+    check_launches(FLAGS.source, launches)
+    with pytest.raises(KernelFault, match="state: No PipeBarrier<PIPE_ALL>"):
+        check_launches(source, launches)
+
+
 def test_an_endless_loop_times_out_at_its_line():
     old = "PipeBarrier<PIPE_V>();"
     fault = fault_of(FLAGS, old, "for (volatile uint32_t left = n; left;) {}", timeout=0.3)

@@ -224,6 +224,13 @@ void Core::finish() {
                "or with a live TPipe.",
                last_work_[pipe].name));
   }
+  for (int pipe = kPipes - 1; machine.is_generated && pipe > PIPE_S; --pipe) {
+    if (drained_.of[pipe] == issued.of[pipe]) continue;
+    fault(Fault::State, last_work_[pipe].site,
+          text("No PipeBarrier<PIPE_ALL>() follows %s\nThe manual asks for one at the end of a kernel without "
+               "a live TPipe.",
+               last_work_[pipe].name));
+  }
 }
 
 }  // namespace halo

@@ -188,6 +188,7 @@ class Core {
   std::deque<Queued> queues_[kPipes];
   size_t queued_count_ = 0;
   Call last_work_[kPipes];
+  Progress drained_;  // By the last PipeBarrier<PIPE_ALL>.
   uint32_t since_yield_ = 0;
   const char* last_file_ = nullptr;
   bool last_file_is_main_ = false;

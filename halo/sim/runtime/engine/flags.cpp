@@ -111,7 +111,7 @@ void Core::barrier(const Call& call, int pipe) {
     return issue(call, instruction, [=](Step&) { seen[pipe].of[pipe] = issued.of[pipe]; });
   last_site = call.site;
   require_unblocked(PIPE_ALL);
-  seen[PIPE_S] = issued;
+  seen[PIPE_S] = drained_ = issued;
   tell_clock(call, instruction);
 }
 
