@@ -51,6 +51,7 @@ AUTOMATIC = {
     "depthwise_conv_odd": {},
     "conv_1x1_strided": {},
     "weight_only_gemm": {"M": 100},
+    "unsharp_mask": {},
 }
 
 
@@ -61,10 +62,7 @@ def test_automatic_kernels_need_their_flags_and_barriers_too(name, tmp_path):
     kernel = halo.build(case.outputs, typical=case.typical, chip=chip)
     runs = [partial(kernels.launches, kernel, **case.scalars | sizes) for sizes in ({}, AUTOMATIC[name])]
 
-    missed = mutants.survivors(kernel.source, runs, chip)
-
-    # The manual asks for the last barrier, even where the other kind of core has seen all work end.
-    assert [each for each in missed if "PIPE_ALL" not in each.text] == []
+    assert mutants.survivors(kernel.source, runs, chip) == []
 
 
 def test_a_short_loop_takes_no_locks_on_copies_that_it_never_reuses():

@@ -45,10 +45,11 @@ def select(launch: Launch, chip: Chip, facts: Facts, squeeze: int = 0) -> Routin
     _check_loads(cube)
     shared = only("vector", body)
     if shared:
-        shared = runs_in_strips(halved(shared, ordered), chip, squeeze)
+        shared = runs_in_strips(halved(shared, ordered, facts), chip, squeeze)
         shared = guarded(shared, facts)
     vectors = rings.around("vector", _vector_side(shared, chip, facts, written_by(body))) if shared else ()
-    return Routine(launch.name, blocks_of(launch.body, chip.cube_cores), vectors, cube, ordered)
+    places = {channel.filled: channel.depth for channel in rings.channels}
+    return Routine(launch.name, blocks_of(launch.body, chip.cube_cores), vectors, cube, ordered, places)
 
 
 class _CubeSelector:

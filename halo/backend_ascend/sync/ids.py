@@ -28,7 +28,8 @@ def assign_ids(channels: list[Channel], top: Plan) -> dict[Channel, int]:
         if channel.answer and channel not in first_ids:
             first_ids.pop(channel.answer, None)
             (flag,) = channel.answer.flags
-            flag.plan.flags.remove(flag)
+            if not flag.plan.needs_answers:
+                flag.plan.flags.remove(flag)
     return first_ids
 
 

@@ -43,6 +43,18 @@ class Ordering:
         for run in range(min(runs, self._plan.most_runs or runs)):
             self._knowledge.run = run
             replay(self._plan, self._knowledge, self._order_step)
+
+    def spare_barriers(self) -> bool:
+        """Place the barriers anew, now that the plan has more flags. True if that takes fewer."""
+        before, self._plan.barriers = self._plan.barriers, set()
+        self._knowledge, self._seen = Knowledge(), 0
+        self.solve()
+        if len(self._plan.barriers) >= len(before):
+            self._plan.barriers = before
+        return self._plan.barriers is not before
+
+    def settle(self) -> None:
+        """Record that the loop's buffers with copies need no more ordering further out."""
         for access in self._step_of:
             if access.buffer in self._rotating:
                 access.settled |= self._on_buffer[access.buffer]

@@ -36,6 +36,7 @@ class Planner:
     def __init__(self, block: Block, routine: Routine, facts: Facts) -> None:
         self._copies = routine.copies
         self._blocks = routine.blocks
+        self._places = routine.places
         self._accesses = Accesses(routine)
         self.channels: list[Channel] = []
         self.chained: set[Call] = set()
@@ -103,11 +104,11 @@ class Planner:
             if carrier
             else {}
         )
-        plan.implied += round_trips(plan) if carrier else ()
+        plan.implied += round_trips(plan, self._places) if carrier else ()
         ordering = Ordering(plan, carrier, rotating, self._accesses)
         ordering.solve()
         self.chained.update(ordering.chained)
-        return self._sum_up(plan, sorted({1, *rotating.values()}) if carrier else [], closes)
+        return self._sum_up(plan, ordering, sorted({1, *rotating.values()}) if carrier else [], closes)
 
     def _solve_inside(self, step: Step) -> None:
         (statement,) = step.statements
@@ -126,7 +127,7 @@ class Planner:
         # needs no waiting for, so each way speaks for its own events.
         step.exit = [_merge(known) for known in zip(*ways, strict=True)]
 
-    def _sum_up(self, plan: Plan, widths: list[int], closes: bool) -> Step:
+    def _sum_up(self, plan: Plan, ordering: Ordering, widths: list[int], closes: bool) -> Step:
         for flag in sorted(plan.flags, key=lambda flag: flag.set_at):
             flag.set_event = self._accesses.new_event(flag.source)
             flag.wait_event = self._accesses.new_event(flag.target)
@@ -134,6 +135,13 @@ class Planner:
         events = [event for step in plan.steps for event in step.events]
         flags = [*(flag for step in plan.steps for flag in step.open_flags), *plan.flags]
         events += [end for flag in plan.flags for end in (flag.set_event, flag.wait_event) if end]
+        if closes:
+            count = len(plan.flags)
+            self.channels += channels_for(flags, sight, widths)
+            if len(plan.flags) > count and plan.barriers and ordering.spare_barriers():
+                plan.needs_answers = True
+                sight, exit = _observe(plan, max(widths, default=0))
+        ordering.settle()
         for event in events:
             if event in sight:
                 event.after = sight[event][0]
@@ -142,7 +150,6 @@ class Planner:
             _credit_skipped_runs(plan.loop, events, sight)
         if not closes:
             return Step((), events, exit, open_flags=flags)
-        self.channels += channels_for(flags, sight, widths)
         return Step((), [event for event in events if isinstance(event, Access)], exit)
 
 

@@ -48,6 +48,11 @@ def partitions(block: Block, seeds: Sequence[Tile], written: Collection[Tensor])
         yield found
 
 
+def is_aligned(read: Read, axis: Axis) -> bool:
+    """Whether each element of `read` falls in one piece of `axis`, wherever its tile starts."""
+    return _place(read, axis) is not None
+
+
 def points(tile: Tile) -> int:
     return math.prod(axis.bound for axis in tile.axes)
 

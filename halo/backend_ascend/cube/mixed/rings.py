@@ -31,7 +31,8 @@ from halo.lang.nodes import Node, Read, Tensor, Variable, rewrite
 from halo.schedule.tiles import Block, Buffer, Statement, Tile, Unit, tiles_in
 
 MOST_PLACES = 15  # In a ring: a cross-core flag counts no higher.
-_FLAGS = 11  # The cross-core flags that the vendor's library leaves free.
+# The vendor's library leaves 11 cross-core flags free. Rings take theirs in twos, from below.
+PAIR_FLAG = 10  # Between the two Vector cores of a block.
 _WRITES: dict[Side, program.Pipe] = {"cube": "FIX", "vector": "MTE3"}
 
 
@@ -174,7 +175,7 @@ class Rings:
         return closed(buffers, (statement for turn in turns for statement in turn))
 
     def _take_flags(self, count: int) -> int:
-        if self._flags + count > _FLAGS:
+        if self._flags + count > PAIR_FLAG:
             raise ScheduleError(
                 "One launch passes more buffers between Cube and Vector cores than it has flags for",
                 "Compute one of its stages in a launch of its own, with compute_root.",

@@ -8,6 +8,7 @@ from dataclasses import replace
 
 from halo.backend_ascend.cube.mixed.partition import Partition, cut, partitions, points
 from halo.backend_ascend.cube.mixed.rings import Signal
+from halo.backend_ascend.cube.mixed.sliding import in_step
 from halo.backend_ascend.cube.nests import (
     in_gm,
     map_tiles,
@@ -36,7 +37,7 @@ from halo.schedule.tiles import (
 _LINE = 32  # A contiguous axis is cut at multiples of this, so that both pieces start on a block.
 
 
-def halved(block: Block, rings: Collection[Tensor]) -> Block:
+def halved(block: Block, rings: Collection[Tensor], facts: Facts) -> Block:
     """What one of the two Vector cores does of `block`."""
     work = [tile for tile in tiles_in(block) if not isinstance(tile, Signal)]
     seeds = [tile for tile in work if any(in_gm(target.source) for target in tile.targets)]
@@ -54,6 +55,7 @@ def halved(block: Block, rings: Collection[Tensor]) -> Block:
         return map_tiles(block, lambda tile: [tile if isinstance(tile, Signal) else _on_first(tile)])
     lengths = {axis.bound: _half(axis.bound) for axis in found.axes.values()}
     alone = {id(tile.targets) for tile in whole}
+    block = in_step(block, found, rings, facts)
     block = cut(block, found, HALF, lengths, [each for each in written if not in_gm(each)])
     return map_tiles(
         block, lambda tile: [_on_first(tile) if id(tile.targets) in alone and tile.targets else tile]

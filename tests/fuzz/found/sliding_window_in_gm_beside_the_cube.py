@@ -1,0 +1,18 @@
+import halo
+
+i, j, k = halo.vars("i j k")
+a, b = halo.Input("a", (65, 1), "bfloat16"), halo.Input("b", (65, 5), "bfloat16")
+r = halo.RVar("r", 65)
+c = halo.Func("c", (1, 5), "int64")
+c[i, j] = halo.sum(a[r, i] * b[r, j], r)
+keep = halo.Input("keep", (31,), "bool")
+y = halo.Func("y", (1, 7, 31), "int32")
+y[i, j, k] = halo.where(keep[k], halo.pad_edge(c)[i, j + 1] + halo.pad_edge(c)[i, j - 1], 2)
+s = halo.Schedule(y)
+s[y].vectorize(*s[y].split(k, 64))
+s[c].store_root().compute_at(s[y], s[y].fuse(i, j))
+i_o, i_i = s[c].split(i, 20)
+j_o, j_i = s[c].split(j, 32)
+r_o, r_i = s[c].split(r, 20)
+s[c].reorder(i_o, j_o, r_o, i_i, j_i, r_i).tensorize(i_i, j_i, r_i)
+halo.build(y, s).check()
