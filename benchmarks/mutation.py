@@ -4,6 +4,7 @@ python -m benchmarks.mutation [WORKLOAD ...]
 """
 
 import argparse
+import contextlib
 import math
 import tempfile
 import warnings
@@ -17,38 +18,58 @@ from benchmarks.workloads import WORKLOADS
 from halo.lang.arguments import bind
 from tests.backend import kernels, mutants
 
-MOST_ELEMENTS = 400_000
+MOST_ELEMENTS = 6_000_000
+
+
+def other_sizes(typical):
+    """Changes to the run-time sizes, at which loops end at once or go round many times."""
+    yield {}
+    for name, (size,) in typical.items():
+        yield from ({name: value} for value in (0, 1, size + 1, 2 * size + 7))
+    for factor in (7, 33):
+        yield from ({name: factor * size + 1} for name, (size,) in typical.items())
+        yield {name: factor * size + 1 for name, (size,) in typical.items()}
+    for large in (2100, 8400):
+        yield from ({name: large} for name in typical)
+
+
+def other_data(case):
+    """Indices and lengths as they should be, all alike, and out of order. Those left out are random."""
+    try:
+        data = case.data()
+    except (ValueError, IndexError):  # Its recipe may not suit these sizes.
+        return [{}]
+    data = {name: each for name, each in data.items() if each.size}
+    alike = {name: np.full_like(each, each.flat[-1]) for name, each in data.items()}
+    # Ends that fall and rise again give ranges that overlap.
+    zigzag = {name: each.copy() for name, each in alike.items()}
+    for each in zigzag.values():
+        each.flat[1::2] = 0
+    return [data, alike, zigzag] if data else [{}]
 
 
 def other_arguments(workload, kernel):
-    """Run-time sizes at which loops end at once or go round many times, and indices that repeat."""
-    first = workload.small()
-    changes = [{}]
-    for name, (size,) in first.typical.items():
-        changes += [{name: value} for value in (1, size + 1, 2 * size + 7, 7 * size + 1, 33 * size + 1, 8400)]
-    for change in changes:
+    for change in other_sizes(workload.small().typical):
         try:
             case = workload.small(**change)
             sizes = bind(kernel._pipeline, case.scalars, partial=True)
-            tensors = (*kernel._pipeline.inputs, *kernel._pipeline.outputs)
-            if max(math.prod(sizes.shape(each)) for each in tensors) > MOST_ELEMENTS:
-                continue
-            data = case.data()
-        except (ValueError, halo.HaloError):
+        except halo.HaloError:
             continue
-        alike = {name: np.full_like(each, each.flat[-1]) for name, each in data.items() if each.size}
-        for arguments in (data, alike) if alike else (data,):
-            yield case.scalars | arguments
+        tensors = (*kernel._pipeline.inputs, *kernel._pipeline.outputs)
+        if max(math.prod(sizes.shape(each)) for each in tensors) <= MOST_ELEMENTS:
+            yield from (case.scalars | data for data in other_data(case))
 
 
-def is_valid(kernel, arguments):
+def is_valid(case, kernel, arguments):
     try:
-        kernel(**halo.check.random_arguments(kernel._pipeline, arguments))
+        arguments = halo.check.random_arguments(kernel._pipeline, arguments)
+        kernel(**arguments)
     except (halo.ArgumentError, halo.BoundsError):
         return False
-    except halo.sim.KernelFault as fault:
-        if fault.kind != "bounds":  # Repeating an index may repeat one that was never meant to be used.
-            raise
+    except halo.sim.KernelFault:
+        with contextlib.suppress(halo.BoundsError):
+            halo.reference(case.outputs, **arguments)
+            raise  # The reference takes these arguments, so the fault is the kernel's.
         return False
     return True
 
@@ -60,8 +81,8 @@ def mutate(workload, chip):
     groups = mutants.removable(kernel.source)
     left = mutants.survivors(kernel.source, [partial(kernels.launches, kernel, **case.arguments())], chip)
     if left:
-        valid = filter(partial(is_valid, kernel), other_arguments(workload, kernel))
-        runs = [partial(kernels.launches, kernel, **arguments) for arguments in valid]
+        valid = filter(partial(is_valid, case, kernel), other_arguments(workload, kernel))
+        runs = (partial(kernels.launches, kernel, **arguments) for arguments in valid)
         left = mutants.survivors(kernel.source, runs, chip, [each.lines for each in left])
     return len(groups), left
 

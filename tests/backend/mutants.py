@@ -11,6 +11,7 @@ from halo.sim.driver import check_launches
 
 _SYNC = re.compile(r"\s*AscendC::(?:(?:Set|Wait)Flag(<.*)|PipeBarrier<.*)")
 _FUNCTION = re.compile(r"\b(run_\w+|\w+_side_of_\w+|\w+_kernel)\(")
+_SYMPTOMS = ("race", "flag", "deadlock", "state", "uninitialized")
 
 
 class Survivor(NamedTuple):
@@ -63,21 +64,23 @@ def survivors(source, runs, chip="910B2", groups=None):
     for number, line in enumerate(mutated):
         if not line.lstrip().startswith("//"):
             mutated[number] = _FUNCTION.sub(rf"\1({'int64_t ' * (' void ' in line)}mutant, ", line)
-    text, prepared = "\n".join(mutated), [make() for make in runs]
+    text = "\n".join(mutated)
 
-    def passes(mutant, *expected):
+    def passes(launches, mutant, *expected):
+        chosen = [dataclasses.replace(each, args=[np.int64(mutant), *each.args]) for each in launches]
         try:
-            for launches in prepared:
-                chosen = [dataclasses.replace(each, args=[np.int64(mutant), *each.args]) for each in launches]
-                check_launches(text, chosen, chip=chip)
+            check_launches(text, chosen, chip=chip)
         except KernelFault as fault:
             assert fault.kind in expected, fault
             return False
         return True
 
-    assert passes(-1)
-    return [
-        Survivor(group, lines[group[0]].strip(), not passes(-2 - mutant, "crash"))
-        for mutant, group in enumerate(groups)
-        if passes(mutant, "race", "flag", "deadlock", "state", "uninitialized")
-    ]
+    left, reached = range(len(groups)), set()
+    for make in runs:
+        launches = make()
+        assert passes(launches, -1)
+        left = [each for each in left if passes(launches, each, *_SYMPTOMS)]
+        reached |= {each for each in left if each not in reached and not passes(launches, -2 - each, "crash")}
+        if not left:
+            break
+    return [Survivor(groups[each], lines[groups[each][0]].strip(), each in reached) for each in left]
