@@ -109,6 +109,11 @@ def test_only_what_fits_l2_and_went_through_it_is_found_there(slabs, bypass, hit
     assert found == pytest.approx(hits, abs=0.01)
 
 
+def test_data_that_left_l2_long_ago_is_known_when_it_comes_back():
+    assert "75% of HBM traffic fetches again" in str(profile(READ, 4, 600, blocks=48))
+    assert "fetches again" not in str(profile(READ, 1, 600, blocks=48))
+
+
 def test_a_warm_run_and_a_second_launch_find_the_data_in_l2():
     once = launch((1, 40), 48, [Scratch(64 * MIB, warm=True), Scratch(512)])
     cold, warm = (timed(source(READ), once, warm=warm).time_us for warm in (False, True))

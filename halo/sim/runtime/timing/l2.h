@@ -6,6 +6,8 @@
 
 #include <algorithm>
 #include <array>
+#include <bitset>
+#include <deque>
 #include <memory>
 #include <unordered_map>
 #include <vector>
@@ -33,7 +35,7 @@ class L2 {
   Line& line(uint64_t number) {
     uint64_t key = number / kPageLines;
     if (last_.key != key) last_ = find_page(key);
-    return (*last_.page)[number % kPageLines];
+    return last_.page->lines[number % kPageLines];
   }
 
   bool holds(const Line& line) const { return line.epoch >= oldest_; }
@@ -63,7 +65,16 @@ class L2 {
 
  private:
   static constexpr uint64_t kEpochs = 1024, kPageLines = 2048;
-  using Page = std::array<Line, kPageLines>;
+  struct Page {
+    std::array<Line, kPageLines> lines;
+    uint64_t key;
+    uint32_t left;  // The epoch in which another page last took its place as `last_`.
+  };
+  // A page that has left L2 altogether gives up its memory, and only which lines were ever in L2 is kept.
+  struct Entry {
+    Page* page = nullptr;
+    std::bitset<kPageLines> were_held;
+  };
   struct Recent {
     uint64_t key = UINT64_MAX;
     Page* page = nullptr;
@@ -73,13 +84,41 @@ class L2 {
   };
 
   __attribute__((noinline)) Recent find_page(uint64_t key) {
+    if (last_.page) last_.page->left = epochs_.size() - 1;
     Recent& recent = recent_[key % recent_.size()];
     if (recent.key != key) {
-      std::unique_ptr<Page>& page = pages_[key];
-      if (!page) page = std::make_unique<Page>();
-      recent = {key, page.get()};
+      Entry& entry = entries_[key];
+      if (!entry.page) entry.page = new_page(key, entry.were_held);
+      recent = {key, entry.page};
     }
     return recent;
+  }
+
+  Page* new_page(uint64_t key, const std::bitset<kPageLines>& were_held) {
+    std::unique_ptr<Page> page = take_stale_page();
+    if (!page) page = std::make_unique<Page>();
+    page->key = key;
+    for (size_t i = 0, end = were_held.any() ? kPageLines : 0; i < end; ++i) page->lines[i].epoch = were_held[i];
+    return pages_.emplace_back(std::move(page)).get();
+  }
+
+  // Blank, or null unless the next in turn has left L2.
+  std::unique_ptr<Page> take_stale_page() {
+    for (size_t tries = std::min<size_t>(pages_.size(), 2); tries > 0; --tries) {
+      std::unique_ptr<Page> page = std::move(pages_.front());
+      pages_.pop_front();
+      if (page->left >= oldest_) {
+        pages_.push_back(std::move(page));
+        continue;
+      }
+      Entry& entry = entries_[page->key];
+      entry.page = nullptr;
+      for (size_t i = 0; i < kPageLines; ++i) entry.were_held[i] = page->lines[i].epoch != 0;
+      if (Recent& recent = recent_[page->key % recent_.size()]; recent.page == page.get()) recent = {};
+      page->lines = {};
+      return page;
+    }
+    return nullptr;
   }
 
   __attribute__((noinline)) void next_epoch() {
@@ -95,7 +134,8 @@ class L2 {
   uint64_t resident_ = 0, young_ = 0, write_backs_ = 0;
   uint32_t oldest_ = 1, oldest_unwritten_ = 1;  // Epoch 0 is for lines never used.
   std::vector<Epoch> epochs_ = std::vector<Epoch>(2);
-  std::unordered_map<uint64_t, std::unique_ptr<Page>> pages_;
+  std::unordered_map<uint64_t, Entry> entries_;
+  std::deque<std::unique_ptr<Page>> pages_;
   std::array<Recent, 1021> recent_;
   Recent last_;
 };
