@@ -164,7 +164,9 @@ class Tensors:
         with _interrupt_deferred():
             for tensor, array in changed:
                 if tensor.lent_at(large):
-                    stream.sendall(b"+", socket.MSG_NOSIGNAL)  # The engine fills it, and answers.
+                    # The engine fills it, and answers. If it has died, the missing answer tells.
+                    with contextlib.suppress(ConnectionError):
+                        stream.sendall(b"+", socket.MSG_NOSIGNAL)
                     _fill(np.empty(1, np.uint8), stream)
                 else:
                     _fill(array, stream)

@@ -29,6 +29,7 @@ void Contents::borrow(int owner, uint64_t address, bool has_data) {
   pages_.assign(ceil_div(bytes_, kPage), has_data ? Page::Away : Page::Here);
   uint8_t trial;
   copy_from_owner(0, &trial, 1);
+  if (process_vm_writev(owner, nullptr, 0, nullptr, 0, 0) < 0) start_again("copies");
 }
 
 bool Contents::give_back() const {
@@ -44,6 +45,7 @@ bool Contents::give_back() const {
 }
 
 bool Contents::read_from_owner(uint64_t offset, void* to, uint64_t bytes) {
+  if (bytes == 0) return true;  // Its offset may be anything.
   const Page *first = pages_.data() + offset / kPage, *end = pages_.data() + ceil_div(offset + bytes, kPage);
   const bool is_worth_it = bytes >= kPage && read_in_place_ < bytes_;
   if (!is_worth_it || std::count(first, end, Page::Away) < end - first) {

@@ -68,9 +68,10 @@ class L2 {
   struct Page {
     std::array<Line, kPageLines> lines;
     uint64_t key;
-    uint32_t left;  // The epoch in which another page last took its place as `last_`.
+    uint32_t last_epoch;  // In which it was `last_`.
   };
   // A page that has left L2 altogether gives up its memory, and only which lines were ever in L2 is kept.
+  // Who last used them no longer matters: L2 cannot turn over within the time of a collision.
   struct Entry {
     Page* page = nullptr;
     std::bitset<kPageLines> were_held;
@@ -84,7 +85,7 @@ class L2 {
   };
 
   __attribute__((noinline)) Recent find_page(uint64_t key) {
-    if (last_.page) last_.page->left = epochs_.size() - 1;
+    if (last_.page) last_.page->last_epoch = epochs_.size() - 1;
     Recent& recent = recent_[key % recent_.size()];
     if (recent.key != key) {
       Entry& entry = entries_[key];
@@ -98,6 +99,7 @@ class L2 {
     std::unique_ptr<Page> page = take_stale_page();
     if (!page) page = std::make_unique<Page>();
     page->key = key;
+    // Epoch 1 is long gone by now.
     for (size_t i = 0, end = were_held.any() ? kPageLines : 0; i < end; ++i) page->lines[i].epoch = were_held[i];
     return pages_.emplace_back(std::move(page)).get();
   }
@@ -107,7 +109,7 @@ class L2 {
     for (size_t tries = std::min<size_t>(pages_.size(), 2); tries > 0; --tries) {
       std::unique_ptr<Page> page = std::move(pages_.front());
       pages_.pop_front();
-      if (page->left >= oldest_) {
+      if (page->last_epoch >= oldest_) {
         pages_.push_back(std::move(page));
         continue;
       }
