@@ -10,7 +10,7 @@ from halo.backend_ascend import program
 from halo.backend_ascend.cube.copies import copy_box, is_box, zeros
 from halo.backend_ascend.cube.dimensions import Dimension
 from halo.backend_ascend.cube.images import MOST_COLUMNS, MOST_PIXELS, Slide, Windows
-from halo.backend_ascend.cube.nests import facts_in, nonempty
+from halo.backend_ascend.cube.nests import facts_in, nonempty, variables_of
 from halo.backend_ascend.cube.operands import Operand, clipped, is_patch, patch_of
 from halo.backend_ascend.cube.products import FRACTAL, address_of, block_width
 from halo.backend_ascend.cube.regions import Region, gather
@@ -231,6 +231,10 @@ def _describe(
 
 def _tile_is_one_window(tile: Windows, staged: Windows, columns: Dimension, region: Region) -> bool:
     """Whether the tile's lanes of pixels, and all its columns, are consecutive among those of `staged`."""
+    # A pixel that was merged with a loop over taps has become a tap, or the other way round.
+    for own, all_staged in ((tile.pixels, staged.pixels), (tile.taps, staged.taps)):
+        if not set(variables_of(own)) <= set(variables_of(all_staged)):
+            return False
     if tile.pixels and staged.pixels[-1].variable is not tile.pixels[-1].variable:
         return False
     if not tile.pixels and staged.pixels:
