@@ -43,6 +43,10 @@ def _by_boxes(block: Block, buffer: Buffer, in_ring: Callable[[Read], Read]) -> 
             axes = _box_of(read, statement) if read.source is buffer else None
             if axes is None:
                 continue
+            if all(axis.bound == 1 for axis in axes) and not _is_always_read(read, statement):
+                # The scalar unit would copy it, and may load only what the Cube has computed.
+                local[read] = in_ring(read)
+                continue
             variables = [axis.variable for axis in axes]
             key = (
                 *substituted([read], dict(zip(variables, _PLACES, strict=False))),
@@ -59,10 +63,14 @@ def _by_boxes(block: Block, buffer: Buffer, in_ring: Callable[[Read], Read]) -> 
 _PLACES = [Variable(f"axis{number}") for number in range(16)]
 
 
+def _is_always_read(read: Read, tile: Tile) -> bool:
+    return read in walk(tile.values, lambda node: not is_op(node, "where"))
+
+
 def _box_of(read: Read, tile: Tile) -> tuple[Axis, ...] | None:
     """The axes along which `read` runs through a box that lies within its buffer."""
     assert read.source.shape is not None
-    always = read in walk(tile.values, lambda node: not is_op(node, "where"))
+    always = _is_always_read(read, tile)
     axes: list[Axis] = []
     for position, extent in zip(read.args, read.source.shape, strict=True):
         moving = [axis for axis in tile.axes if mentions(position, [axis.variable])]
