@@ -156,3 +156,52 @@ def test_a_ring_has_no_more_places_than_a_flag_can_count(chained):
     s[c].compute_at(y, io).tensorize("i", "j", "k")
 
     halo.build(y, s, auto=False).check()
+
+
+@pytest.mark.parametrize("staged", [False, True])
+def test_rows_written_at_offsets_that_overlap_keep_their_order(staged):
+    (g, i, j), r = halo.vars("g i j"), halo.RVar("r", 16)
+    a, w = halo.Input("a", (6, 16, 16), "float16"), halo.Input("w", (16, 16), "float16")
+    offsets, n, t = halo.Input("offsets", (6,), "int32"), halo.RVar("n", 6), halo.RVar("t", 16)
+    c, y = halo.Func("c", (6, 16, 16), "float32"), halo.Func("y", (64, 16), "float32")
+    c[g, i, j] = halo.sum(a[g, i, r] * w[r, j], r)
+    y[i, j] = 0
+    y[offsets[n] + t, j] = c[n, t, j] * c[n, t, j]
+    s = halo.Schedule(y)
+    update = s[y].update(0).reorder(n, t, j).vectorize(t, j)
+    if staged:
+        update.stage(offsets, "UB", at=n)
+    s[c].compute_at(update, n).tensorize(i, j, r)
+    rows, expected = whole_numbers((6, 16, 16), "float16"), np.zeros((64, 16))
+    for number, each in enumerate(rows):
+        expected[5 * number : 5 * number + 16] = each * each
+
+    result = halo.build(y, s)(a=rows, w=np.eye(16, dtype="float16"), offsets=5 * np.arange(6, dtype="int32"))
+
+    np.testing.assert_array_equal(result, expected)
+
+
+@pytest.mark.parametrize("depth", [1, 2])
+def test_the_vector_cores_keep_in_step_where_a_producer_in_gm_is_computed_again(depth):
+    (b, i, j), r, q = halo.vars("b i j"), halo.RVar("r", 16), halo.RVar("q", 16)
+    a, w = halo.Input("a", (2, 67, 16), "float16"), halo.Input("w", (16, 16), "float16")
+    c, d, p = (halo.Func(name, a.shape, "float32") for name in "cdp")
+    h, y = halo.Func("h", a.shape, "float16"), halo.Func("y", (2, 64, 16), "float32")
+    c[b, i, j] = halo.sum(a[b, i, r] * w[r, j], r)
+    h[b, i, j] = c[b, i, j] * c[b, i, j]
+    d[b, i, j] = halo.sum(h[b, i, q] * w[q, j], q)
+    p[b, i, j] = d[b, i, j] * d[b, i, j]
+    y[b, i, j] = p[b, i, j] + p[b, i + 3, 15 - j]
+    s = halo.Schedule(y)
+    rows, row = s[y].split(i, 4)
+    s[y].parallel(b).vectorize(row, j)
+    if depth > 1:
+        s[y].double_buffer(rows)
+    s[p].store_root().compute_at(y, rows).vectorize(i, j)
+    s[d].compute_at(y, rows).tensorize(i, j, q)
+    s[h].compute_at(y, rows).vectorize(i, j)
+    s[c].compute_at(y, rows).tensorize(i, j, r)
+    kernel = halo.build(y, s)
+
+    kernel.check()
+    assert kernel.source.count("CrossCoreSetFlag<1, PIPE_MTE3>") == 1

@@ -48,8 +48,8 @@ def select(launch: Launch, chip: Chip, facts: Facts, squeeze: int = 0) -> Routin
         shared = runs_in_strips(halved(shared, ordered, facts), chip, squeeze)
         shared = guarded(shared, facts)
     vectors = rings.around("vector", _vector_side(shared, chip, facts, written_by(body))) if shared else ()
-    places = {channel.filled: channel.depth for channel in rings.channels}
-    return Routine(launch.name, blocks_of(launch.body, chip.cube_cores), vectors, cube, ordered, places)
+    depths = {channel.filled: channel.depth for channel in rings.channels}
+    return Routine(launch.name, blocks_of(launch.body, chip.cube_cores), vectors, cube, ordered, depths)
 
 
 class _CubeSelector:

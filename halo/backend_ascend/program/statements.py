@@ -258,7 +258,7 @@ class Routine:
     vector: Block = ()
     cube: Block = ()
     rings: tuple[Buffer, ...] = ()
-    places: Mapping[int, int] = field(default_factory=dict)  # Of rings, by the first of their two flags.
+    ring_depths: Mapping[int, int] = field(default_factory=dict)  # By the first of a ring's two flags.
     # Filled in by later passes.
     copies: Mapping[Local, int] = field(default_factory=dict)  # Only where there are several.
     addresses: Mapping[Local, int] = field(default_factory=dict)  # Of the first copy, in bytes.

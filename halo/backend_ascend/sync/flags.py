@@ -72,7 +72,7 @@ class Plan:
     flags: list[Flag] = field(default_factory=list)
     implied: list[Flag] = field(default_factory=list)  # By what the block does anyway: never written.
     barriers: set[tuple[int, int]] = field(default_factory=set)  # Gap and pipe.
-    needs_answers: bool = False  # They stand in for a barrier.
+    needs_answers: bool = False  # Its answering flags stand in for a barrier.
 
     def ends_by_gap(self) -> dict[int, list[tuple[Position, Flag]]]:
         ends = [(position, flag) for flag in self.flags for position in (flag.set_at, flag.wait_at)]

@@ -14,7 +14,7 @@ _MTE1_M = PIPES.index("MTE1"), PIPES.index("M")
 
 
 def assign_ids(channels: list[Channel], top: Plan) -> dict[Channel, int]:
-    """The first id of each channel that gets any. The answers to the others are taken out of their plans."""
+    """The first id of each channel that gets any. The others lose their answers, unless those are needed."""
     first_ids = _first_ids(channels, top, share=False)
     if len(first_ids) == len(channels):
         return first_ids

@@ -44,7 +44,7 @@ class Ordering:
             self._knowledge.run = run
             replay(self._plan, self._knowledge, self._order_step)
 
-    def spare_barriers(self) -> bool:
+    def drop_implied_barriers(self) -> bool:
         """Place the barriers anew, now that the plan has more flags. True if that takes fewer."""
         before, self._plan.barriers = self._plan.barriers, set()
         self._knowledge, self._seen = Knowledge(), 0

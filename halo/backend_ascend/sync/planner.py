@@ -36,7 +36,7 @@ class Planner:
     def __init__(self, block: Block, routine: Routine, facts: Facts) -> None:
         self._copies = routine.copies
         self._blocks = routine.blocks
-        self._places = routine.places
+        self._ring_depths = routine.ring_depths
         self._accesses = Accesses(routine)
         self.channels: list[Channel] = []
         self.chained: set[Call] = set()
@@ -104,7 +104,7 @@ class Planner:
             if carrier
             else {}
         )
-        plan.implied += round_trips(plan, self._places) if carrier else ()
+        plan.implied += round_trips(plan, self._ring_depths) if carrier else ()
         ordering = Ordering(plan, carrier, rotating, self._accesses)
         ordering.solve()
         self.chained.update(ordering.chained)
@@ -138,7 +138,7 @@ class Planner:
         if closes:
             count = len(plan.flags)
             self.channels += channels_for(flags, sight, widths)
-            if len(plan.flags) > count and plan.barriers and ordering.spare_barriers():
+            if len(plan.flags) > count and plan.barriers and ordering.drop_implied_barriers():
                 plan.needs_answers = True
                 sight, exit = _observe(plan, max(widths, default=0))
         ordering.settle()
