@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 from halo.lang.indexing import (
     TRUE,
@@ -13,7 +13,9 @@ from halo.lang.indexing import (
     choices,
     conjuncts,
     is_op,
+    leaves,
     less,
+    mentions,
     negate,
     poly,
 )
@@ -114,6 +116,19 @@ def guarded_reads(roots: Iterable[Node]) -> list[tuple[Read, Cases]]:
 
 def as_condition(cases: Cases) -> Node:
     return TRUE if cases == ALWAYS else any_of(all_of(case) for case in cases)
+
+
+def bounds_box(condition: Node, element: Read, axes: Collection[Node]) -> bool:
+    """Whether a tile over `axes` is sure not to copy `element` where `condition` fails.
+
+    A tile copies a box. It leaves out a whole read, or the ends of an axis, but not every other element.
+    """
+    moving, slack = leaves(condition).intersection(axes), slack_of(condition)
+    if not moving:
+        return slack is not None or is_equation(condition)
+    axis, *others = moving
+    step = None if slack is None or others else slack.coefficient(axis)
+    return step is not None and bool(step.constant) and any(mentions(each, moving) for each in element.args)
 
 
 def _either(first: Cases, second: Cases) -> Cases:

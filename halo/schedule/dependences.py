@@ -28,7 +28,7 @@ from halo.lang.indexing import (
 from halo.lang.nodes import Node, Read, Variable, reads_in, substitute
 from halo.schedule.algorithm.graph import Graph
 from halo.schedule.algorithm.stages import Stage
-from halo.schedule.conditions import INTEGERS, as_condition, flatten
+from halo.schedule.conditions import INTEGERS, as_condition, bounds_box, flatten
 from halo.schedule.facts import Facts
 from halo.schedule.nest import Fuse, Nest, Split
 from halo.schedule.polyhedra.solver import TooHard
@@ -52,6 +52,7 @@ class Conflict:
     later: Touch
     first: Mapping[Variable, int]
     second: Mapping[Variable, int]
+    is_unselected: bool = False  # The element that is read is only copied along with a tile's others.
 
 
 def find_conflict(graph: Graph, stage: Stage, nest: Nest) -> Conflict | None:
@@ -66,8 +67,10 @@ def find_conflict(graph: Graph, stage: Stage, nest: Nest) -> Conflict | None:
     plain = plain.assuming(_same_loads(graph, stage, twin))
     facts = facts.assuming(all_of(plain.conditions))
     touches = list(dict.fromkeys(touches_of(graph, stage, stage, {})))
-    for earlier, later in ((a, b) for a in touches for b in touches if a.is_write or b.is_write):
+    for earlier, later, is_unselected in _pairs(touches, nest):
         breaches = _breaches(stage, nest, first, second, earlier, later)
+        if is_unselected:
+            breaches = {"cores": breaches["cores"]}
         if any_of(breaches.values()) is FALSE:
             continue
         element, condition = substitute([later.element, later.condition], twin)
@@ -85,8 +88,24 @@ def find_conflict(graph: Graph, stage: Stage, nest: Nest) -> Conflict | None:
                 return Conflict(breach, earlier, later, {}, {})
             if point is not None:
                 values = {v: point[v] for v in ordered}, {v: point[twin[v]] for v in ordered}
-                return Conflict(breach, earlier, later, *values)
+                return Conflict(breach, earlier, later, *values, is_unselected)
     return None
+
+
+def _pairs(touches: Sequence[Touch], nest: Nest) -> Iterator[tuple[Touch, Touch, bool]]:
+    """Those that may conflict; then again, marked, where a tile copies more than its conditions select."""
+    pairs = [(a, b) for a in touches for b in touches if a.is_write or b.is_write]
+    yield from ((a, b, False) for a, b in pairs)
+    axes = {variable for loop in nest.tiled for variable in nest.origins(loop)}
+
+    def as_copied(touch: Touch) -> Touch:
+        parts = flatten(touch.condition)
+        kept = [part for part in parts if touch.is_write or bounds_box(part, touch.element, axes)]
+        return touch if kept == parts else touch._replace(condition=all_of(kept))
+
+    for a, b in pairs if axes and nest.parallel else ():
+        if (copied := (as_copied(a), as_copied(b))) != (a, b):
+            yield *copied, True
 
 
 def _same_loads(graph: Graph, stage: Stage, twin: dict[Node, Node]) -> Node:

@@ -140,3 +140,18 @@ def test_a_read_that_is_outside_at_some_sizes_is_refused_at_those():
     for wrong in ({"M": 6, "offset": 0}, {"M": 1, "offset": -1}):
         with pytest.raises(halo.BoundsError, match='outside "x"'):
             kernel(x=values, **wrong)
+
+
+def test_a_tile_may_not_copy_what_another_core_writes_even_if_it_is_not_selected():
+    x, r, lane = halo.Input("x", (255, 16), "float32"), halo.RVar("r", 254), halo.Var("lane")
+    y = halo.Func("y", inplace=x)
+    y[r, lane] = halo.where(r % 2 == 0, y[r + 1, lane], y[r, lane] * 2)
+    s = halo.Schedule(y)
+    rows, row = s[y].split(r, 64)
+    s[y].reorder(rows, row, lane).parallel(rows)
+
+    with pytest.raises(halo.ScheduleError, match=r"(?s)different cores.*even where it is not selected"):
+        s[y].vectorize(row, lane)
+
+    s[y].vectorize(lane)
+    halo.build(y, s).check()

@@ -156,6 +156,11 @@ def _explain(conflict: Conflict, nest: Nest) -> str:
 
 
 def _way_out(plan: Plan, stage: Stage, nest: Nest, conflict: Conflict) -> str:
+    if conflict.is_unselected:
+        return (
+            "A tile copies that element even where it is not selected. Make a loop parallel that the "
+            "condition does not depend on, or write an update for each case."
+        )
     if conflict.breach == "cores":
         partial = "For partial results on each core, use rfactor. " if stage.commutes else ""
         if owner_key(stage) is not None and not stage.owner:

@@ -11,7 +11,7 @@ from halo.lang.indexing import TRUE, address, all_of, any_of, equal, is_loaded, 
 from halo.lang.nodes import Node, Read, Tensor, Variable, rewrite
 from halo.lang.text import describe
 from halo.schedule.algorithm.graph import Graph
-from halo.schedule.conditions import as_condition, flatten
+from halo.schedule.conditions import as_condition, bounds_box, flatten
 from halo.schedule.facts import Facts
 from halo.schedule.lowering.statements import Use, limits_in, read_by, uses_of, written_by
 from halo.schedule.nest import Copy
@@ -124,14 +124,15 @@ def _overtaking(
         across_cores = isinstance(carrier, Parallel)
         if only_across_cores and not across_cores:
             continue
+        in_boxes = across_cores or is_adrift
         same = _counters(shared[:level])
         twin: dict[Node, Node] = {
             each.variable: Variable("twin") for each in late.limits if each.variable not in same
         }
         changing = written_by(carrier) if carrier else written_by(*block)
-        theirs = _elsewhere([*late.element.args, *_conditions(late)], twin, changing)
+        theirs = _elsewhere([*late.element.args, *_conditions(late, in_boxes)], twin, changing)
         rank = len(late.element.args)
-        conditions = [*_conditions(early), *theirs[rank:], _runs_ahead(twin, carrier)]
+        conditions = [*_conditions(early, in_boxes), *theirs[rank:], _runs_ahead(twin, carrier)]
         meeting = facts.assuming(all_of([*conditions, *_same_element(early.element, theirs[:rank])]))
         try:
             point = meeting.example(*loops, *(twin.get(loop, loop) for loop in loops))
@@ -170,12 +171,16 @@ def _elsewhere(
     return rewrite(roots, rule)
 
 
-def _conditions(use: Use) -> Iterator[Node]:
+def _conditions(use: Use, in_boxes: bool) -> Iterator[Node]:
+    """With `in_boxes` what a tile copies counts, selected or not: another core must leave all of it alone."""
     yield from (limit.condition for limit in use.limits)
     around: Sequence[Statement] = (*use.path, use.statement) if isinstance(use.statement, Tile) else use.path
     for statement in around:
         yield from (statement.condition,) if isinstance(statement, If) else getattr(statement, "known", ())
-    yield from (part for part in flatten(as_condition(use.cases)) if not is_loaded(part))
+    axes = [axis.variable for axis in use.statement.axes] if isinstance(use.statement, Tile) else []
+    for part in flatten(as_condition(use.cases)):
+        if not is_loaded(part) and not (in_boxes and axes and not bounds_box(part, use.element, axes)):
+            yield part
 
 
 def _same_element(element: Read, indices: Sequence[Node]) -> list[Node]:
