@@ -54,7 +54,10 @@ class Selector:
         return self.lowered(tile, facts)[0]
 
     def sift(self, loop: Sifted, facts: Facts, body: Block) -> Block:
-        return through_hits(Code(self.chip, facts, loop.stage), self.layouts, loop, body)
+        code = Code(self.chip, facts, loop.stage)
+        block = through_hits(code, self.layouts, loop, body)
+        _grow(code)
+        return block
 
     def lowered(self, tile: Tile, facts: Facts) -> tuple[Block, list[Lowered]]:
         tile = replace(tile, axes=tuple(replace(axis, extent=self.scalar(axis.extent)) for axis in tile.axes))
