@@ -277,7 +277,8 @@ def _fill_ends(
 ) -> None:
     """Without `fill`, with the nearest element that was copied."""
     before, after = minimum(clip.start, axis.extent), maximum(clip.stop, 0)
-    ends = [tuple(map(code.facts.simplify, end)) for end in ((0, before), (after, axis.extent))]
+    simplify = code.facts.simplify
+    ends = (poly(0), simplify(before)), (simplify(after), simplify(axis.extent))
     if fill is not None:
         for start, stop in ends:
             moves.paste(code, space, target, axis, start, stop, fill)
