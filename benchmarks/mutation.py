@@ -16,9 +16,11 @@ import numpy as np
 import halo
 from benchmarks.workloads import WORKLOADS
 from halo.lang.arguments import bind
+from halo.sim.driver import run_launches
 from tests.backend import kernels, mutants
 
 MOST_ELEMENTS = 6_000_000
+MOST_SECONDS = 0.3  # For one run, since attention grows with the square of its sizes.
 
 
 def other_sizes(typical):
@@ -60,13 +62,17 @@ def other_arguments(workload, kernel):
             yield from (case.scalars | data for data in other_data(case))
 
 
-def is_valid(case, kernel, arguments):
+def is_usable(case, kernel, chip, arguments):
+    """Whether the arguments are valid, and quick to run."""
     try:
         arguments = halo.check.random_arguments(kernel._pipeline, arguments)
-        kernel(**arguments)
+        launches = kernels.launches(kernel, **arguments)
+        run_launches(kernel.source, launches, chip=chip, timeout=MOST_SECONDS, trace=False)
     except (halo.ArgumentError, halo.BoundsError):
         return False
-    except halo.sim.KernelFault:
+    except halo.sim.KernelFault as fault:
+        if fault.kind == "timeout":
+            return False
         with contextlib.suppress(halo.BoundsError):
             halo.reference(case.outputs, **arguments)
             raise  # The reference takes these arguments, so the fault is the kernel's.
@@ -81,7 +87,7 @@ def mutate(workload, chip):
     groups = mutants.removable(kernel.source)
     left = mutants.survivors(kernel.source, [partial(kernels.launches, kernel, **case.arguments())], chip)
     if left:
-        valid = filter(partial(is_valid, case, kernel), other_arguments(workload, kernel))
+        valid = filter(partial(is_usable, case, kernel, chip), other_arguments(workload, kernel))
         runs = (partial(kernels.launches, kernel, **arguments) for arguments in valid)
         left = mutants.survivors(kernel.source, runs, chip, [each.lines for each in left])
     return len(groups), left
