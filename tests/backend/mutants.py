@@ -81,6 +81,4 @@ def survivors(source, runs, chip="910B2", groups=None):
         assert passes(launches, -1)
         left = [each for each in left if passes(launches, each, *_SYMPTOMS)]
         reached |= {each for each in left if each not in reached and not passes(launches, -2 - each, "crash")}
-        if not left:
-            break
     return [Survivor(groups[each], lines[groups[each][0]].strip(), each in reached) for each in left]
