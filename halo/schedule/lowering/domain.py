@@ -177,14 +177,16 @@ class Domain:
                 start = facts.extreme("max", map(facts.simplify, starts))
                 stop = facts.extreme("min", map(facts.simplify, stops))
                 rest = [slack for slack in slacks if not mentions(slack, [variable])]
-                misleads = self._would_mislead(rest, facts.assuming(less(start, stop)) if rest else facts)
+                misleads = self._would_mislead(rest, start, stop, facts)
                 return Span(start, stop, facts.extreme("min", [stop - start]), None if misleads else direct)
         raise Unbounded(variable)
 
-    def _would_mislead(self, slacks: Sequence[Poly], running: Facts) -> bool:
+    def _would_mislead(self, slacks: Sequence[Poly], start: Poly, stop: Poly, facts: Facts) -> bool:
         """Whether a loop may run where `slacks` leave no iteration, so that nothing is "known" inside it."""
-        has_known = any(each.kind == "known" for each in self.constraints)
-        return has_known and not all(running.holds(inequality(slack)) for slack in slacks)
+        if not slacks or not any(each.kind == "known" for each in self.constraints):
+            return False
+        running = facts.assuming(less(start, stop))
+        return not all(running.holds(inequality(slack)) for slack in slacks)
 
     def unprojected(self, variable: Variable) -> Domain:
         """The domain without the limits on terms that tie `variable` to other free variables."""
