@@ -19,15 +19,15 @@ from halo.lang.arguments import bind
 from halo.sim.driver import run_launches
 from tests.backend import kernels, mutants
 
-MOST_ELEMENTS = 6_000_000
-MOST_SECONDS = 0.3  # For one run, since attention grows with the square of its sizes.
+MOST_ELEMENTS = 40_000_000
+MOST_SECONDS = 2  # For one run, since attention grows with the square of its sizes.
 
 
 def other_sizes(typical):
     """Changes to the run-time sizes, at which loops end at once or go round many times."""
     yield {}
     for name, (size,) in typical.items():
-        yield from ({name: value} for value in (0, 1, size + 1, 2 * size + 7))
+        yield from ({name: value} for value in (0, 1, size + 1, size + 7, 2 * size + 7))
     for factor in (7, 33):
         yield from ({name: factor * size + 1} for name, (size,) in typical.items())
         yield {name: factor * size + 1 for name, (size,) in typical.items()}
@@ -89,7 +89,7 @@ def mutate(workload, chip):
     if left:
         valid = filter(partial(is_usable, case, kernel, chip), other_arguments(workload, kernel))
         runs = (partial(kernels.launches, kernel, **arguments) for arguments in valid)
-        left = mutants.survivors(kernel.source, runs, chip, [each.lines for each in left])
+        left = mutants.survivors(kernel.source, runs, chip, [each.lines for each in left], until_caught=True)
     return len(groups), left
 
 

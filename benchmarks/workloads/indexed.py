@@ -127,7 +127,7 @@ def lora(width, rank):
 
 
 def sequences(random, T, B, states, **_):
-    return {"cu": offsets(random, B, T), "idx": random.permutation(states)[:B].astype("int32")}
+    return {"cu": offsets(random, B, T), "idx": np.resize(random.permutation(states), B).astype("int32")}
 
 
 @workload(

@@ -48,7 +48,7 @@ def selective_scan(width, state):
 
 def requests(random, B, SLOTS, tokens, **_):
     return {
-        "slot": random.permutation(SLOTS)[:B].astype("int32"),
+        "slot": np.resize(random.permutation(SLOTS), B).astype("int32"),
         "count": np.int32(1 + np.arange(B) % tokens),
     }
 

@@ -34,6 +34,7 @@ from halo.lang.indexing import (
 from halo.lang.nodes import Const, Node, Op, Size, Variable, rewrite, walk
 from halo.schedule.conditions import INTEGERS, flatten, is_equation, slack_of
 from halo.schedule.polyhedra import solver
+from halo.schedule.polyhedra.contradicting import contradict
 from halo.schedule.polyhedra.encoding import Encoder
 from halo.schedule.tiles import If, Loop, Parallel, Statement, Tile
 from halo.schedule.witnesses import Witness
@@ -95,7 +96,7 @@ class Facts:
     @property
     def is_possible(self) -> bool:
         """False if the facts contradict each other."""
-        return not self.conditions or not solver.is_empty(self._encoder(all_of(self.conditions)).set_text())
+        return not contradict(reversed(self.conditions), self.describe)
 
     def holds(self, condition: Node) -> bool:
         if isinstance(condition, Const):
@@ -110,7 +111,9 @@ class Facts:
         if value not in self._ranges:
             low, high = self._interval(value)
             if low != high and not self._is_box(value):
-                encoder = self._encoder(equal(_SOUGHT, value))
+                encoder = Encoder(self.describe)
+                for condition in self._connected(equal(_SOUGHT, value)):
+                    encoder.require(condition)
                 least, most = solver.extremes(encoder.set_text(), list(encoder.names).index(_SOUGHT))
                 low, high = (
                     max(low, low if least is None else least),
@@ -168,8 +171,7 @@ class Facts:
             encoder.name(node)
         for condition in self.conditions:
             encoder.require(condition)
-        text = encoder.set_text()
-        point = None if solver.is_empty(text) else solver.sample(text)
+        point = solver.sample(encoder.set_text()) if self.is_possible else None
         return None if point is None else dict(zip(encoder.names, point, strict=True))
 
     @cached_property
@@ -185,8 +187,8 @@ class Facts:
         for condition in conditions:
             slack = slack_of(condition)
             for part in [] if slack is None else choices("min", slack):
-                varying = part - part.offset
-                facts._least[varying] = max(-part.offset, facts._least.get(varying, -part.offset))
+                for varying, least in _lower_bounds(part):
+                    facts._least[varying] = max(least, facts._least.get(varying, least))
         return facts
 
     def _decide(self, condition: Node) -> bool:
@@ -200,7 +202,7 @@ class Facts:
             return False
         if slack is not None and self._never_negative(slack, [_SEARCH_STEPS]):
             return True
-        return not is_box and solver.is_empty(self._encoder(negate(condition)).set_text())
+        return not is_box and contradict(self._connected(negate(condition)), self.describe)
 
     def _is_box(self, value: Poly) -> bool:
         """Whether `value` is linear in independent unknowns, so that intervals are exact."""
@@ -210,16 +212,13 @@ class Facts:
             if monomial
         )
 
-    def _encoder(self, question: Node) -> Encoder:
-        """An encoder with `question` and the conditions that are connected to it, the latest first."""
+    def _connected(self, question: Node) -> list[Node]:
+        """`question` and the conditions that are connected to it, the latest first."""
         reached, chosen = set(leaves(question)), set()
         while fresh := [c for c in self.conditions if c not in chosen and not reached.isdisjoint(leaves(c))]:
             chosen.update(fresh)
             reached.update(*map(leaves, fresh))
-        encoder = Encoder(self.describe)
-        for condition in (question, *(each for each in reversed(self.conditions) if each in chosen)):
-            encoder.require(condition)
-        return encoder
+        return [question, *(each for each in reversed(self.conditions) if each in chosen)]
 
     def describe(self, unknown: Node) -> Iterator[Node]:
         """What can be said in affine terms of something that isl takes as an unknown."""
@@ -349,6 +348,14 @@ class Facts:
 
 
 _SOUGHT = Variable("sought")
+
+
+def _lower_bounds(slack: Poly) -> Iterator[tuple[Poly, int]]:
+    """What `slack` being 0 or more says of its varying part, and of that without a common factor."""
+    varying = slack - slack.offset
+    yield varying, -slack.offset
+    if (common := math.gcd(*varying.terms.values())) > 1:
+        yield varying // common, -(slack.offset // common)
 
 
 def _combine(name: str, first: _Interval, second: _Interval) -> _Interval:

@@ -49,7 +49,7 @@ def removable(source):
     return groups
 
 
-def survivors(source, runs, chip="910B2", groups=None):
+def survivors(source, runs, chip="910B2", groups=None, until_caught=False):
     """The removals that no run notices. `runs` are functions that each give a list of launches.
 
     All mutants are in one source, chosen by an argument, so that it is compiled once. Mutant n leaves out
@@ -81,4 +81,6 @@ def survivors(source, runs, chip="910B2", groups=None):
         assert passes(launches, -1)
         left = [each for each in left if passes(launches, each, *_SYMPTOMS)]
         reached |= {each for each in left if each not in reached and not passes(launches, -2 - each, "crash")}
+        if not left and until_caught:
+            break
     return [Survivor(groups[each], lines[groups[each][0]].strip(), each in reached) for each in left]

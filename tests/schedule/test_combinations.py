@@ -228,7 +228,7 @@ def test_bounds_that_isl_gives_up_on_are_refused(monkeypatch):
     case = row_sums()
     case.s[case.y].split(i, 9973)
     monkeypatch.setattr(solver, "MOST_OPERATIONS", 1)
-    monkeypatch.setattr(solver, "is_empty", solver.is_empty.__wrapped__)  # Its answers must not be kept.
+    monkeypatch.setattr(solver, "point_in", solver.point_in.__wrapped__)  # Its answers must not be kept.
     monkeypatch.setattr(solver, "extremes", solver.extremes.__wrapped__)
     with pytest.raises(halo.ScheduleError, match="more than 1 operations"):
         case.s.loops()

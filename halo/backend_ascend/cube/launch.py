@@ -10,6 +10,7 @@ from halo.backend_ascend.cube import stages
 from halo.backend_ascend.cube.absorbing import with_bare_products, with_epilogues, without_empty_sums
 from halo.backend_ascend.cube.contraction import contractions_in
 from halo.backend_ascend.cube.edits import Edits, Held
+from halo.backend_ascend.cube.mixed.lags import lags_in
 from halo.backend_ascend.cube.mixed.overlap import overlapped
 from halo.backend_ascend.cube.mixed.rings import Rings, Signal
 from halo.backend_ascend.cube.mixed.sharing import guarded, halved
@@ -48,8 +49,8 @@ def select(launch: Launch, chip: Chip, facts: Facts, squeeze: int = 0) -> Routin
         shared = runs_in_strips(halved(shared, ordered, facts), chip, squeeze)
         shared = guarded(shared, facts)
     vectors = rings.around("vector", _vector_side(shared, chip, facts, written_by(body))) if shared else ()
-    depths = {channel.filled: channel.depth for channel in rings.channels}
-    return Routine(launch.name, blocks_of(launch.body, chip.cube_cores), vectors, cube, ordered, depths)
+    lags = lags_in(body, rings.channels)
+    return Routine(launch.name, blocks_of(launch.body, chip.cube_cores), vectors, cube, ordered, lags)
 
 
 class _CubeSelector:

@@ -17,6 +17,15 @@ def rotate_buffers(routine: Routine) -> Routine:
     return on_sides(routine, lambda block: _rotated(block, routine))
 
 
+def with_turns(loop: Loop) -> Loop:
+    """`loop` with its slots counted on at the end of each iteration that does anything."""
+    turns = [Assign(slot, index((poly(slot) + 1) % n), declares=False) for n, slot in loop.slots.items()]
+    last = loop.body[-1] if loop.body else None
+    if isinstance(last, If) and last.regular:
+        return replace(loop, body=(*loop.body[:-1], replace(last, body=(*last.body, *turns))))
+    return replace(loop, body=(*loop.body, *turns))
+
+
 def _rotated(block: Block, routine: Routine) -> Block:
     loops = [each for each in statements_in(block) if isinstance(each, Loop) and each.slots]
     slot_of: dict[Tensor, Variable] = {
@@ -45,14 +54,7 @@ def _rotated(block: Block, routine: Routine) -> Block:
 
     def rule(statement: Statement) -> Block:
         if isinstance(statement, Loop) and statement.slots:
-            turns = (
-                Assign(slot, index((poly(slot) + 1) % n), declares=False)
-                for n, slot in statement.slots.items()
-            )
-            *names, last = statement.body
-            if isinstance(last, If) and last.regular:
-                return (replace(statement, body=(*names, replace(last, body=(*last.body, *turns)))),)
-            return (replace(statement, body=(*statement.body, *turns)),)
+            return (with_turns(statement),)
         if slot_of.keys().isdisjoint(buffers_of(statement)):
             return (statement,)
         return (with_expressions(statement, on_node, on_node, on_view),)

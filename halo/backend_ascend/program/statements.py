@@ -243,6 +243,9 @@ class Slow:
 
 Statement = Call | Store | Let | Assign | Together | Loop | If | Scope | Slow
 Block = tuple[Statement, ...]
+# For two cross-core flags: a core that has waited for the first knows that the other side has received all
+# but so many of its sets of the second.
+Lags = Mapping[tuple[int, int], int]
 
 
 @dataclass(frozen=True)
@@ -258,7 +261,7 @@ class Routine:
     vector: Block = ()
     cube: Block = ()
     rings: tuple[Buffer, ...] = ()
-    ring_depths: Mapping[int, int] = field(default_factory=dict)  # By the first of a ring's two flags.
+    lags: Lags = field(default_factory=dict)
     # Filled in by later passes.
     copies: Mapping[Local, int] = field(default_factory=dict)  # Only where there are several.
     addresses: Mapping[Local, int] = field(default_factory=dict)  # Of the first copy, in bytes.

@@ -17,7 +17,7 @@ from halo.backend_ascend.memory import stride_of
 from halo.backend_ascend.program import BYTES, Call, Local, Pipe, Routine, Statement, Store, View
 from halo.backend_ascend.program.places import Place
 from halo.backend_ascend.program.traversal import blocks_in, loads_of, views_of
-from halo.backend_ascend.sync.footprints import footprint
+from halo.backend_ascend.sync.footprints import footprint, lane_range
 from halo.lang.indexing import Poly, poly
 from halo.lang.nodes import Read, Tensor
 from halo.schedule.tiles import Tile
@@ -86,6 +86,7 @@ class Accesses:
     def __init__(self, routine: Routine) -> None:
         self._routine = routine
         self.events: list[Event] = []
+        self.on_pipe: list[int] = []
 
     def new_event(self, pipe: int) -> Event:
         self.events.append(Event(pipe, self._next_bit(), KNOWN[pipe]))
@@ -121,10 +122,10 @@ class Accesses:
         return found
 
     def find_rivals(self) -> None:
-        """Fill in `Access.rivals`, once all accesses are collected."""
+        """Fill in `on_pipe` and `Access.rivals`, once all accesses are collected."""
         accesses = [each for each in self.events if isinstance(each, Access)]
         writers = _union(each for each in accesses if each.writes)
-        on_pipe = [_union(each for each in accesses if each.pipe == pipe) for pipe in range(len(PIPES))]
+        self.on_pipe = [_union(each for each in accesses if each.pipe == pipe) for pipe in range(len(PIPES))]
         by_memory: dict[object, list[Access]] = defaultdict(list)
         for access in accesses:
             by_memory[access.buffer.memory if isinstance(access.buffer, Local) else access.buffer].append(
@@ -134,9 +135,9 @@ class Accesses:
             for access, near in zip(group, self._neighbours(group), strict=True):
                 access.rivals = near if access.writes else near & writers
                 if access.pipe == SCALAR or (access.pipe != VECTOR and not access.writes):
-                    access.rivals &= ~on_pipe[access.pipe]
+                    access.rivals &= ~self.on_pipe[access.pipe]
                 elif access.pipe != VECTOR:
-                    access.rivals &= ~on_pipe[access.pipe] | writers
+                    access.rivals &= ~self.on_pipe[access.pipe] | writers
 
     def _neighbours(self, group: list[Access]) -> Iterator[int]:
         """For each access to one memory, those whose addresses may overlap its own."""
@@ -182,6 +183,8 @@ def _locate(access: Access, where: View | Read) -> None:
         if isinstance(access.buffer, Local):
             access.offset = poly(where.offset) * width
             access.span = None if where.span is None else poly(where.span) * width
+            if access.writes and isinstance(call := access.statement, Call) and (lanes := lane_range(call)):
+                access.offset, access.span = access.offset + lanes[0] * width, (lanes[1] - lanes[0]) * width
     else:
         access.element = where
         if isinstance(access.buffer, Local):

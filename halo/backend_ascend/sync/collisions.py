@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from halo.backend_ascend.program import Local, Loop
 from halo.backend_ascend.program.places import Place
@@ -41,7 +41,7 @@ def may_collide(earlier: Access, later: Access, carrier: Loop | None) -> bool:
             return False
         if _surely_overlap(earlier, later):
             return True
-        ranges = _on_chip(earlier), _on_chip(later)
+        ranges = on_chip(earlier), on_chip(later)
     elif (carrier and carrier.parallel) or _stores_of_one_tile(earlier, later, carrier):
         return False
     else:
@@ -103,7 +103,7 @@ def mentions_in_tile(access: Access, variable: Variable) -> bool:
     return any(mentions(target, (variable,)) for target in access.origin.targets)
 
 
-def _on_chip(access: Access) -> Ranges:
+def on_chip(access: Access) -> Ranges:
     span = access.span
     if span is None or is_loaded(span) or is_loaded(access.offset):
         return []
@@ -111,15 +111,20 @@ def _on_chip(access: Access) -> Ranges:
 
 
 def _in_gm(access: Access) -> Ranges:
-    """The box around what the access's tile touches: its addresses, then its range along each dimension."""
+    """The box around what the access's tile touches: its range in each of `_measures`."""
     tile, buffer = access.origin, access.buffer
     elements: list[Read] = [access.element] if access.element else []
     if tile and not elements:
         elements = [*tile.targets, *([] if access.writes else reads_in(*tile.values, *tile.targets))]
         elements = [each for each in elements if each.source is buffer]
     axes = tile.axes if tile and not access.element else ()
-    measures = [[address(each.args, buffer.shape or ()), *map(poly, each.args)] for each in elements]
+    measures = [_measures(each.args, buffer.shape or ()) for each in elements]
     return [_hull(positions, axes) for positions in zip(*measures, strict=True)]
+
+
+def _measures(indices: Sequence[Node], shape: Sequence[Node]) -> list[Poly]:
+    """The address, each index, and the number of its row, where a fused loop counts the rows."""
+    return [address(indices, shape), *map(poly, indices), address(indices[:-1], shape[:-1])]
 
 
 def _hull(positions: tuple[Poly, ...], axes: tuple[Axis, ...]) -> tuple[Poly, Poly] | None:

@@ -7,17 +7,20 @@ from collections import defaultdict
 from dataclasses import replace
 
 from halo.backend_ascend.program import Block, Call, If, Loop, Routine, Statement, Struct
-from halo.backend_ascend.program.traversal import on_sides, transform
-from halo.backend_ascend.sync.accesses import PIPES, SCALAR
+from halo.backend_ascend.program.traversal import calls_in, on_sides, transform
+from halo.backend_ascend.sync.accesses import CUBE, PIPES, SCALAR
+from halo.backend_ascend.sync.calls import Sync, barrier, drain, set_flag, wait_flag
 from halo.backend_ascend.sync.flags import Flag, Kind, Plan, Step
 from halo.backend_ascend.sync.ids import STALL_ID, assign_ids, spans_of
 from halo.backend_ascend.sync.planner import Planner
-from halo.lang.indexing import FALSE, TRUE, Index, index, less, poly
+from halo.backend_ascend.sync.pruning import pruned
+from halo.backend_ascend.sync.races import Guards
+from halo.lang.indexing import FALSE, TRUE, Index, less, poly
 from halo.schedule.facts import Facts
 
 # Mmads of fewer result fractals than this can overtake each other.
 _SAFE_FRACTALS = 10
-_M, _MTE1 = PIPES.index("M"), PIPES.index("MTE1")
+_MTE1 = PIPES.index("MTE1")
 
 
 def synchronize(routine: Routine, facts: Facts) -> Routine:
@@ -34,18 +37,21 @@ def _synchronized(block: Block, routine: Routine, facts: Facts) -> Block:
             loop = flag.plan.loop
             ids[flag] = poly(loop.slots[channel.width]) + first if loop and channel.width > 1 else first
     ids |= dict.fromkeys(_last_from_scalar(planner.plan, ids), STALL_ID)
-    locks = sorted(
-        {(c.kind, first + slot) for c, first in first_ids.items() if c.is_lock for slot in range(c.width)}
-    )
     body = _write(planner.plan, ids)
-    if planner.chained:
-        body = transform(body, lambda each: _unchained(each) if each in planner.chained else (each,))
-    return (
-        *(_set(kind, each) for kind, each in locks),
-        *body,
-        *(_wait(kind, each) for kind, each in locks),
-        _barrier("ALL"),
+    guards: Guards = {mmad: barrier(CUBE) for mmad in planner.chained}
+    if guards:
+        body = transform(body, lambda each: _unchained(each, guards[each]) if each in guards else (each,))
+    body = pruned(body, routine, facts, guards)
+    used = {(each.kind, each.event) for each in calls_in(body) if isinstance(each, Sync) and each.is_wait}
+    locks = sorted(
+        {
+            (channel.kind, first + slot)
+            for channel, first in first_ids.items()
+            if channel.is_lock and (channel.kind, poly(ids[channel.flags[0]])) in used
+            for slot in range(channel.width)
+        }
     )
+    return (*(set_flag(*each) for each in locks), *body, *(wait_flag(*each) for each in locks), drain())
 
 
 def _last_from_scalar(top: Plan, ids: dict[Flag, Index]) -> list[Flag]:
@@ -68,11 +74,11 @@ def _write(plan: Plan, ids: dict[Flag, Index]) -> Block:
     for gap in range(len(plan.steps) + 1):
         for position, flag in by_gap[gap]:
             if flag in ids:
-                written.append((_set if position == flag.set_at else _wait)(flag.kind, ids[flag]))
+                written.append((set_flag if position == flag.set_at else wait_flag)(flag.kind, ids[flag]))
             elif position == flag.wait_at:
                 written += _stall(flag.kind)
         if gap < len(plan.steps):
-            written += [_barrier(name) for pipe, name in enumerate(PIPES) if (gap, pipe) in plan.barriers]
+            written += [barrier(pipe) for pipe in range(len(PIPES)) if (gap, pipe) in plan.barriers]
             written += _write_step(plan.steps[gap], ids)
     return tuple(written)
 
@@ -92,11 +98,11 @@ def _stall(kind: Kind) -> Block:
     source, target = kind
     route = [source, SCALAR]
     if source in (SCALAR, _MTE1):  # The chip has no event from these to the scalar unit.
-        route.insert(1, target if source == SCALAR else _M)
-    return tuple(call(hop, STALL_ID) for hop in itertools.pairwise(route) for call in (_set, _wait))
+        route.insert(1, target if source == SCALAR else CUBE)
+    return tuple(call(hop, STALL_ID) for hop in itertools.pairwise(route) for call in (set_flag, wait_flag))
 
 
-def _unchained(mmad: Statement) -> Block:
+def _unchained(mmad: Statement, guard: Sync) -> Block:
     """`mmad` after the barrier that it needs if its result is small."""
     assert isinstance(mmad, Call)
     parameters = next(each for each in mmad.args if isinstance(each, Struct))
@@ -104,20 +110,4 @@ def _unchained(mmad: Statement) -> Block:
     small = less((rows // 16) * (columns // 16), _SAFE_FRACTALS)
     if small is FALSE:
         return (mmad,)
-    return (_barrier("M") if small is TRUE else If(small, (_barrier("M"),))), mmad
-
-
-def _set(kind: Kind, event: Index) -> Call:
-    return Call("SetFlag", PIPES[kind[0]], (index(event),), (_hard_event(kind),))
-
-
-def _wait(kind: Kind, event: Index) -> Call:
-    return Call("WaitFlag", PIPES[kind[1]], (index(event),), (_hard_event(kind),))
-
-
-def _barrier(pipe: str) -> Call:
-    return Call("PipeBarrier", "S", (), (f"PIPE_{pipe}",))
-
-
-def _hard_event(kind: Kind) -> str:
-    return f"AscendC::HardEvent::{PIPES[kind[0]]}_{PIPES[kind[1]]}"
+    return (guard if small is TRUE else If(small, (guard,))), mmad

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from halo.backend_ascend.program import BYTES, Argument, Array, Call, Struct, View
-from halo.lang.indexing import Poly, constant
+from halo.lang.indexing import Monomial, Poly, constant, is_op, poly
 from halo.lang.nodes import Node
 
 _BLOCK = 32
@@ -37,6 +37,26 @@ def footprint(call: Call, view: View) -> int | None:
     for repeat in range(count):
         every |= one << (repeat * repeat_stride * _BLOCK)
     return every
+
+
+def lane_range(call: Call) -> tuple[Poly, Poly] | None:
+    """The first lane and the end of a call whose mask is one run of bits at a place that varies."""
+    masks = [each for each in call.args if isinstance(each, Array)]
+    if (
+        call.name not in ("Copy", "Duplicate")
+        or not masks
+        or _number(call.args[call.args.index(masks[0]) + 1]) != 1
+    ):
+        return None
+    low, high = masks[0].items
+    if not isinstance(low, Poly | Node) or _number(high) != 0:
+        return None
+    ends = {factor: poly(atoms[0].args[1]) for atoms, factor in poly(low).terms.items() if _is_bit(atoms)}
+    return (ends[-1], ends[1]) if len(poly(low).terms) == 2 and ends.keys() == {1, -1} else None
+
+
+def _is_bit(atoms: Monomial) -> bool:
+    return len(atoms) == 1 and is_op(atoms[0], "shl") and constant(atoms[0].args[0]) == 1
 
 
 def _lanes(mask: Argument) -> int | None:

@@ -36,7 +36,7 @@ class Planner:
     def __init__(self, block: Block, routine: Routine, facts: Facts) -> None:
         self._copies = routine.copies
         self._blocks = routine.blocks
-        self._ring_depths = routine.ring_depths
+        self._lags = routine.lags
         self._accesses = Accesses(routine)
         self.channels: list[Channel] = []
         self.chained: set[Call] = set()
@@ -104,7 +104,7 @@ class Planner:
             if carrier
             else {}
         )
-        plan.implied += round_trips(plan, self._ring_depths) if carrier else ()
+        plan.implied += round_trips(plan, self._lags) if carrier else ()
         ordering = Ordering(plan, carrier, rotating, self._accesses)
         ordering.solve()
         self.chained.update(ordering.chained)

@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 
-from halo.backend_ascend.program import Call
+from halo.backend_ascend.program import Call, Lags
 from halo.backend_ascend.sync.accesses import PIPES, SCALAR
 from halo.backend_ascend.sync.flags import EARLY_WAIT, SET, Flag, Plan
 from halo.lang.indexing import constant
 
 
-def round_trips(plan: Plan, ring_depths: Mapping[int, int]) -> Iterator[Flag]:
+def round_trips(plan: Plan, lags: Lags) -> Iterator[Flag]:
     """The flags that the turns of rings amount to, where a loop's body has a whole turn.
 
     A turn waits for one of a pair of cross-core flags and sets the other. The other side passes a place
@@ -23,6 +23,6 @@ def round_trips(plan: Plan, ring_depths: Mapping[int, int]) -> Iterator[Flag]:
         flag = constant(statement.args[0])  # type: ignore[arg-type]
         if statement.name == "CrossCoreWaitFlag":
             waits[flag] = position
-        elif flag is not None and flag ^ 1 in waits and (depth := ring_depths.get(flag & ~1)):
-            wait_at = waits.pop(flag ^ 1) + 1, EARLY_WAIT
+        elif flag is not None and flag ^ 1 in waits and (flag ^ 1, flag) in lags:
+            wait_at, depth = (waits.pop(flag ^ 1) + 1, EARLY_WAIT), lags[flag ^ 1, flag] + 1
             yield Flag(plan, PIPES.index(statement.pipe), SCALAR, (position, SET), wait_at, depth)

@@ -14,7 +14,7 @@ from halo.schedule.conditions import INTEGERS
 
 _RELATIONS = {"lt": ("<", ">="), "le": ("<=", ">"), "eq": ("=", "!="), "ne": ("!=", "=")}
 MOST_CHOICES = 6  # Each doubles isl's work. Of any further ones, only their bounds are said.
-_DEEPEST = 24  # Below this a shared subexpression could be written out exponentially often.
+DEEPEST = 24  # Below this a shared subexpression could be written out exponentially often.
 
 Describe = Callable[[Node], Iterable[Node]]
 
@@ -59,7 +59,7 @@ class Encoder:
     def condition(self, node: Node, truth: bool = True, depth: int = 0) -> str:
         if isinstance(node, Const):
             return "0 = 0" if bool(node.value) == truth else "0 = 1"
-        if isinstance(node, Op) and depth < _DEEPEST:
+        if isinstance(node, Op) and depth < DEEPEST:
             if node.name == "not":
                 return self.condition(node.args[0], not truth, depth)
             if node.name in ("and", "or"):
@@ -86,7 +86,7 @@ class Encoder:
         return self.choices <= MOST_CHOICES
 
     def _atom(self, atom: Node, depth: int) -> str:
-        if atom in self.names or depth > _DEEPEST:
+        if atom in self.names or depth > DEEPEST:
             return self.name(atom)
         if is_op(atom, "floordiv", "mod") and (divisor := constant(atom.args[1])):
             dividend = self.index(atom.args[0], depth)

@@ -1,7 +1,8 @@
-"""Questions about integer sets, asked in isl text, with bounded work and remembered answers."""
+"""Questions about integer sets, as isl text or as matrices, with bounded work and remembered answers."""
 
 from __future__ import annotations
 
+import re
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,6 +12,8 @@ import islpy as isl
 
 # Counted by isl, so that giving up does not depend on the machine's load.
 MOST_OPERATIONS = 300_000
+# Of a matrix: each has a factor for every coordinate and then a constant, with spaces between.
+Rows = tuple[str, ...]
 
 _context = isl.Context()
 _lock = threading.RLock()
@@ -35,13 +38,12 @@ def limited() -> Iterator[isl.Context]:
 
 
 @lru_cache(maxsize=1 << 15)
-def is_empty(text: str) -> bool:
-    """False also where isl gives up."""
-    try:
-        with limited() as context:
-            return bool(isl.Set(text, context).is_empty())
-    except TooHard:
-        return False
+def point_in(rows: Rows, rank: int) -> tuple[int, ...] | None:
+    """Any point at which each row is 0 or more; None if there is none. Raises `TooHard`."""
+    matrix = "\n1 ".join([f"{len(rows)} {rank + 2}", *rows])
+    with limited() as context:
+        point = isl.BasicSet(matrix, context).sample_point()
+        return None if point.is_void() else tuple(map(int, re.findall(r"-?\d+", str(point))))
 
 
 @lru_cache(maxsize=1 << 15)

@@ -125,7 +125,14 @@ def _across_tasks(parallel: Parallel, task: _Task) -> Block:
     )
     flip = signal("vector", Assign(parity, index(1 - poly(parity)), declares=False))
     each_step = (If(now.exists, (ahead,)), If(at_most(0, last_number), behind), flip)
-    steps = Loop(loop.stage, step, index(0), index(select(now.exists, now.steps, 1)), each_step, loop.depth)
+    steps = Loop(
+        loop.stage,
+        step,
+        index(0),
+        index(select(less(now.number, tasks), now.steps, 1)),
+        each_step,
+        loop.depth,
+    )
     start = now.of(only("cube", task.before))
     early = used_in((*start, *first), task.buffers)
     each_task = (*now.defined(poly(turn) * CORES + CORE), *[If(now.exists, start)] * bool(start), steps)

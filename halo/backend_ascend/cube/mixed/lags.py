@@ -1,0 +1,75 @@
+"""What a wait for the other kind of core says about the flags that were sent to it."""
+
+from __future__ import annotations
+
+import itertools
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from halo.backend_ascend.cube.mixed.rings import PAIR_FLAG, Channel, Signal
+from halo.backend_ascend.cube.mixed.turns import Side, side_of
+from halo.backend_ascend.program import Call, Lags
+from halo.lang.indexing import constant
+from halo.schedule.tiles import Block, If, Tile
+
+
+class _Passage(NamedTuple):
+    """A set and then its wait in one block, by their places in the launch's text."""
+
+    sender: Side | None
+    set_at: int
+    wait_at: int
+
+    def spans(self, other: _Passage) -> bool:
+        return self.set_at < other.set_at < self.wait_at
+
+
+def lags_in(block: Block, channels: list[Channel]) -> Lags:
+    lags = {(PAIR_FLAG, PAIR_FLAG): 0}
+    for channel in channels:
+        # A side passes a place back only after it was given it.
+        filled, free = channel.filled, channel.filled + 1
+        lags[filled, free] = lags[free, filled] = channel.depth - 1
+    prompt = _prompt_flags(block)
+    for (awaited, coming), (sent, going) in itertools.permutations(prompt.items(), 2):
+        pairs = itertools.product(coming, going)
+        if all(a.sender != b.sender and not a.spans(b) and not b.spans(a) for a, b in pairs):
+            lags[awaited, sent] = 0
+    return lags
+
+
+def _prompt_flags(block: Block) -> dict[int, list[_Passage]]:
+    """The flags whose every wait is for the set before it in its own block.
+
+    A ring's flags for free places are not among them, nor those of phases that run iterations apart.
+    """
+    passages: dict[int, list[_Passage]] = defaultdict(list)
+    others = {PAIR_FLAG}
+    places = itertools.count()
+
+    def visit(statements: Block) -> None:
+        raised: dict[int, tuple[Side | None, int]] = {}
+        for statement in statements:
+            if not isinstance(statement, Tile):
+                visit(statement.body)
+                visit(statement.otherwise if isinstance(statement, If) else ())
+            for flag, is_wait in _flags_of(statement) if isinstance(statement, Signal) else ():
+                if is_wait and flag in raised:
+                    passages[flag].append(_Passage(*raised.pop(flag), next(places)))
+                elif is_wait or flag in raised:
+                    others.add(flag)
+                else:
+                    raised[flag] = side_of(statement), next(places)
+        others.update(raised)
+
+    visit(block)
+    return {flag: each for flag, each in passages.items() if flag not in others}
+
+
+def _flags_of(signal: Signal) -> Iterator[tuple[int, bool]]:
+    for call in signal.code:
+        if isinstance(call, Call):
+            flag = constant(call.args[0])  # type: ignore[arg-type]
+            assert flag is not None
+            yield flag, call.name == "CrossCoreWaitFlag"
