@@ -5,6 +5,7 @@ python -m benchmarks.mutation [WORKLOAD ...]
 
 import argparse
 import contextlib
+import dataclasses
 import math
 import tempfile
 import warnings
@@ -16,6 +17,7 @@ import numpy as np
 import halo
 from benchmarks.workloads import WORKLOADS
 from halo.lang.arguments import bind
+from halo.sim.arguments import Scratch
 from halo.sim.driver import run_launches
 from tests.backend import kernels, mutants
 
@@ -80,6 +82,20 @@ def is_usable(case, kernel, chip, arguments):
     return True
 
 
+def on_zeros(launch):
+    """The launch alone, as if those before it had left zeros: indices that it is given are then all alike."""
+    args = [np.zeros(each.nbytes, np.uint8) if isinstance(each, Scratch) else each for each in launch.args]
+    return [dataclasses.replace(launch, args=args)]
+
+
+def other_runs(workload, kernel, chip):
+    case = workload.small()
+    for launch in kernels.launches(kernel, **case.arguments())[1:]:
+        yield partial(on_zeros, launch)
+    for arguments in filter(partial(is_usable, case, kernel, chip), other_arguments(workload, kernel)):
+        yield partial(kernels.launches, kernel, **arguments)
+
+
 def mutate(workload, chip):
     """How many removals there are, and those that nothing notices."""
     case = workload.small()
@@ -87,8 +103,7 @@ def mutate(workload, chip):
     groups = mutants.removable(kernel.source)
     left = mutants.survivors(kernel.source, [partial(kernels.launches, kernel, **case.arguments())], chip)
     if left:
-        valid = filter(partial(is_usable, case, kernel, chip), other_arguments(workload, kernel))
-        runs = (partial(kernels.launches, kernel, **arguments) for arguments in valid)
+        runs = other_runs(workload, kernel, chip)
         left = mutants.survivors(kernel.source, runs, chip, [each.lines for each in left], until_caught=True)
     return len(groups), left
 

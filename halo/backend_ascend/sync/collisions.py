@@ -41,7 +41,7 @@ def may_collide(earlier: Access, later: Access, carrier: Loop | None) -> bool:
             return False
         if _surely_overlap(earlier, later):
             return True
-        ranges = on_chip(earlier), on_chip(later)
+        ranges = _on_chip(earlier), _on_chip(later)
     elif (carrier and carrier.parallel) or _stores_of_one_tile(earlier, later, carrier):
         return False
     else:
@@ -103,7 +103,12 @@ def mentions_in_tile(access: Access, variable: Variable) -> bool:
     return any(mentions(target, (variable,)) for target in access.origin.targets)
 
 
-def on_chip(access: Access) -> Ranges:
+def extent_of(access: Access) -> tuple[Poly, Poly] | None:
+    """The first and one past the last address in its buffer that it may touch, if those are known."""
+    return next(iter(_on_chip(access) if isinstance(access.buffer, Local) else _in_gm(access)), None)
+
+
+def _on_chip(access: Access) -> Ranges:
     span = access.span
     if span is None or is_loaded(span) or is_loaded(access.offset):
         return []

@@ -15,7 +15,7 @@ from halo.backend_ascend.sync.ids import STALL_ID, assign_ids, spans_of
 from halo.backend_ascend.sync.planner import Planner
 from halo.backend_ascend.sync.pruning import pruned
 from halo.backend_ascend.sync.races import Guards
-from halo.lang.indexing import FALSE, TRUE, Index, less, poly
+from halo.lang.indexing import FALSE, TRUE, Index, Poly, less, poly
 from halo.schedule.facts import Facts
 
 # Mmads of fewer result fractals than this can overtake each other.
@@ -42,16 +42,33 @@ def _synchronized(block: Block, routine: Routine, facts: Facts) -> Block:
     if guards:
         body = transform(body, lambda each: _unchained(each, guards[each]) if each in guards else (each,))
     body = pruned(body, routine, facts, guards)
-    used = {(each.kind, each.event) for each in calls_in(body) if isinstance(each, Sync) and each.is_wait}
-    locks = sorted(
-        {
-            (channel.kind, first + slot)
-            for channel, first in first_ids.items()
-            if channel.is_lock and (channel.kind, poly(ids[channel.flags[0]])) in used
-            for slot in range(channel.width)
-        }
+    locks = [(c.kind, poly(ids[c.flags[0]]), c.width) for c in first_ids if c.is_lock]
+    return *_with_locks_free(body, locks), drain()
+
+
+def _with_locks_free(body: Block, locks: list[tuple[Kind, Poly, int]]) -> Block:
+    """`body` between sets and waits for the `locks` that it still uses, each with its id and its width.
+
+    Where such a set would only meet the first wait, or the last set only such a wait, neither is there.
+    """
+    uses: dict[tuple[Kind, Poly], list[Sync]] = defaultdict(list)
+    for call in calls_in(body):
+        if isinstance(call, Sync) and not call.is_barrier:
+            uses[call.kind, call.event].append(call)
+    freed: set[tuple[Kind, int]] = set()
+    awaited: set[tuple[Kind, int]] = set()
+    idle: set[Statement] = set()
+    for kind, event, width in locks:
+        for end, ids in zip(uses[kind, event][:1] + uses[kind, event][-1:], (freed, awaited), strict=False):
+            if end in body:
+                idle.add(end)
+            else:
+                ids.update((kind, event.offset + slot) for slot in range(width))
+    return (
+        *(set_flag(*each) for each in sorted(freed)),
+        *(each for each in body if each not in idle),
+        *(wait_flag(*each) for each in sorted(awaited)),
     )
-    return (*(set_flag(*each) for each in locks), *body, *(wait_flag(*each) for each in locks), drain())
 
 
 def _last_from_scalar(top: Plan, ids: dict[Flag, Index]) -> list[Flag]:

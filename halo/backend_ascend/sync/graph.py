@@ -70,11 +70,11 @@ class Site(NamedTuple):
         return [way.round for way in self.around if way.round]
 
     def inside(self, way: Way, place: Place) -> Site:
-        return Site((*self.around, way), self.names, place)
+        return Site((*self.around, way), way.names, place)
 
     def after(self, statement: Statement) -> Site:
         """A value that cannot be spelled out is an unknown of its iteration."""
-        if not isinstance(statement, Let | Assign) or statement.variable in self.names.changing:
+        if not isinstance(statement, Let | Assign) or statement.variable in self.place.changing:
             return self
         is_exact = isinstance(statement, Let) or isinstance(statement.value, Read)
         value = self.names.spelled_out(statement.value) if is_exact else None
@@ -100,7 +100,7 @@ class Graph:
         effects = [effects_of(each) for each in routine.vector + routine.cube]
         written = {buffer for each in effects for buffer in each.writes}
         written |= {buffer for each in effects for buffer in each.reads if isinstance(buffer, Local)}
-        self._add(block, Site((), Names(frozenset(written), start.changing), start))
+        self._add(block, Site((), Names(frozenset(written)), start))
         self.accesses.find_rivals()
 
     def _add(self, block: Block, site: Site) -> None:
@@ -154,7 +154,8 @@ class Graph:
         served, before = _served_by(loop), self.stretches[-1]
         # Only flags make the number of iterations matter, and it is costly to follow.
         counts = served == ALL_PIPES
-        way = Way(within, site.names, site.place, Round(loop, site.names), decides=ALL_PIPES * counts)
+        names = site.names.with_value(variable, variable)
+        way = Way(within, names, site.place, Round(loop, names), decides=ALL_PIPES * counts)
         inside = site.inside(way, site.place.inside(loop)[0])
         if not served:
             self._add(loop.body, inside)

@@ -16,9 +16,12 @@ from halo.backend_ascend.sync.calls import Sync
 from halo.backend_ascend.sync.graph import Graph
 from halo.backend_ascend.sync.news import News
 from halo.backend_ascend.sync.races import Guards, Race, Races
-from halo.backend_ascend.sync.search import OutOfSteps
+from halo.backend_ascend.sync.search import OutOfSteps, Search
 from halo.schedule.facts import Facts
 
+# Steps, not time, so that the same input gives the same bytes on any machine.
+MOST_STEPS = 100_000  # For one flag or barrier.
+_SHARED_STEPS, _STEPS_EACH = 300_000, 1000  # For all of a core's.
 Calls = tuple[Sync, ...]
 
 
@@ -38,15 +41,19 @@ def pruned(block: Block, routine: Routine, facts: Facts, guards: Guards) -> Bloc
 def _drop_needless(removable: list[Calls], races: Races, news: News) -> None:
     flag_of: dict[Call, Calls] = {call: calls for calls in removable for call in calls}
     answers: dict[Calls, Race] = {}  # Those that let another flag be set again, which may go itself.
-    queue = deque(removable)
+    queue, steps_left = deque(removable), _SHARED_STEPS + _STEPS_EACH * len(removable)
     while queue:
         calls = queue.popleft()
         if not news.gone.isdisjoint(calls):
             continue
+        search = Search(news, calls, min(MOST_STEPS, steps_left))
+        steps_left -= search.steps
         try:
-            race = races.without(calls)
+            race = races.first(search)
         except OutOfSteps:
             continue
+        finally:
+            steps_left += max(search.steps, 0)
         if race is None:
             news.drop(calls)
             idle = [each for each, served in answers.items() if not news.gone.isdisjoint(served)]

@@ -9,19 +9,19 @@ from collections import defaultdict, deque
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
-from halo.backend_ascend.program import Call, Loop, Statement
+from halo.backend_ascend.program import Call, Local, Loop, Statement
 from halo.backend_ascend.sync.accesses import CUBE, KNOWN, SCALAR, Access
 from halo.backend_ascend.sync.calls import Sync
-from halo.backend_ascend.sync.collisions import may_collide, on_chip, overlaps_in_buffer
+from halo.backend_ascend.sync.collisions import extent_of, may_collide, overlaps_in_buffer
 from halo.backend_ascend.sync.contradictions import Judge, Lessons
 from halo.backend_ascend.sync.graph import Graph, Stretch, Work
 from halo.backend_ascend.sync.news import News, told_by
 from halo.backend_ascend.sync.search import Exposure, Search, Start
-from halo.backend_ascend.sync.ways import BYTE
+from halo.backend_ascend.sync.ways import ADDRESS
 from halo.lang.indexing import all_of, at_most, less
 from halo.lang.nodes import Node
 
-_MOST_STEPS = 100_000  # For one question.
+_LESSON_STEPS = 1000  # What the proof of a contradiction counts for.
 _MOST_GUESSES = 3
 # The Mmads that follow another on the same result, each with the barrier that it gets if it is small.
 Guards = Mapping[Statement, Sync]
@@ -56,12 +56,11 @@ class Races:
             if isinstance(item, Sync)
         }
 
-    def without(self, calls: tuple[Sync, ...]) -> Race | None:
-        """Raises `OutOfSteps`."""
-        search = Search(self._news, calls, _MOST_STEPS)
+    def first(self, search: Search) -> Race | None:
+        """One that the calls of `search` prevent. Raises `OutOfSteps`."""
         for events in self._at_stake(search):
             lessons, cleared = Lessons(), set()
-            for exposure in search.exposures(events.start, Lessons(), frozenset()):
+            for exposure in search.exposures(events.start):
                 for race in self._races(events.members, events.start, exposure, search):
                     if race.earlier not in cleared:
                         if real := self._confirmed(race, events.start, exposure, search, lessons):
@@ -72,10 +71,7 @@ class Races:
         return None
 
     def _at_stake(self, search: Search) -> Iterator[_Events]:
-        """The nearest that the calls tell of directly mostly settle the matter.
-
-        The others count only if they have a rival that is exposed to the very last moment before the calls.
-        """
+        """The nearest that the calls tell of directly, which mostly settle the matter, and then the rest."""
         heads = [each for each in search.calls if not each.is_wait]
         tried = []
         for head in heads:
@@ -87,21 +83,24 @@ class Races:
             for events in itertools.islice(direct, _MOST_GUESSES):
                 tried.append(events.start)
                 yield events
-        accesses = ids = 0
-        for call in dict.fromkeys(each for head in heads for each in self._feeders(head)):
-            for exposure in search.exposures(
-                Start(*self._places[call], call.kind[0]), Lessons(), frozenset()
-            ):
-                if isinstance(exposure.what, Sync):
-                    ids |= self._news.ids_of(exposure.what)
-                else:
-                    accesses |= exposure.what
+        accesses, ids = self._exposed(heads, search)
         others = {each.start: each for head in heads for each in self._before(head, search.calls)}
         for start, members in others.values():
             rivals = start.rivals & accesses
             if start not in tried and (rivals or (start.wait and self._news.ids_of(start.wait) & ids)):
                 concerns = self._pipes_of(rivals) if rivals else start.concerns
                 yield _Events(start._replace(rivals=rivals, concerns=concerns), members)
+
+    def _exposed(self, heads: list[Sync], search: Search) -> tuple[int, int]:
+        """The accesses, and the ids of the sets, that follow anything only because of the calls."""
+        accesses = ids = 0
+        for call in dict.fromkeys(each for head in heads for each in self._feeders(head)):
+            for exposure in search.exposures(Start(*self._places[call], call.kind[0])):
+                if isinstance(exposure.what, Sync):
+                    ids |= self._news.ids_of(exposure.what)
+                else:
+                    accesses |= exposure.what
+        return accesses, ids
 
     def _feeders(self, head: Sync) -> list[Sync]:
         """Where the news that passes a barrier or a flag sets out: a wait may be for another flag's set."""
@@ -192,6 +191,7 @@ class Races:
             contradiction = self._judge.contradiction(origin, exposure.path, self._goal(race), start.pipe)
             if not contradiction:
                 return race
+            search.spend(_LESSON_STEPS)
             lessons.learn(contradiction)
             known = lessons.adding(frozenset(), plain + touched)
             open_races = (
@@ -215,9 +215,9 @@ class Races:
         )
 
     def _touched(self, event: Access | Call, outside: Stretch | None = None) -> list[Node]:
-        """That it touches `BYTE`."""
-        ends = (ends for ends in on_chip(event) if ends) if isinstance(event, Access) else ()
-        within = all_of(each for first, stop in ends for each in (at_most(first, BYTE), less(BYTE, stop)))
+        """That it touches `ADDRESS`."""
+        ends = extent_of(event) if isinstance(event, Access) else None
+        within = all_of([at_most(ends[0], ADDRESS), less(ADDRESS, ends[1])] if ends else [])
         return self._lasting(self._graph.sites[event].names.conditions(within), event, outside)
 
     def _lasting(self, conditions: list[Node], event: Access | Call, outside: Stretch | None) -> list[Node]:
@@ -230,4 +230,4 @@ def _may_part(race: Race) -> bool:
     earlier, later = race
     if not (isinstance(earlier, Access) and isinstance(later, Access) and earlier.buffer is later.buffer):
         return False
-    return earlier.offset.constant is None or later.offset.constant is None
+    return not isinstance(later.buffer, Local) or None in (earlier.offset.constant, later.offset.constant)

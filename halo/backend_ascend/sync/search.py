@@ -87,8 +87,16 @@ class Search:
         self._news = news
         self._told = functools.reduce(operator.or_, map(told_by, calls))
 
-    def exposures(self, start: Start, lessons: Lessons, known: Known) -> Iterator[Exposure]:
-        """The nearest first."""
+    def spend(self, steps: int) -> None:
+        self.steps -= steps
+        if self.steps < 0:
+            raise OutOfSteps
+
+    def exposures(
+        self, start: Start, lessons: Lessons | None = None, known: Known = frozenset()
+    ) -> Iterator[Exposure]:
+        """The nearest first, on the paths that `lessons` leave open if `known` holds at the start."""
+        lessons = lessons or Lessons()
         news, first = self._news, ISSUED[start.pipe]
         queue: deque[_Trail] = deque()
         for slots in news.settled(start.stretch, news.any_slots):
@@ -96,9 +104,7 @@ class Search:
             queue.append((_Setting(start.stretch, slots, own_id, 0, None, known), first, first, None, None))
         seen: dict[_Setting, list[tuple[int, int]]] = defaultdict(list)
         while queue:
-            self.steps -= 1
-            if self.steps < 0:
-                raise OutOfSteps
+            self.spend(1)
             trail = queue.popleft()
             exposures, kept, cut, onward = self._through(start, trail, lessons)
             yield from exposures

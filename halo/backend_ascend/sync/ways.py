@@ -7,41 +7,39 @@ with one from another branch or, with its variable set back, from another iterat
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal
 
-from halo.backend_ascend.program import Loop
+from halo.backend_ascend.program import CORE, CORES, HALF, Loop
 from halo.backend_ascend.program.places import Place
 from halo.lang.indexing import at_most, index, is_op, leaves, less, mentions, poly
 from halo.lang.nodes import Const, Node, Read, Tensor, Variable, rewrite, substitute, walk
 from halo.schedule.conditions import flatten, slack_of
 
 # The place in their buffer where two accesses would meet.
-BYTE = Variable("byte")
+ADDRESS = Variable("address")
 ALL_PIPES = -1
+_EVERYWHERE = CORE, CORES, HALF, ADDRESS
 
 
 @dataclass(frozen=True)
 class Names:
-    """What the names in scope stand for. Loads from `written` and `changing` variables keep no value."""
+    """What the variables in scope stand for, of those that keep their value. Loads from `written` do not."""
 
     written: frozenset[Tensor]
-    changing: frozenset[Node]
-    values: Mapping[Node, Node] = field(default_factory=dict)
+    values: Mapping[Node, Node] = field(default_factory=lambda: {each: each for each in _EVERYWHERE})
 
     def with_value(self, variable: Node, value: Node) -> Names:
-        return replace(self, values={**self.values, variable: value})
+        return Names(self.written, {**self.values, variable: value})
 
     def spelled_out(self, node: Node) -> Node | None:
         """None unless it keeps its value."""
-        if mentions(node, self.values):
-            (node,) = substitute([node], self.values)
-        is_changing = (
-            leaf in self.changing or (isinstance(leaf, Read) and leaf.source in self.written)
-            for leaf in leaves(node)
-        )
-        return None if any(is_changing) else node
+        for leaf in leaves(node):
+            is_changing = isinstance(leaf, Variable) and leaf not in self.values
+            if is_changing or (isinstance(leaf, Read) and leaf.source in self.written):
+                return None
+        return substitute([node], self.values)[0]
 
     def conditions(self, condition: Node) -> list[Node]:
         """The parts of `condition` that stay true."""
@@ -74,7 +72,7 @@ class Round:
         if move == "next":
             value = self.names.spelled_out(index(poly(loop.variable) - loop.step))
         else:
-            is_wanted = BYTE in leaves(condition) and poly(loop.step) == 1
+            is_wanted = ADDRESS in leaves(condition) and poly(loop.step) == 1
             value = self.names.spelled_out(index(poly(loop.stop) - 1)) if is_wanted else None
         if value is None or mentions(condition, self.unknowns):
             return None

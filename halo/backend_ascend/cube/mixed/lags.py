@@ -31,7 +31,7 @@ def lags_in(block: Block, channels: list[Channel]) -> Lags:
         # A side passes a place back only after it was given it.
         filled, free = channel.filled, channel.filled + 1
         lags[filled, free] = lags[free, filled] = channel.depth - 1
-    prompt = _prompt_flags(block)
+    prompt = _prompt_flags(block, {PAIR_FLAG, *(channel.filled + 1 for channel in channels)})
     for (awaited, coming), (sent, going) in itertools.permutations(prompt.items(), 2):
         pairs = itertools.product(coming, going)
         if all(a.sender != b.sender and not a.spans(b) and not b.spans(a) for a, b in pairs):
@@ -39,13 +39,12 @@ def lags_in(block: Block, channels: list[Channel]) -> Lags:
     return lags
 
 
-def _prompt_flags(block: Block) -> dict[int, list[_Passage]]:
-    """The flags whose every wait is for the set before it in its own block.
+def _prompt_flags(block: Block, others: set[int]) -> dict[int, list[_Passage]]:
+    """But for `others`, the flags whose every wait is for the set before it in its own block.
 
-    A ring's flags for free places are not among them, nor those of phases that run iterations apart.
+    Those between phases that run iterations apart are not among them.
     """
     passages: dict[int, list[_Passage]] = defaultdict(list)
-    others = {PAIR_FLAG}
     places = itertools.count()
 
     def visit(statements: Block) -> None:

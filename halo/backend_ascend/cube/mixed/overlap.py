@@ -18,6 +18,7 @@ from halo.backend_ascend.cube.mixed.turns import SIDES, closed, conflict, only, 
 from halo.backend_ascend.cube.nests import block_at, with_bodies
 from halo.backend_ascend.program import CORE, CORES, Assign, Let
 from halo.lang.indexing import (
+    FALSE,
     Index,
     Poly,
     all_of,
@@ -110,7 +111,8 @@ def _across_tasks(parallel: Parallel, task: _Task) -> Block:
     tasks = math.prod(map(poly, parallel.extents), start=poly(1))
     turn, step = Variable("round"), Variable(loop.variable.name)
     now, last = _Place(parallel, loop, ""), _Place(parallel, loop, "last_")
-    last_number = select(less(0, step), now.number, poly(now.number) - CORES)
+    is_later = FALSE if now.steps == 1 else less(0, step)
+    last_number = select(is_later, now.number, poly(now.number) - CORES)
 
     ahead = If(now.runs(step), now.of(first, step))
     catching_up = (
@@ -120,7 +122,7 @@ def _across_tasks(parallel: Parallel, task: _Task) -> Block:
     )
     behind = (
         *last.defined(last_number),
-        *_on_both(Let(last.step, index(select(less(0, step), poly(step) - 1, last.steps - 1)))),
+        *_on_both(Let(last.step, index(select(is_later, poly(step) - 1, last.steps - 1)))),
         If(last.exists, tuple(each for each in catching_up if each.body)),
     )
     flip = signal("vector", Assign(parity, index(1 - poly(parity)), declares=False))
