@@ -82,30 +82,39 @@ def is_usable(case, kernel, chip, arguments):
     return True
 
 
-def on_zeros(launch):
-    """The launch alone, as if those before it had left zeros: indices that it is given are then all alike."""
-    args = [np.zeros(each.nbytes, np.uint8) if isinstance(each, Scratch) else each for each in launch.args]
-    return [dataclasses.replace(launch, args=args)]
+def whole_runs(workload, kernel, chip):
+    usable = filter(partial(is_usable, workload.small(), kernel, chip), other_arguments(workload, kernel))
+    return (partial(kernels.launches, kernel, **arguments) for arguments in usable)
 
 
-def other_runs(workload, kernel, chip):
-    case = workload.small()
-    for launch in kernels.launches(kernel, **case.arguments())[1:]:
-        yield partial(on_zeros, launch)
-    for arguments in filter(partial(is_usable, case, kernel, chip), other_arguments(workload, kernel)):
-        yield partial(kernels.launches, kernel, **arguments)
+def runs_on_zeros(workload, kernel, chip):
+    """Each launch alone, as if those before it had left zeros, so that the indices it gets are all alike."""
+    for launch in (each for run in whole_runs(workload, kernel, chip) for each in run()[1:]):
+        args = [
+            np.zeros(each.nbytes, np.uint8) if isinstance(each, Scratch) else each for each in launch.args
+        ]
+        alone = [dataclasses.replace(launch, args=args)]
+        try:
+            run_launches(kernel.source, alone, chip=chip, trace=False)
+        except halo.sim.KernelFault:  # It needs more of the others than zeros.
+            continue
+        yield alone.copy
 
 
 def mutate(workload, chip):
-    """How many removals there are, and those that nothing notices."""
+    """How many removals there are, how many only a launch on zeros notices, and those that nothing does."""
     case = workload.small()
     kernel = halo.build(case.outputs, typical=case.typical, chip=chip)
-    groups = mutants.removable(kernel.source)
+
+    def after(left, runs):
+        groups = [each.lines for each in left]
+        return left and mutants.survivors(kernel.source, runs, chip, groups, until_caught=True)
+
     left = mutants.survivors(kernel.source, [partial(kernels.launches, kernel, **case.arguments())], chip)
-    if left:
-        runs = other_runs(workload, kernel, chip)
-        left = mutants.survivors(kernel.source, runs, chip, [each.lines for each in left], until_caught=True)
-    return len(groups), left
+    left = after(left, whole_runs(workload, kernel, chip))
+    still = {each.lines for each in after(left, runs_on_zeros(workload, kernel, chip))}
+    last = [each for each in left if each.lines in still]
+    return len(mutants.removable(kernel.source)), len(left) - len(last), last
 
 
 def main():
@@ -115,19 +124,19 @@ def main():
     parser.add_argument("names", nargs="*", metavar="WORKLOAD", default=list(WORKLOADS))
     names = parser.parse_args().names
     warnings.simplefilter("ignore", halo.PerformanceWarning)
-    removals = unreached = survived = clean = 0
+    removals = on_zeros = unreached = survived = 0
     with tempfile.TemporaryDirectory() as folder:
         chip = mutants.one_core_chip(Path(folder))
         for name in names:
-            count, left = mutate(WORKLOADS[name], chip)
+            count, artificial, left = mutate(WORKLOADS[name], chip)
             reached = [each for each in left if each.is_reached]
-            for each in reached:
+            for each in left:
                 print(f"{name}, {each}", flush=True)
-            removals, survived, clean = removals + count, survived + len(reached), clean + (not reached)
+            removals, on_zeros, survived = removals + count, on_zeros + artificial, survived + len(reached)
             unreached += len(left) - len(reached)
     print(
-        f"{removals} removals: {removals - unreached - survived} caught, {unreached} in code that no run "
-        f"reached, {survived} not missed. {clean} of {len(names)} kernels have none of those."
+        f"{removals} removals: {removals - unreached - survived} caught ({on_zeros} only by a launch on "
+        f"zeros), {unreached} in code that no run reached, {survived} not missed."
     )
 
 

@@ -52,6 +52,11 @@ AUTOMATIC = {
     "conv_1x1_strided": {},
     "weight_only_gemm": {"M": 100},
     "unsharp_mask": {},
+    "conv_7x7": {},  # These two pass tiles through two rings in turn.
+    "weight_only_gemm_int4": {"M": 100},
+    "lstm": {"S": 40},  # Its flags share their ids.
+    "log_softmax": {"B": 13},
+    "grouped_query_attention": {"S": 40},  # Phases that run an iteration apart.
 }
 
 

@@ -1,9 +1,23 @@
 import itertools
+import operator
 import random
 
 import pytest
 
-from halo.lang.indexing import at, at_most, ceildiv, equal, less, maximum, minimum, poly
+from halo.lang.indexing import (
+    all_of,
+    any_of,
+    at,
+    at_most,
+    ceildiv,
+    equal,
+    less,
+    maximum,
+    minimum,
+    negate,
+    poly,
+    select,
+)
 from halo.lang.nodes import Size, Variable
 from halo.schedule.facts import Facts
 
@@ -72,3 +86,42 @@ def test_what_is_claimed_is_true_at_every_point(seed):
         assert high is None or high >= max(truth)
         assert not facts.holds(at_most(min(truth) + 1, value))
         assert not facts.holds(less(value, max(truth)))
+
+
+def random_condition(draw, depth):
+    """Of quasi-affine indices: the condition, and a function of (i, j) that evaluates it."""
+    if depth:
+        (a, is_a), (b, is_b) = random_condition(draw, depth - 1), random_condition(draw, depth - 1)
+        return draw.choice(
+            [
+                (all_of([a, b]), lambda *p: is_a(*p) and is_b(*p)),
+                (any_of([a, negate(b)]), lambda *p: is_a(*p) or not is_b(*p)),
+                (less(select(a, i, j), 2), lambda *p: (p[0] if is_a(*p) else p[1]) < 2),
+            ]
+        )
+    m, n, k = draw.choice([2, 3, 5]), draw.randint(-4, 4), draw.randint(-3, 3)
+    value = draw.choice(
+        [
+            lambda x, y, *_: (x * k + y) // m + x,
+            lambda x, y, *_: (x + y * k) % m - y,
+            lambda x, y, low, high: low(x * k, y + 1) - high(x, n) // m,
+        ]
+    )
+    relation, holds = draw.choice([(less, operator.lt), (at_most, operator.le), (equal, operator.eq)])
+    return relation(value(poly(i), poly(j), minimum, maximum), n), lambda *p: holds(value(*p, min, max), n)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_affine_facts_are_impossible_just_where_no_point_meets_them(seed):
+    draw, box = random.Random(seed), Facts().within(i, -4, 5).within(j, -4, 5)
+    answers = set()
+    for _ in range(50):
+        conditions, tests = zip(*(random_condition(draw, draw.randrange(3)) for _ in range(3)), strict=True)
+        is_met = any(all(test(*p) for test in tests) for p in itertools.product(range(-4, 5), repeat=2))
+        assert box.assuming(all_of(conditions)).is_possible == is_met
+        answers.add(is_met)
+    assert answers == {True, False}
+
+
+def test_a_multiple_that_is_positive_makes_its_size_a_divisor():
+    assert Facts().assuming(less(0, poly(N) * 2)).range(poly(i) % N - N)[1] == -1

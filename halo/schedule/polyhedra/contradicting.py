@@ -51,43 +51,41 @@ def contradict(conditions: Iterable[Node], describe: Describe) -> bool:
                 formulas += added
                 pending += added
     try:
-        return _System(columns).is_empty((), (), formulas)
+        return _is_empty(formulas, columns)
     except solver.TooHard:
         return False
 
 
-class _System:
-    def __init__(self, columns: dict[Node, int]) -> None:
-        self._columns = columns
-        self._points_left = _MOST_POINTS
-
-    def is_empty(self, rows: solver.Rows, unions: tuple[_Junction, ...], more: Iterable[_Formula]) -> bool:
-        for part in _conjuncts(more):
-            if isinstance(part, _Inequality):
-                rows += (self._row(part),)
-            else:
-                unions += (part,)
-        self._points_left -= 1
-        if self._points_left < 0:
-            raise solver.TooHard
-        point = solver.point_in(rows, len(self._columns))
-        if point is None:
+def _is_empty(formulas: list[_Formula], columns: dict[Node, int]) -> bool:
+    cases: list[tuple[solver.Rows, list[_Junction], list[_Formula]]] = [((), [], formulas)]
+    for _ in range(_MOST_POINTS):
+        rows, unions, added = cases.pop()
+        parts = list(_conjuncts(added))
+        rows += tuple(_row(each, columns) for each in parts if isinstance(each, _Inequality))
+        if (point := solver.point_in(rows, len(columns))) is not None:
+            values = dict(zip(columns, point, strict=True))
+            unions = unions + [each for each in parts if isinstance(each, _Junction)]
+            missed = next((each for each in unions if not _holds(each, values)), None)
+            if missed is None:
+                return False
+            others = [each for each in unions if each is not missed]
+            cases += [(rows, others, [each]) for each in reversed(missed.parts)]
+        if not cases:
             return True
-        missed = next((each for each in unions if not self._holds(each, point)), None)
-        return missed is not None and all(self.is_empty(rows, unions, [each]) for each in missed.parts)
+    return False
 
-    def _row(self, inequality: _Inequality) -> str:
-        factors = ["0"] * len(self._columns)
-        for unknown, factor in inequality.terms:
-            factors[self._columns[unknown]] = str(factor)
-        return " ".join([*factors, str(inequality.offset)])
 
-    def _holds(self, formula: _Formula, point: tuple[int, ...]) -> bool:
-        if isinstance(formula, _Inequality):
-            return (
-                sum(point[self._columns[each]] * factor for each, factor in formula.terms) >= -formula.offset
-            )
-        return (any if formula.is_choice else all)(self._holds(each, point) for each in formula.parts)
+def _row(inequality: _Inequality, columns: dict[Node, int]) -> str:
+    factors = ["0"] * len(columns)
+    for unknown, factor in inequality.terms:
+        factors[columns[unknown]] = str(factor)
+    return " ".join([*factors, str(inequality.offset)])
+
+
+def _holds(formula: _Formula, values: dict[Node, int]) -> bool:
+    if isinstance(formula, _Inequality):
+        return sum(values[unknown] * factor for unknown, factor in formula.terms) + formula.offset >= 0
+    return (any if formula.is_choice else all)(_holds(each, values) for each in formula.parts)
 
 
 def _conjuncts(formulas: Iterable[_Formula]) -> Iterator[_Formula]:

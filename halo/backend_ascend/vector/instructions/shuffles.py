@@ -270,7 +270,10 @@ def spread(code: Code, space: Space, source: Strided, name: str) -> Strided:
     repeats = ceildiv(source.length(space or (SINGLE,)) + skipped, 8) if most > 1 else poly(1)
     # An even number of repeats keeps a 16-bit source on a block.
     with code.together(), code.chunks("part", repeats, most, MOST_REPEATS - 1) as (start, count):
-        operands = view(buffer, "write", start * 8 * block), source.operand("read", start * 8 - skipped)
+        operands = (
+            view(buffer, "write", start * 8 * block),
+            source.operand("read", start * 8 - skipped, poly(count) * 8),
+        )
         code.vector(
             "Brcb",
             [*operands, count, Struct("BrcbRepeatParams", (1, 8))],
