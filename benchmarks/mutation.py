@@ -17,7 +17,7 @@ import numpy as np
 import halo
 from benchmarks.workloads import WORKLOADS
 from halo.lang.arguments import bind
-from halo.sim.arguments import Scratch
+from halo.sim.arguments import Output, Scratch
 from halo.sim.driver import run_launches
 from tests.backend import kernels, mutants
 
@@ -87,13 +87,16 @@ def whole_runs(workload, kernel, chip):
     return (partial(kernels.launches, kernel, **arguments) for arguments in usable)
 
 
+def zeroed(argument):
+    if isinstance(argument, Output):
+        return np.zeros_like(argument.array)
+    return np.zeros(argument.nbytes, np.uint8) if isinstance(argument, Scratch) else argument
+
+
 def runs_on_zeros(workload, kernel, chip):
     """Each launch alone, as if those before it had left zeros, so that the indices it gets are all alike."""
     for launch in (each for run in whole_runs(workload, kernel, chip) for each in run()[1:]):
-        args = [
-            np.zeros(each.nbytes, np.uint8) if isinstance(each, Scratch) else each for each in launch.args
-        ]
-        alone = [dataclasses.replace(launch, args=args)]
+        alone = [dataclasses.replace(launch, args=list(map(zeroed, launch.args)))]
         try:
             run_launches(kernel.source, alone, chip=chip, trace=False)
         except halo.sim.KernelFault:  # It needs more of the others than zeros.

@@ -28,6 +28,7 @@ SCALAR, VECTOR, CUBE = 0, 1, 2
 # and what had been issued to each.
 KNOWN = [1 << pipe for pipe in range(len(PIPES))]
 ISSUED = [bit << len(PIPES) for bit in KNOWN]
+EVERY_PIPE = sum(KNOWN)
 FIRST_BIT = 2 * len(PIPES)
 BEFORE = (1 << FIRST_BIT) - 1
 

@@ -7,6 +7,7 @@ from collections import defaultdict
 from dataclasses import replace
 
 from halo.backend_ascend.program import Block, Call, If, Loop, Routine, Statement, Struct
+from halo.backend_ascend.program.places import Place
 from halo.backend_ascend.program.traversal import calls_in, on_sides, transform
 from halo.backend_ascend.sync.accesses import CUBE, PIPES, SCALAR
 from halo.backend_ascend.sync.calls import Sync, barrier, drain, set_flag, wait_flag
@@ -40,7 +41,8 @@ def _synchronized(block: Block, routine: Routine, facts: Facts) -> Block:
     body = _write(planner.plan, ids)
     guards: Guards = {mmad: barrier(CUBE) for mmad in planner.chained}
     if guards:
-        body = transform(body, lambda each: _unchained(each, guards[each]) if each in guards else (each,))
+        unchained = {mmad: _unchained(mmad, place, guards[mmad]) for mmad, place in planner.chained.items()}
+        body = transform(body, lambda each: unchained.get(each, (each,)))
     body = pruned(body, routine, facts, guards)
     locks = [(c.kind, poly(ids[c.flags[0]]), c.width) for c in first_ids if c.is_lock]
     return *_with_locks_free(body, locks), drain()
@@ -119,12 +121,13 @@ def _stall(kind: Kind) -> Block:
     return tuple(call(hop, STALL_ID) for hop in itertools.pairwise(route) for call in (set_flag, wait_flag))
 
 
-def _unchained(mmad: Statement, guard: Sync) -> Block:
+def _unchained(mmad: Statement, place: Place, guard: Sync) -> Block:
     """`mmad` after the barrier that it needs if its result is small."""
     assert isinstance(mmad, Call)
     parameters = next(each for each in mmad.args if isinstance(each, Struct))
     rows, columns = (poly(field) for field in parameters.fields[:2])  # type: ignore[arg-type]
     small = less((rows // 16) * (columns // 16), _SAFE_FRACTALS)
+    small = place.facts.reduced(small) if place.is_steady(small) else small
     if small is FALSE:
         return (mmad,)
     return (guard if small is TRUE else If(small, (guard,))), mmad

@@ -41,18 +41,20 @@ def footprint(call: Call, view: View) -> int | None:
 
 def lane_range(call: Call) -> tuple[Poly, Poly] | None:
     """The first lane and the end of a call whose mask is one run of bits at a place that varies."""
-    masks = [each for each in call.args if isinstance(each, Array)]
-    if (
-        call.name not in ("Copy", "Duplicate")
-        or not masks
-        or _number(call.args[call.args.index(masks[0]) + 1]) != 1
-    ):
-        return None
-    low, high = masks[0].items
-    if not isinstance(low, Poly | Node) or _number(high) != 0:
-        return None
-    ends = {factor: poly(atoms[0].args[1]) for atoms, factor in poly(low).terms.items() if _is_bit(atoms)}
-    return (ends[-1], ends[1]) if len(poly(low).terms) == 2 and ends.keys() == {1, -1} else None
+    match call.name, call.args:
+        case ("Copy", (_, _, Array(items=(low, high)), repeats, Struct(fields=(block_stride, *_)))) | (
+            "Duplicate",
+            (_, _, Array(items=(low, high)), repeats, block_stride, _),
+        ) if _number(repeats) == _number(block_stride) == 1:
+            return _run_of_bits(low) if _number(high) == 0 else None
+    return None
+
+
+def _run_of_bits(mask: Argument) -> tuple[Poly, Poly] | None:
+    """`(1 << stop) - (1 << first)`."""
+    terms = poly(mask).terms if isinstance(mask, Poly | Node) else {}
+    ends = {factor: poly(atoms[0].args[1]) for atoms, factor in terms.items() if _is_bit(atoms)}
+    return (ends[-1], ends[1]) if len(terms) == 2 and ends.keys() == {1, -1} else None
 
 
 def _is_bit(atoms: Monomial) -> bool:

@@ -23,9 +23,9 @@ from halo.backend_ascend.program import (
 from halo.backend_ascend.program.effects import effects_of
 from halo.backend_ascend.program.places import Place
 from halo.backend_ascend.program.traversal import blocks_in, once
-from halo.backend_ascend.sync.accesses import KNOWN, VECTOR, Access, Accesses, brings_barrier
+from halo.backend_ascend.sync.accesses import EVERY_PIPE, KNOWN, VECTOR, Access, Accesses, brings_barrier
 from halo.backend_ascend.sync.calls import Sync, barrier
-from halo.backend_ascend.sync.ways import ALL_PIPES, Names, Round, Way
+from halo.backend_ascend.sync.ways import Names, Round, Way
 from halo.lang.indexing import TRUE, all_of, at_most, equal, less, negate, poly
 from halo.lang.nodes import Node, Read, Tensor, Variable
 from halo.schedule.facts import Facts
@@ -121,6 +121,7 @@ class Graph:
         items = self.stretches[-1].items
         if isinstance(statement, Call) and _served_by(statement):
             items.append(barrier(VECTOR) if brings_barrier(statement) else statement)
+            assert not (isinstance(statement, Sync) and statement in self.sites), "each has one place"
             self.sites[statement] = site
         if accesses := self.accesses.collect(statement, site.place):
             self.sites |= dict.fromkeys(accesses, site)
@@ -153,22 +154,25 @@ class Graph:
         within = all_of([is_entered, at_most(start, variable), less(variable, stop)])
         served, before = _served_by(loop), self.stretches[-1]
         # Only flags make the number of iterations matter, and it is costly to follow.
-        counts = served == ALL_PIPES
+        counts = served == EVERY_PIPE
         names = site.names.with_value(variable, variable)
-        way = Way(within, names, site.place, Round(loop, names), decides=ALL_PIPES * counts)
+        way = Way(within, names, site.place, Round(loop, names), decides=EVERY_PIPE * counts)
         inside = site.inside(way, site.place.inside(loop)[0])
         if not served:
             self._add(loop.body, inside)
             return
         first = replace(way, condition=all_of([within, at_most(variable, start)])) if counts else way
         head = self._begin(inside.rounds, (before, first))
+        # Nothing may be taken out whose absence would move the turns.
+        last = next(each for each in reversed((loop, *loop.body)) if not isinstance(each, Sync))
+        assert not getattr(last, "regular", False) or last is loop.body[-1]
         self._add(with_turns(loop).body, inside)
         tail = self.stretches[-1]
         tail.exits.append((replace(way, move="next"), head))
         head.entries.insert(0, tail)
-        last = at_most(stop, poly(variable) + loop.step) if counts else TRUE
+        is_last = at_most(stop, poly(variable) + loop.step) if counts else TRUE
         skipped = Way(at_most(stop, start), site.names, site.place, decides=served)
-        ends = [(tail, replace(way, condition=last, move="end")), (before, skipped)]
+        ends = [(tail, replace(way, condition=is_last, move="end")), (before, skipped)]
         self._begin(site.rounds, *ends[: 2 - loop.entered])
 
     def _begin(self, rounds: list[Round], *entries: tuple[Stretch, Way | None]) -> Stretch:
@@ -182,14 +186,16 @@ class Graph:
 def _served_by(statement: Statement) -> int:
     """The pipes whose news it may spread: any by a flag, its own by a barrier."""
     if isinstance(statement, Sync):
-        return KNOWN[statement.kind[0]] if statement.is_barrier else ALL_PIPES
+        return KNOWN[statement.kind[0]] if statement.is_barrier else EVERY_PIPE
     if isinstance(statement, Call):
         return (
-            ALL_PIPES if statement.name.startswith("CrossCore") else KNOWN[VECTOR] * brings_barrier(statement)
+            EVERY_PIPE
+            if statement.name.startswith("CrossCore")
+            else KNOWN[VECTOR] * brings_barrier(statement)
         )
     # Slots decide which flags and copies meet.
     is_turning = (isinstance(statement, Loop) and statement.slots) or getattr(statement, "regular", False)
-    return ALL_PIPES if is_turning else _served_in(sum(blocks_in(statement), ()))
+    return EVERY_PIPE if is_turning else _served_in(sum(blocks_in(statement), ()))
 
 
 def _served_in(block: Block) -> int:

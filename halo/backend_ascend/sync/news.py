@@ -13,13 +13,12 @@ from functools import cache
 from typing import NamedTuple
 
 from halo.backend_ascend.program import Call, Lags
-from halo.backend_ascend.sync.accesses import BEFORE, ISSUED, KNOWN, PIPES, SCALAR
+from halo.backend_ascend.sync.accesses import BEFORE, EVERY_PIPE, ISSUED, KNOWN, PIPES, SCALAR
 from halo.backend_ascend.sync.calls import Sync
 from halo.backend_ascend.sync.flags import Kind
 from halo.backend_ascend.sync.graph import Graph, Stretch, Turn, Work
 from halo.lang.indexing import constant
 
-EVERY_PIPE = sum(KNOWN)
 _IDS = 8
 # The value of each loop's slot, or None where any will do.
 Slots = tuple[int | None, ...]
@@ -34,17 +33,19 @@ class Rule(NamedTuple):
 
 
 class Course(NamedTuple):
+    """What a stretch does, given its slots."""
+
     steps: list[Rule | Work | Turn]
+    starts: list[int]  # The first step of each item.
     slots: Slots  # Afterwards.
 
 
 class News:
     def __init__(self, graph: Graph, lags: Lags) -> None:
-        self.gone: set[Call] = set()
+        self.gone: set[Call] = set()  # The calls that have been taken out.
         self._graph = graph
         self._lags = lags
         self._numbers = {slot: number for number, slot in enumerate(graph.slots)}
-        self._courses: dict[tuple[Stretch, int, Slots], Course] = {}
         self._free = BEFORE.bit_length()
         self._first_bits: dict[Kind | int, int] = {}
         self._to_pipe = [0] * len(PIPES)
@@ -65,12 +66,9 @@ class News:
             for ids, count in zip(self._ids_of_slot, graph.slots.values(), strict=True)
         ]
         self.any_slots: Slots = (None,) * len(self._numbers)
+        self.course = cache(self._course)
         self.on_pipes, self.tidied = cache(self._on_pipes), cache(self._tidied)
         self.settled, self.unsettled = cache(self._settled), cache(self._unsettled)
-
-    def drop(self, calls: tuple[Sync, ...]) -> None:
-        self.gone.update(calls)
-        self._courses.clear()
 
     def ids_of(self, flag: Sync) -> int:
         """The bits that `flag` has, in one slot or another."""
@@ -107,20 +105,17 @@ class News:
         moot = sum(ids for pipe, ids in zip(KNOWN, self._to_pipe, strict=True) if bits & pipe)
         return EVERY_PIPE if bits & EVERY_PIPE == EVERY_PIPE else bits & ~moot
 
-    def course(self, stretch: Stretch, start: int, slots: Slots) -> Course:
-        """What `stretch` does from the item `start` on."""
-        key = stretch, start, slots
-        if key not in self._courses:
-            steps: list[Rule | Work | Turn] = []
-            for item in stretch.items[start:]:
-                if isinstance(item, Turn):
-                    slots = self._turned(slots, item)
-                if not isinstance(item, Call):
-                    steps.append(item)
-                elif item not in self.gone:
-                    steps += [self._rule(item, slots)] if isinstance(item, Sync) else self._round_trip(item)
-            self._courses[key] = Course(steps, slots)
-        return self._courses[key]
+    def _course(self, stretch: Stretch, slots: Slots) -> Course:
+        steps: list[Rule | Work | Turn] = []
+        starts = [0]
+        for item in stretch.items:
+            if isinstance(item, Call):
+                steps += [self._rule(item, slots)] if isinstance(item, Sync) else self._round_trip(item)
+            else:
+                steps.append(item)
+                slots = self._turned(slots, item) if isinstance(item, Turn) else slots
+            starts.append(len(steps))
+        return Course(steps, starts, slots)
 
     def _turned(self, slots: Slots, turn: Turn) -> Slots:
         number = self._numbers[turn.slot]

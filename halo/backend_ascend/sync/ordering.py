@@ -11,7 +11,8 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Mapping
 
-from halo.backend_ascend.program import Call, Local, Loop
+from halo.backend_ascend.program import Local, Loop, Statement
+from halo.backend_ascend.program.places import Place
 from halo.backend_ascend.sync.accesses import BEFORE, CUBE, Access, Accesses
 from halo.backend_ascend.sync.collisions import may_collide, overlaps_in_buffer
 from halo.backend_ascend.sync.flags import SET, WAIT, Flag, Knowledge, Plan, replay
@@ -36,7 +37,8 @@ class Ordering:
         self._apart: dict[tuple[Access, int], int] = defaultdict(int)
         self._placed: dict[tuple[int, int, int, int], Flag] = {}
         self._seen = 0
-        self.chained: list[Call] = []  # The Mmads that may follow another on the same result too closely.
+        # The Mmads that may follow another on the same result too closely.
+        self.chained: dict[Statement, Place] = {}
 
     def solve(self) -> None:
         runs = 1 + (max([1, *self._rotating.values()]) if self._carrier else 0)
@@ -106,8 +108,7 @@ class Ordering:
             self._add_flag(source, access, position)
         elif access.pipe == CUBE:
             # Whether Mmads need a barrier depends on their size, which may be known only there.
-            assert isinstance(access.statement, Call)
-            self.chained.append(access.statement)
+            self.chained[access.statement] = access.place
             access.rivals &= ~self._knowledge.issued[CUBE]
         else:
             if self._knowledge.run:

@@ -39,7 +39,7 @@ class Planner:
         self._lags = routine.lags
         self._accesses = Accesses(routine)
         self.channels: list[Channel] = []
-        self.chained: set[Call] = set()
+        self.chained: dict[Statement, Place] = {}
         self.plan = self._outline(block, Place.start(block, facts), None, 0, None)
         self._accesses.find_rivals()
         self._solve(self.plan, None, closes=True)

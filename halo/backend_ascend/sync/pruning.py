@@ -21,7 +21,7 @@ from halo.schedule.facts import Facts
 
 # Steps, not time, so that the same input gives the same bytes on any machine.
 MOST_STEPS = 100_000  # For one flag or barrier.
-_SHARED_STEPS, _STEPS_EACH = 300_000, 1000  # For all of a core's.
+_SHARED_STEPS, _STEPS_EACH = 300_000, 200  # For all together: the first, and the second for each.
 Calls = tuple[Sync, ...]
 
 
@@ -40,7 +40,9 @@ def pruned(block: Block, routine: Routine, facts: Facts, guards: Guards) -> Bloc
 
 def _drop_needless(removable: list[Calls], races: Races, news: News) -> None:
     flag_of: dict[Call, Calls] = {call: calls for calls in removable for call in calls}
-    answers: dict[Calls, Race] = {}  # Those that let another flag be set again, which may go itself.
+    answers: dict[
+        Calls, Race
+    ] = {}  # Kept so that another flag may be set again, and tried anew if that goes.
     queue, steps_left = deque(removable), _SHARED_STEPS + _STEPS_EACH * len(removable)
     while queue:
         calls = queue.popleft()
@@ -55,7 +57,7 @@ def _drop_needless(removable: list[Calls], races: Races, news: News) -> None:
         finally:
             steps_left += max(search.steps, 0)
         if race is None:
-            news.drop(calls)
+            news.gone.update(calls)
             idle = [each for each, served in answers.items() if not news.gone.isdisjoint(served)]
             queue += idle
             answers = {each: served for each, served in answers.items() if each not in idle}

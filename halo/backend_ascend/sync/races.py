@@ -21,9 +21,10 @@ from halo.backend_ascend.sync.ways import ADDRESS
 from halo.lang.indexing import all_of, at_most, less
 from halo.lang.nodes import Node
 
-_LESSON_STEPS = 1000  # What the proof of a contradiction counts for.
+_COLLISION_STEPS, _LESSON_STEPS = 50, 1000  # What a proof of each kind counts for.
 _MOST_GUESSES = 3
 # The Mmads that follow another on the same result, each with the barrier that it gets if it is small.
+# One that is never small needs none, which is as if it had one that cannot be taken out.
 Guards = Mapping[Statement, Sync]
 
 
@@ -85,6 +86,7 @@ class Races:
                 yield events
         accesses, ids = self._exposed(heads, search)
         others = {each.start: each for head in heads for each in self._before(head, search.calls)}
+        search.spend(len(others))
         for start, members in others.values():
             rivals = start.rivals & accesses
             if start not in tried and (rivals or (start.wait and self._news.ids_of(start.wait) & ids)):
@@ -163,18 +165,21 @@ class Races:
             later = self._graph.accesses.latest(exposed & -exposed)
             exposed &= ~later.bit
             for earlier in () if self._is_guarded(later, start, search) else members:
-                if earlier.rivals & later.bit and self._collide(earlier, later, start, exposure):
+                if earlier.rivals & later.bit and self._collide(earlier, later, start, exposure, search):
                     yield Race(earlier, later)
 
     def _is_guarded(self, later: Access, start: Start, search: Search) -> bool:
         guard = self._guards.get(later.statement) if start.pipe == CUBE else None
         return guard is not None and guard not in search.calls and guard not in self._news.gone
 
-    def _collide(self, earlier: Access, later: Access, start: Start, exposure: Exposure) -> bool:
+    def _collide(
+        self, earlier: Access, later: Access, start: Start, exposure: Exposure, search: Search
+    ) -> bool:
         if exposure.turns and earlier.buffer is later.buffer:
             return exposure.turns == start.copies and overlaps_in_buffer(earlier, later)
         key = earlier, later, exposure.carrier.loop if exposure.carrier else None
         if key not in self._collisions:
+            search.spend(_COLLISION_STEPS)
             self._collisions[key] = may_collide(*key)
         return self._collisions[key]
 

@@ -11,13 +11,15 @@ from collections import defaultdict, deque
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from halo.backend_ascend.sync.accesses import ISSUED
+from halo.backend_ascend.sync.accesses import EVERY_PIPE, ISSUED
 from halo.backend_ascend.sync.calls import Sync
 from halo.backend_ascend.sync.contradictions import Known, Lessons
 from halo.backend_ascend.sync.graph import Stretch, Turn
-from halo.backend_ascend.sync.news import EVERY_PIPE, News, Rule, Slots, told_by
+from halo.backend_ascend.sync.news import News, Rule, Slots, told_by
 from halo.backend_ascend.sync.ways import Round, Way
 from halo.lang.nodes import Node
+
+_CALLS_IN_A_STEP = 32
 
 
 class Start(NamedTuple):
@@ -79,7 +81,7 @@ class OutOfSteps(Exception):
 
 
 class Search:
-    """For the flags or barriers `calls`. All its runs together pass through at most `steps` stretches."""
+    """For the flags or barriers `calls`. Its runs take at most `steps` in all: one for a short stretch."""
 
     def __init__(self, news: News, calls: tuple[Sync, ...], steps: int) -> None:
         self.calls = calls
@@ -104,7 +106,6 @@ class Search:
             queue.append((_Setting(start.stretch, slots, own_id, 0, None, known), first, first, None, None))
         seen: dict[_Setting, list[tuple[int, int]]] = defaultdict(list)
         while queue:
-            self.spend(1)
             trail = queue.popleft()
             exposures, kept, cut, onward = self._through(start, trail, lessons)
             yield from exposures
@@ -122,12 +123,17 @@ class Search:
         """What a stretch exposes, the news at its end, and where that must be followed from there."""
         (stretch, slots, own_id, turns, carrier, known), kept, cut, _, before = trail
         news, calls, concerns, exposures = self._news, self.calls, start.concerns, []
-        steps, slots = news.course(stretch, 0 if before else start.position, slots)
-        for step in steps:
-            if isinstance(step, Rule):
+        steps, starts, slots = news.course(stretch, slots)
+        first = number = 0 if before else starts[start.position]
+        for number in range(first, len(steps)):
+            if isinstance(step := steps[number], Rule):
                 trigger, gives, call = step
+                if call in news.gone:
+                    continue
                 if cut & trigger:
                     kept, cut = kept | gives, cut if call in calls else cut | gives
+                    if cut & concerns == concerns:
+                        break
                 elif kept & trigger:
                     kept |= gives
                     is_rival = (gives == own_id or start.rivals < 0) and trigger & EVERY_PIPE
@@ -137,6 +143,7 @@ class Search:
                 turns = turns % start.copies + 1 if step.slot is start.slot else turns
             elif kept != cut and (exposed := step.bits & start.rivals & news.on_pipes(kept & ~cut)):
                 exposures.append(Exposure(exposed, turns, trail))
+        self.spend(1 + (number - first) // _CALLS_IN_A_STEP)
         kept, cut = news.tidied(kept), news.tidied(cut)
         onward: list[tuple[Way | None, _Setting]] = []
         if cut & concerns == concerns or (kept == cut and cut & self._told == self._told):

@@ -13,13 +13,13 @@ from typing import Literal
 
 from halo.backend_ascend.program import CORE, CORES, HALF, Loop
 from halo.backend_ascend.program.places import Place
+from halo.backend_ascend.sync.accesses import EVERY_PIPE
 from halo.lang.indexing import at_most, index, is_op, leaves, less, mentions, poly
 from halo.lang.nodes import Const, Node, Read, Tensor, Variable, rewrite, substitute, walk
 from halo.schedule.conditions import flatten, slack_of
 
 # The place in their buffer where two accesses would meet.
 ADDRESS = Variable("address")
-ALL_PIPES = -1
 _EVERYWHERE = CORE, CORES, HALF, ADDRESS
 
 
@@ -91,7 +91,7 @@ class Way:
     place: Place
     round: Round | None = None
     move: Literal["next", "end", ""] = ""
-    decides: int = ALL_PIPES  # The pipes whose news might have spread further on the other way.
+    decides: int = EVERY_PIPE  # The pipes whose news might have spread further on the other way.
 
     @cached_property
     def conditions(self) -> list[Node]:

@@ -128,22 +128,22 @@ def _definition(unknown: Node) -> tuple[_Formula, ...]:
     if is_op(unknown, "floordiv", "mod") and (divisor := constant(unknown.args[1])) and divisor > 0:
         dividend = poly(unknown.args[0])
         quotient = own if is_op(unknown, "floordiv") else dividend // divisor
-        rest = _less(dividend, quotient * divisor)
-        within = _natural(rest), _natural(_less(poly(divisor - 1), rest))
-        return within if quotient is own else (*within, _zero(_less(own, rest)))
+        rest = _minus(dividend, quotient * divisor)
+        within = _natural(rest), _natural(_minus(poly(divisor - 1), rest))
+        return within if quotient is own else (*within, _zero(_minus(own, rest)))
     if is_op(unknown, "min", "max"):
-        gaps = [_less(poly(arg), own) * (1 if is_op(unknown, "min") else -1) for arg in unknown.args]
+        gaps = [_minus(poly(arg), own) * (1 if is_op(unknown, "min") else -1) for arg in unknown.args]
         return *map(_natural, gaps), _any(*(_natural(-gap) for gap in gaps))
     if is_op(unknown, "where") and unknown.dtype in INTEGERS:
         condition, *branches = unknown.args
         cases = zip((True, False), branches, strict=True)
         return (
-            _any(*(_all(_formula(condition, truth), _zero(_less(own, poly(arg)))) for truth, arg in cases)),
+            _any(*(_all(_formula(condition, truth), _zero(_minus(own, poly(arg)))) for truth, arg in cases)),
         )
     return ()
 
 
-def _less(left: Poly, right: Poly) -> Poly:
+def _minus(left: Poly, right: Poly) -> Poly:
     """The difference term by term, since `-` knows what is to be said here: how quotient and rest add up."""
     return Poly(
         {each: left.terms.get(each, 0) - right.terms.get(each, 0) for each in left.terms | right.terms}

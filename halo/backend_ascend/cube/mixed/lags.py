@@ -39,13 +39,13 @@ def lags_in(block: Block, channels: list[Channel]) -> Lags:
     return lags
 
 
-def _prompt_flags(block: Block, others: set[int]) -> dict[int, list[_Passage]]:
-    """But for `others`, the flags whose every wait is for the set before it in its own block.
+def _prompt_flags(block: Block, excluded: set[int]) -> dict[int, list[_Passage]]:
+    """But for the `excluded`, the flags whose every wait is for the set before it in its own block.
 
     Those between phases that run iterations apart are not among them.
     """
     passages: dict[int, list[_Passage]] = defaultdict(list)
-    places = itertools.count()
+    others, places = set(excluded), itertools.count()
 
     def visit(statements: Block) -> None:
         raised: dict[int, tuple[Side | None, int]] = {}
