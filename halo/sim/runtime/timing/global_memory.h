@@ -46,6 +46,14 @@ struct Transfer {
   double setup = 0;
   double done = 0;  // When all that was requested so far has arrived.
   double hbm_demand = 0, l2_demand = 0;
+
+  void advance(uint32_t bytes) {
+    offset += bytes;
+    if (offset < left.burst_bytes) return;
+    offset = 0;
+    left.address += left.stride;
+    --left.bursts;
+  }
 };
 
 // The core that makes a transfer.
@@ -76,7 +84,7 @@ class GlobalMemory {
   double start_chunk(Transfer& transfer, const Requester& by, double now) {
     Chunk chunk;
     while (transfer.left.bursts > 0 && chunk.hits.requests + chunk.misses.requests < kChunkRequests) {
-      request_line(transfer, by, now, chunk);
+      if (!request_fresh_lines(transfer, by, now, chunk)) request_line(transfer, by, now, chunk);
     }
     add_write_backs(chunk, by.core);
     double end = time(chunk, transfer, by, now);
@@ -136,13 +144,35 @@ class GlobalMemory {
     uint32_t from = address % kLineBytes, bytes = std::min(kLineBytes - from, left.burst_bytes - transfer.offset);
     uint32_t sectors = (from + bytes - 1) / kSectorBytes - from / kSectorBytes + 1;
     bool straddles = transfer.offset > 0 && transfer.offset < kLineBytes;
-    transfer.offset += bytes;
-    if (transfer.offset == left.burst_bytes) {
-      transfer.offset = 0;
-      left.address += left.stride;
-      --left.bursts;
-    }
+    transfer.advance(bytes);
     return {address / kLineBytes, requests_for(from, from + bytes), bytes, sectors * kSectorBytes, straddles};
+  }
+
+  // What `request_line` would do for a run of whole lines that miss, as in any long stream. False if there is none.
+  __attribute__((always_inline)) bool request_fresh_lines(Transfer& transfer, const Requester& by, double now,
+                                                          Chunk& chunk) {
+    uint64_t address = transfer.left.address + transfer.offset;
+    uint32_t whole = (transfer.left.burst_bytes - transfer.offset) / kLineBytes;
+    bool straddles = transfer.offset > 0 && transfer.offset < kLineBytes;
+    if (whole < 2 || address % kLineBytes || straddles || transfer.traits & (kAtomic | kBypassesL2)) return false;
+    if (cache_.holds(cache_.line(address / kLineBytes))) return false;
+    bool writes = writes_gm(transfer.path);
+    uint32_t most = std::min(whole, kChunkRequests - chunk.hits.requests - chunk.misses.requests);
+    Line model = {now, 0, writes, 0, uint16_t(by.number + 1)};
+    L2::Run run = cache_.bring_in(address / kLineBytes, most, now - costs_.collision, model);
+    uint32_t bytes = run.count * kLineBytes;
+    transfer.advance(bytes);
+    chunk.misses.requests += run.count;
+    chunk.misses.bytes += bytes;
+    chunk.l2_bytes += bytes;
+    chunk.allocated += run.count;
+    if (!writes) {
+      by.core.hbm_read += bytes;
+      by.core.hbm_reread += run.were_held * kLineBytes;
+      chunk.hbm_bytes += bytes;
+      for (uint32_t i = 0; i < run.count; ++i) chunk.fills[chunk.fill_count++] = run.first + i;
+    }
+    return run.count > 0;
   }
 
   __attribute__((always_inline)) void request_line(Transfer& transfer, const Requester& by, double now, Chunk& chunk) {

@@ -56,6 +56,30 @@ class L2 {
     if (++epochs_.back().lines >= epoch_lines_) next_epoch();
   }
 
+  // As `use` for up to `most` lines from `number` on, while they are neither held nor used since `since`.
+  // Each becomes like `model`. They lie side by side, so the first and their count say which they are.
+  struct Run {
+    Line* first;
+    uint32_t count, were_held;
+  };
+  Run bring_in(uint64_t number, uint64_t most, double since, Line model) {
+    Run run = {&line(number), 0, 0};
+    Epoch& epoch = epochs_.back();
+    most = std::min({most, kPageLines - number % kPageLines, epoch_lines_ - epoch.lines});
+    model.epoch = epochs_.size() - 1;
+    const uint32_t gone = std::min(oldest_, oldest_unwritten_);
+    for (; run.count < most; ++run.count) {
+      Line& next = run.first[run.count];
+      if (next.epoch >= gone || (next.user != 0 && next.used >= since)) break;
+      run.were_held += next.epoch != 0;
+      next = model;
+    }
+    resident_ += run.count, young_ += run.count;
+    epoch.dirty += model.dirty * run.count;
+    if ((epoch.lines += run.count) >= epoch_lines_) next_epoch();
+    return run;
+  }
+
   // Takes up to `most` of the dirty lines that have grown old enough to be written to HBM.
   uint64_t take_write_backs(uint64_t most) {
     uint64_t taken = std::min(most, write_backs_);
