@@ -8,7 +8,7 @@ from halo.schedule.facts import Facts
 from halo.schedule.lowering.copies import copy_box, in_buffer, in_tensor
 from halo.schedule.lowering.hazards import copy_refusal, turn_of
 from halo.schedule.lowering.patches import Patch, find_patches
-from halo.schedule.lowering.statements import Use, read_by, redirected, touches, uses_of
+from halo.schedule.lowering.statements import Use, guarded, read_by, redirected, touches, uses_of
 from halo.schedule.nest import Copy
 from halo.schedule.tiles import Block, Buffer, Parallel, Staging, tiles_in
 
@@ -41,7 +41,7 @@ def staged_in_ub(copy: Copy, body: Block, graph: Graph, facts: Facts, buffers: l
     for patch in find_patches(uses, rest, graph, facts):
         buffers.append(buffer := _buffer(copy, patch))
         local, whole = in_buffer(buffer, patch.box), in_tensor(copy.source, patch)
-        ahead += copy_box(uses[-1].stage, patch.box, local, whole, facts)
+        ahead += _if_computed(patch, copy_box(uses[-1].stage, patch.box, local, whole, facts), facts)
         rest = redirected(rest, {copy.source: buffer}, patch.offsets, patch.reads)
     return *body[:first], *ahead, *rest
 
@@ -63,10 +63,15 @@ def _working_copy(
     buffers.append(buffer := _buffer(copy, patch))
     label, local, whole = writes[0].stage, in_buffer(buffer, patch.box), in_tensor(copy.source, patch)
     return (
-        *copy_box(label, patch.box, local, whole, facts),
+        *_if_computed(patch, copy_box(label, patch.box, local, whole, facts), facts),
         *redirected(body, {copy.source: buffer}, patch.offsets),
-        *copy_box(label, written.box, whole, local, facts),
+        *_if_computed(patch, copy_box(label, written.box, whole, local, facts), facts),
     )
+
+
+def _if_computed(patch: Patch, copies: Block, facts: Facts) -> Block:
+    """A producer is skipped at sizes where no reader runs, even if only a loop further in is empty."""
+    return guarded(facts.reduced(patch.view.region.needed), copies)
 
 
 def _buffer(copy: Copy, patch: Patch) -> Buffer:
