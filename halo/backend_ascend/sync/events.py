@@ -57,19 +57,17 @@ def _with_locks_free(body: Block, locks: list[tuple[Kind, Poly, int]]) -> Block:
     for call in calls_in(body):
         if isinstance(call, Sync) and not call.is_barrier:
             uses[call.kind, call.event].append(call)
-    freed: set[tuple[Kind, int]] = set()
-    awaited: set[tuple[Kind, int]] = set()
-    idle: set[Statement] = set()
-    for kind, event, width in locks:
-        for end, ids in zip(uses[kind, event][:1] + uses[kind, event][-1:], (freed, awaited), strict=False):
-            if end in body:
-                idle.add(end)
-            else:
-                ids.update((kind, event.offset + slot) for slot in range(width))
+    ends = [
+        (uses[kind, event][0], uses[kind, event][-1], (kind, event.offset + slot))
+        for kind, event, width in locks
+        if uses[kind, event]
+        for slot in range(width)
+    ]
+    idle = {end for first, last, _ in ends for end in (first, last)}.intersection(body)
     return (
-        *(set_flag(*each) for each in sorted(freed)),
+        *(set_flag(*each) for each in sorted({each for first, _, each in ends if first not in idle})),
         *(each for each in body if each not in idle),
-        *(wait_flag(*each) for each in sorted(awaited)),
+        *(wait_flag(*each) for each in sorted({each for _, last, each in ends if last not in idle})),
     )
 
 

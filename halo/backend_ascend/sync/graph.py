@@ -188,11 +188,8 @@ def _served_by(statement: Statement) -> int:
     if isinstance(statement, Sync):
         return KNOWN[statement.kind[0]] if statement.is_barrier else EVERY_PIPE
     if isinstance(statement, Call):
-        return (
-            EVERY_PIPE
-            if statement.name.startswith("CrossCore")
-            else KNOWN[VECTOR] * brings_barrier(statement)
-        )
+        is_flag = statement.name.startswith("CrossCore")
+        return EVERY_PIPE if is_flag else KNOWN[VECTOR] * brings_barrier(statement)
     # Slots decide which flags and copies meet.
     is_turning = (isinstance(statement, Loop) and statement.slots) or getattr(statement, "regular", False)
     return EVERY_PIPE if is_turning else _served_in(sum(blocks_in(statement), ()))

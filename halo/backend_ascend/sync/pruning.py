@@ -21,7 +21,8 @@ from halo.schedule.facts import Facts
 
 # Steps, not time, so that the same input gives the same bytes on any machine.
 MOST_STEPS = 100_000  # For one flag or barrier.
-_SHARED_STEPS, _STEPS_EACH = 300_000, 200  # For all together: the first, and the second for each.
+_SHARED_STEPS = 300_000  # For all of them together,
+_STEPS_EACH = 200  # and this much more for each.
 Calls = tuple[Sync, ...]
 
 
@@ -40,9 +41,8 @@ def pruned(block: Block, routine: Routine, facts: Facts, guards: Guards) -> Bloc
 
 def _drop_needless(removable: list[Calls], races: Races, news: News) -> None:
     flag_of: dict[Call, Calls] = {call: calls for calls in removable for call in calls}
-    answers: dict[
-        Calls, Race
-    ] = {}  # Kept so that another flag may be set again, and tried anew if that goes.
+    # Those kept so that another flag may be set again. They are tried anew if that one goes.
+    answers: dict[Calls, Race] = {}
     queue, steps_left = deque(removable), _SHARED_STEPS + _STEPS_EACH * len(removable)
     while queue:
         calls = queue.popleft()
