@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 import threading
 from collections.abc import Iterator
@@ -24,11 +25,11 @@ class TooHard(Exception):
 
 
 @contextmanager
-def limited() -> Iterator[isl.Context]:
-    """halo's one isl context, for one thread at a time."""
+def limited(share: float = 1) -> Iterator[isl.Context]:
+    """halo's one isl context, for one thread at a time, and for that `share` of the most operations."""
     with _lock:
         _context.reset_operations()
-        _context.set_max_operations(MOST_OPERATIONS)
+        _context.set_max_operations(math.ceil(MOST_OPERATIONS * share))
         try:
             yield _context
         except isl.Error as error:
@@ -41,7 +42,7 @@ def limited() -> Iterator[isl.Context]:
 def point_in(rows: Rows, rank: int) -> tuple[int, ...] | None:
     """Any point at which each row is 0 or more; None if there is none. Raises `TooHard`."""
     matrix = "\n1 ".join([f"{len(rows)} {rank + 2}", *rows])
-    with limited() as context:
+    with limited(0.1) as context:  # One question may take many points.
         point = isl.BasicSet(matrix, context).sample_point()
         return None if point.is_void() else tuple(map(int, re.findall(r"-?\d+", str(point))))
 
