@@ -91,15 +91,14 @@ class Races:
         earlier = race.earlier
         members = [earlier] if isinstance(earlier, Access) else []
         plain = self._conditions(earlier, start.stretch)
-        touched = self._touched(earlier, start.stretch)
         while True:
-            origin = plain + touched * _may_part(race)
+            origin = plain + (self._touched(earlier, start.stretch) if _may_part(race) else [])
             contradiction = self._judge.contradiction(origin, exposure.path, self._goal(race), start.pipe)
             if not contradiction:
                 return race
             search.spend(_LESSON_STEPS)
             lessons.learn(contradiction)
-            known = lessons.adding(frozenset(), plain + touched)
+            known = lessons.adding(frozenset(), plain + self._touched(earlier, start.stretch))
             open_races = (
                 (each, where)
                 for where in (search.exposures(start, lessons, known) if known is not None else ())

@@ -132,7 +132,7 @@ class Search:
                     continue
                 if cut & trigger:
                     kept, cut = kept | gives, cut if call in calls else cut | gives
-                    if cut & concerns == concerns:
+                    if self._is_settled(kept, cut, concerns):
                         break
                 elif kept & trigger:
                     kept |= gives
@@ -146,7 +146,7 @@ class Search:
         self.spend(1 + (number - first) // _CALLS_IN_A_STEP)
         kept, cut = news.tidied(kept), news.tidied(cut)
         onward: list[tuple[Way | None, _Setting]] = []
-        if cut & concerns == concerns or (kept == cut and cut & self._told == self._told):
+        if self._is_settled(kept, cut, concerns):
             return exposures, kept, cut, onward
         slots = news.unsettled(slots, kept | cut | own_id)
         for way, following in stretch.exits:
@@ -155,6 +155,10 @@ class Search:
                 for values in news.settled(following, slots):
                     onward.append((way, _Setting(following, values, own_id, turns, outermost, there)))
         return exposures, kept, cut, onward
+
+    def _is_settled(self, kept: int, cut: int, concerns: int) -> bool:
+        """Whether all who care know anyway, or the calls can no longer make a difference."""
+        return cut & concerns == concerns or (kept == cut and cut & self._told == self._told)
 
 
 def _carrier_after(way: Way, carrier: Round | None, start: Start) -> Round | None:

@@ -6,7 +6,6 @@
 
 #include <algorithm>
 #include <array>
-#include <bitset>
 #include <deque>
 #include <memory>
 #include <unordered_map>
@@ -94,11 +93,12 @@ class L2 {
     uint64_t key;
     uint32_t last_epoch;  // In which it was `last_`.
   };
+  using LineBits = std::array<uint64_t, kPageLines / 64>;
   // A page that has left L2 altogether gives up its memory, and only which lines were ever in L2 is kept.
   // Who last used them no longer matters: L2 cannot turn over within the time of a collision.
   struct Entry {
     Page* page = nullptr;
-    std::bitset<kPageLines> were_held;
+    LineBits were_held = {};
   };
   struct Recent {
     uint64_t key = UINT64_MAX;
@@ -119,12 +119,16 @@ class L2 {
     return recent;
   }
 
-  Page* new_page(uint64_t key, const std::bitset<kPageLines>& were_held) {
+  Page* new_page(uint64_t key, const LineBits& were_held) {
     std::unique_ptr<Page> page = take_stale_page();
     if (!page) page = std::make_unique<Page>();
     page->key = key;
     // Epoch 1 is long gone by now.
-    for (size_t i = 0, end = were_held.any() ? kPageLines : 0; i < end; ++i) page->lines[i].epoch = were_held[i];
+    for (size_t word = 0; word < were_held.size(); ++word) {
+      for (uint64_t bits = were_held[word]; bits; bits &= bits - 1) {
+        page->lines[word * 64 + __builtin_ctzll(bits)].epoch = 1;
+      }
+    }
     return pages_.emplace_back(std::move(page)).get();
   }
 
@@ -139,7 +143,11 @@ class L2 {
       }
       Entry& entry = entries_[page->key];
       entry.page = nullptr;
-      for (size_t i = 0; i < kPageLines; ++i) entry.were_held[i] = page->lines[i].epoch != 0;
+      for (size_t word = 0; word < entry.were_held.size(); ++word) {
+        uint64_t bits = 0;
+        for (size_t i = 0; i < 64; ++i) bits |= uint64_t(page->lines[word * 64 + i].epoch != 0) << i;
+        entry.were_held[word] = bits;
+      }
       if (Recent& recent = recent_[page->key % recent_.size()]; recent.page == page.get()) recent = {};
       page->lines = {};
       return page;
