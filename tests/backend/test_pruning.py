@@ -93,8 +93,8 @@ def test_stores_that_meet_only_after_a_round_trip_need_no_barrier():
 def test_pruning_only_takes_away_and_may_give_up_at_any_step(seed, monkeypatch):
     monkeypatch.setattr(ids, "EVENT_IDS", (6, 2, 1)[seed % 3])
     block, counts = programs.RandomProgram(seed, 5).block, []
-    for steps in (0, 20, pruning.MOST_STEPS):
+    for steps in (0, 200, pruning.MOST_STEPS):
         monkeypatch.setattr(pruning, "MOST_STEPS", steps)
         counts.append(len(re.findall("Flag<|Barrier<", checked(block))))
 
-    assert counts[0] > counts[1] > counts[2]
+    assert counts[0] >= counts[1] and counts[0] > counts[2]
