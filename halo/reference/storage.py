@@ -57,7 +57,8 @@ class Storage:
             and self.contains(ramps)
         ):
             for target, source in channels:
-                _view(target, ramps, [axis.start for axis in self.box])[...] = source
+                # A flagged bound may not fit its type, which NumPy takes from an array but not from a scalar.
+                _view(target, ramps, [axis.start for axis in self.box])[...] = np.asarray(source)
             return
         positions = [dense(index) for index in indices]
         addresses, kept = self.addresses(positions, lengths)
