@@ -55,12 +55,14 @@ class L2 {
     if (++epochs_.back().lines >= epoch_lines_) next_epoch();
   }
 
-  // As `use` for up to `most` lines from `number` on, while they are neither held nor used since `since`.
-  // Each becomes like `model`. They lie side by side, so the first and their count say which they are.
+  // Lines that lie side by side, and how many of them had been in L2 before.
   struct Run {
     Line* first;
     uint32_t count, were_held;
   };
+
+  // As `use` for up to `most` lines from `number` on, while they are neither held nor used since `since`.
+  // Each becomes like `model`.
   Run bring_in(uint64_t number, uint64_t most, double since, Line model) {
     Run run = {&line(number), 0, 0};
     Epoch& epoch = epochs_.back();
