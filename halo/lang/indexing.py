@@ -269,8 +269,12 @@ def any_of(conditions: Iterable[Node]) -> Node:
 
 def conjuncts(condition: Node) -> list[Node]:
     """The conditions that `condition` joins with "and"."""
-    parts = walk([condition], lambda node: is_op(node, "and"))
-    return [part for part in parts if not is_op(part, "and") and part is not TRUE]
+    return [part for part in joined_by("and", condition) if part is not TRUE]
+
+
+def joined_by(name: str, condition: Node) -> list[Node]:
+    """The operands of a chain of "and" or of "or"."""
+    return [part for part in walk([condition], lambda node: is_op(node, name)) if not is_op(part, name)]
 
 
 def is_op(node: Node, *names: str) -> bool:

@@ -24,6 +24,7 @@ from halo.lang.indexing import (
     equal,
     index,
     is_op,
+    joined_by,
     leaves,
     less,
     maximum,
@@ -31,7 +32,7 @@ from halo.lang.indexing import (
     negate,
     poly,
 )
-from halo.lang.nodes import Const, Node, Op, Size, Variable, rewrite, walk
+from halo.lang.nodes import Const, Node, Op, Size, Variable, rewrite
 from halo.schedule.conditions import INTEGERS, flatten, is_equation, slack_of
 from halo.schedule.polyhedra import solver
 from halo.schedule.polyhedra.contradicting import contradict
@@ -153,10 +154,7 @@ class Facts:
         """`condition` without the parts that are decided: TRUE or FALSE if all are."""
         if is_op(condition, "and", "or"):
             name = "and" if is_op(condition, "and") else "or"
-            parts = [
-                each for each in walk([condition], lambda node: is_op(node, name)) if not is_op(each, name)
-            ]
-            return (all_of if name == "and" else any_of)(map(self.reduced, parts))
+            return (all_of if name == "and" else any_of)(map(self.reduced, joined_by(name, condition)))
         if slack_of(condition) is None and not is_equation(condition):
             return TRUE if condition in self.conditions else condition
         return TRUE if self.holds(condition) else FALSE if self.holds(negate(condition)) else condition
@@ -166,12 +164,14 @@ class Facts:
 
         Raises `solver.TooHard`. Where something is not affine the values may be spurious.
         """
+        if not self.is_possible:
+            return None
         encoder = Encoder(self.describe)
         for node in wanted:
             encoder.name(node)
         for condition in self.conditions:
             encoder.require(condition)
-        point = solver.sample(encoder.set_text()) if self.is_possible else None
+        point = solver.sample(encoder.set_text())
         return None if point is None else dict(zip(encoder.names, point, strict=True))
 
     @cached_property

@@ -18,7 +18,7 @@ from typing import Literal
 
 from halo.backend_ascend.program.sizes import BYTES
 from halo.errors import Location
-from halo.lang.indexing import Index, Poly, index
+from halo.lang.indexing import Index, Poly, constant, index
 from halo.lang.nodes import Const, Node, Read, Tensor, Variable
 from halo.schedule.tiles import Buffer, Tile
 
@@ -279,3 +279,12 @@ def signal_cores(pipe: Pipe, flag: Index, mode: int = 2) -> Call:
 def await_cores(flag: Index) -> Call:
     """Issue nothing more until the cross-core flag `flag` was raised."""
     return Call("CrossCoreWaitFlag", "S", (index(flag),))
+
+
+def cross_core_flag(statement: Statement) -> tuple[int, bool] | None:
+    """The flag of a `signal_cores` or an `await_cores`, and whether it is the wait; None of all else."""
+    if not (isinstance(statement, Call) and statement.name.startswith("CrossCore")):
+        return None
+    flag = constant(statement.args[0])  # type: ignore[arg-type]
+    assert flag is not None
+    return flag, statement.name == "CrossCoreWaitFlag"

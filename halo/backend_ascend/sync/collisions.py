@@ -129,7 +129,8 @@ def _in_gm(access: Access) -> Ranges:
 
 def _measures(indices: Sequence[Node], shape: Sequence[Node]) -> list[Poly]:
     """The address, each index, and the number of its row, where a fused loop counts the rows."""
-    return [address(indices, shape), *map(poly, indices), address(indices[:-1], shape[:-1])]
+    row = [address(indices[:-1], shape[:-1])] if len(indices) > 2 else []  # Else it says nothing new.
+    return [address(indices, shape), *map(poly, indices), *row]
 
 
 def _hull(positions: tuple[Poly, ...], axes: tuple[Axis, ...]) -> tuple[Poly, Poly] | None:

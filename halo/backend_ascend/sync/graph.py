@@ -19,6 +19,7 @@ from halo.backend_ascend.program import (
     Routine,
     Statement,
     Together,
+    cross_core_flag,
 )
 from halo.backend_ascend.program.effects import effects_of
 from halo.backend_ascend.program.places import Place
@@ -188,8 +189,7 @@ def _served_by(statement: Statement) -> int:
     if isinstance(statement, Sync):
         return KNOWN[statement.kind[0]] if statement.is_barrier else EVERY_PIPE
     if isinstance(statement, Call):
-        is_flag = statement.name.startswith("CrossCore")
-        return EVERY_PIPE if is_flag else KNOWN[VECTOR] * brings_barrier(statement)
+        return EVERY_PIPE if cross_core_flag(statement) else KNOWN[VECTOR] * brings_barrier(statement)
     # Slots decide which flags and copies meet.
     is_turning = (isinstance(statement, Loop) and statement.slots) or getattr(statement, "regular", False)
     return EVERY_PIPE if is_turning else _served_in(sum(blocks_in(statement), ()))

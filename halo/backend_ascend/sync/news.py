@@ -12,12 +12,11 @@ from collections.abc import Iterator
 from functools import cache
 from typing import NamedTuple
 
-from halo.backend_ascend.program import Call, Lags
+from halo.backend_ascend.program import Call, Lags, cross_core_flag
 from halo.backend_ascend.sync.accesses import BEFORE, EVERY_PIPE, ISSUED, KNOWN, PIPES, SCALAR
 from halo.backend_ascend.sync.calls import Sync
 from halo.backend_ascend.sync.flags import Kind
 from halo.backend_ascend.sync.graph import Graph, Stretch, Turn, Work
-from halo.lang.indexing import constant
 
 _IDS = 8
 # The value of each loop's slot, or None where any will do.
@@ -45,6 +44,9 @@ class News:
         self.gone: set[Call] = set()  # The calls that have been taken out.
         self._graph = graph
         self._lags = lags
+        self._lengths: Counter[int] = Counter()  # How many sets of each cross-core flag are followed.
+        for (_, sent), lag in lags.items():
+            self._lengths[sent] = max(self._lengths[sent], lag + 1)
         self._numbers = {slot: number for number, slot in enumerate(graph.slots)}
         self._free = BEFORE.bit_length()
         self._first_bits: dict[Kind | int, int] = {}
@@ -133,14 +135,13 @@ class News:
 
     def _round_trip(self, call: Call) -> list[Rule]:
         """Bit n of a cross-core flag says that its last n + 1 sets took the news to the other side."""
-        flag = constant(call.args[0])  # type: ignore[arg-type]
-        lengths: Counter[int] = Counter()
-        for (_, sent), lag in self._lags.items():
-            lengths[sent] = max(lengths[sent], lag + 1)
-        if call.name == "CrossCoreWaitFlag":
+        found, lengths = cross_core_flag(call), self._lengths
+        assert found
+        flag, is_wait = found
+        if is_wait:
             lags = ((sent, lag) for (awaited, sent), lag in self._lags.items() if awaited == flag)
             return [Rule(sum(self._bit(sent, lengths[sent]) << lag for sent, lag in lags), EVERY_PIPE, call)]
-        if flag is None or not lengths[flag]:
+        if not lengths[flag]:
             return []
         first, pipe = self._bit(flag, lengths[flag]), PIPES.index(call.pipe)
         older = [Rule(first << n, first << n + 1, call) for n in reversed(range(lengths[flag] - 1))]

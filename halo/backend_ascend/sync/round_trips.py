@@ -4,10 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from halo.backend_ascend.program import Call, Lags
+from halo.backend_ascend.program import Call, Lags, cross_core_flag
 from halo.backend_ascend.sync.accesses import PIPES, SCALAR
 from halo.backend_ascend.sync.flags import EARLY_WAIT, SET, Flag, Plan
-from halo.lang.indexing import constant
 
 
 def round_trips(plan: Plan, lags: Lags) -> Iterator[Flag]:
@@ -16,13 +15,13 @@ def round_trips(plan: Plan, lags: Lags) -> Iterator[Flag]:
     A turn waits for one of a pair of cross-core flags and sets the other. The other side passes a place
     back only after it was given it, so the wait follows the set of a whole ring ago.
     """
-    waits: dict[int | None, int] = {}
+    waits: dict[int, int] = {}
     for position, statement in enumerate(step.statements[0] for step in plan.steps):
-        if not isinstance(statement, Call) or not statement.name.startswith("CrossCore"):
+        if not (isinstance(statement, Call) and (found := cross_core_flag(statement))):
             continue
-        flag = constant(statement.args[0])  # type: ignore[arg-type]
-        if statement.name == "CrossCoreWaitFlag":
+        flag, is_wait = found
+        if is_wait:
             waits[flag] = position
-        elif flag is not None and flag ^ 1 in waits and (flag ^ 1, flag) in lags:
+        elif flag ^ 1 in waits and (flag ^ 1, flag) in lags:
             wait_at, depth = (waits.pop(flag ^ 1) + 1, EARLY_WAIT), lags[flag ^ 1, flag] + 1
             yield Flag(plan, PIPES.index(statement.pipe), SCALAR, (position, SET), wait_at, depth)

@@ -12,9 +12,9 @@ from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
-from halo.lang.indexing import Poly, choices, constant, is_op, poly
-from halo.lang.nodes import Const, Node, walk
-from halo.schedule.conditions import INTEGERS
+from halo.lang.indexing import Poly, choices, constant, is_op, joined_by, poly
+from halo.lang.nodes import Const, Node
+from halo.schedule.conditions import INTEGERS, is_equation, slack_of
 from halo.schedule.polyhedra import solver
 from halo.schedule.polyhedra.encoding import DEEPEST, Describe
 
@@ -108,16 +108,15 @@ def _formula(node: Node, truth: bool, depth: int = 0) -> _Formula:
         return _formula(node.args[0], not truth, depth)
     if is_op(node, "and", "or") and depth < DEEPEST:
         name = "or" if is_op(node, "or") else "and"
-        parts = (each for each in walk([node], lambda each: is_op(each, name)) if not is_op(each, name))
-        return _Junction((name == "or") == truth, tuple(_formula(each, truth, depth + 1) for each in parts))
-    if not is_op(node, "lt", "le", "eq", "ne") or node.args[0].dtype not in INTEGERS:
-        return _Inequality(((node, 1),), -1) if truth else _Inequality(((node, -1),), 0)
-    gap = poly(node.args[1]) - node.args[0]
-    if is_op(node, "eq", "ne"):
+        parts = tuple(_formula(each, truth, depth + 1) for each in joined_by(name, node))
+        return _Junction((name == "or") == truth, parts)
+    if is_equation(node):
+        gap = poly(node.args[1]) - node.args[0]
         return _zero(gap) if is_op(node, "eq") == truth else _any(_natural(gap - 1), _natural(-gap - 1))
-    slack = gap - is_op(node, "lt")
-    # v < min(a, b) as two inequalities needs no choice.
-    return _all(*map(_natural, choices("min", slack if truth else -slack - 1)))
+    if (slack := slack_of(node)) is not None:
+        # v < min(a, b) as two inequalities needs no choice.
+        return _all(*map(_natural, choices("min", slack if truth else -slack - 1)))
+    return _Inequality(((node, 1),), -1) if truth else _Inequality(((node, -1),), 0)
 
 
 @lru_cache(maxsize=1 << 14)

@@ -4,13 +4,11 @@ from __future__ import annotations
 
 import itertools
 from collections import defaultdict
-from collections.abc import Iterator
 from typing import NamedTuple
 
 from halo.backend_ascend.cube.mixed.rings import PAIR_FLAG, Channel, Signal
 from halo.backend_ascend.cube.mixed.turns import Side, side_of
-from halo.backend_ascend.program import Call, Lags
-from halo.lang.indexing import constant
+from halo.backend_ascend.program import Lags, cross_core_flag
 from halo.schedule.tiles import Block, If, Tile
 
 
@@ -53,7 +51,8 @@ def _prompt_flags(block: Block, excluded: set[int]) -> dict[int, list[_Passage]]
             if not isinstance(statement, Tile):
                 visit(statement.body)
                 visit(statement.otherwise if isinstance(statement, If) else ())
-            for flag, is_wait in _flags_of(statement) if isinstance(statement, Signal) else ():
+            code = statement.code if isinstance(statement, Signal) else ()
+            for flag, is_wait in filter(None, map(cross_core_flag, code)):
                 if is_wait and flag in raised:
                     passages[flag].append(_Passage(*raised.pop(flag), next(places)))
                 elif is_wait or flag in raised:
@@ -64,11 +63,3 @@ def _prompt_flags(block: Block, excluded: set[int]) -> dict[int, list[_Passage]]
 
     visit(block)
     return {flag: each for flag, each in passages.items() if flag not in others}
-
-
-def _flags_of(signal: Signal) -> Iterator[tuple[int, bool]]:
-    for call in signal.code:
-        if isinstance(call, Call):
-            flag = constant(call.args[0])  # type: ignore[arg-type]
-            assert flag is not None
-            yield flag, call.name == "CrossCoreWaitFlag"
